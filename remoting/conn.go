@@ -1,0 +1,201 @@
+package remoting
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/netip"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+)
+
+var (
+	// ErrNotSent is matched, together with the cause, when the peer cannot have got the whole request.
+	// After any other error it may have got it, or may yet.
+	ErrNotSent = errors.New("request not sent")
+
+	// ErrFrameTooLarge is matched when a frame exceeds MaxFrameBytes. An outgoing one fails alone;
+	// an incoming one closes the connection.
+	ErrFrameTooLarge = errors.New("frame too large")
+)
+
+// Options configure a connection. The zero value works.
+type Options struct {
+	// Transport moves the bytes. Nil uses a net.Conn, and so does every TLS connection.
+	Transport Transport
+	// TLS turns on TLS. Dial takes an empty ServerName from the address.
+	TLS *tls.Config
+	// MaxFrameBytes limits a frame in either direction, its length prefix included. Zero is 16 MiB, as in RocketMQ.
+	MaxFrameBytes int
+	// Handler serves the peer's requests. Nil answers each with code 3, "not supported".
+	Handler Handler
+}
+
+// limits bound what a connection holds for a slow peer, in bytes.
+type limits struct {
+	requests  int64 // queued requests; callers wait for room
+	congested int64 // queued replies above which the peer's requests are held back
+	held      int64 // held requests above which the connection is closed
+	replies   int64 // queued replies above which the connection is closed
+}
+
+const defaultMaxFrameBytes = 16 << 20
+
+// A Conn carries any number of calls at once, in both directions. It is safe for concurrent use.
+type Conn struct {
+	local, remote netip.AddrPort
+	handler       Handler
+	maxFrame      int
+	limits        limits
+	plainClient   bool
+	opened        time.Time
+	done          chan struct{}
+
+	room     *semaphore.Weighted // of limits.requests
+	opaque   atomic.Int32
+	callers  atomic.Int32 // goroutines in Call or Oneway
+	lastRead atomic.Int64 // nanoseconds after opened; zero before the first byte
+	decoder  decoder      // the reader's alone
+
+	mu      sync.Mutex // guards the rest
+	link    Link       // fixed before anything else takes mu
+	err     error
+	pending map[int32]*call
+	out     outbox
+	in      inbox
+}
+
+// Dial connects to addr, a host and port. The context bounds the connecting and the TLS handshake only.
+func Dial(ctx context.Context, addr string, opts Options) (*Conn, error) {
+	dial := new(net.Dialer).DialContext
+	if opts.TLS != nil {
+		dial = (&tls.Dialer{Config: opts.TLS}).DialContext
+	}
+	conn, err := dial(ctx, "tcp", addr)
+	if err != nil {
+		if opts.TLS != nil {
+			err = fmt.Errorf("TLS connection to %s: %w", addr, err)
+		}
+		return nil, err
+	}
+	return open(conn, opts, opts.TLS == nil)
+}
+
+// NewConn takes over an established connection, such as one from a listener, and closes it on failure.
+// It does not use opts.TLS: for TLS, pass a *tls.Conn.
+func NewConn(conn net.Conn, opts Options) (*Conn, error) { return open(conn, opts, false) }
+
+func open(conn net.Conn, opts Options, plainClient bool) (*Conn, error) {
+	if opts.MaxFrameBytes < 0 {
+		conn.Close()
+		return nil, fmt.Errorf("MaxFrameBytes is negative: %d", opts.MaxFrameBytes)
+	}
+	maxFrame := cmp.Or(opts.MaxFrameBytes, defaultMaxFrameBytes)
+	c := &Conn{
+		local:       addrPort(conn.LocalAddr()),
+		remote:      addrPort(conn.RemoteAddr()),
+		handler:     opts.Handler,
+		maxFrame:    maxFrame,
+		limits:      limits{requests: 4 << 20, congested: 4 << 20, held: 64 << 20, replies: 1 << 30},
+		plainClient: plainClient,
+		opened:      time.Now(),
+		done:        make(chan struct{}),
+		decoder:     decoder{limit: maxFrame},
+		pending:     make(map[int32]*call),
+	}
+	if c.handler == nil {
+		c.handler = notSupported
+	}
+	c.room = semaphore.NewWeighted(c.limits.requests)
+	c.out.tried.L = &c.mu
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	link := &netLink{Conn: conn, socket: conn}
+	if secure, ok := conn.(*tls.Conn); ok {
+		link.socket = secure.NetConn()
+	} else if opts.Transport != nil {
+		var err error
+		if c.link, err = opts.Transport.Attach(conn, c.receive, c.lost); err != nil {
+			return nil, fmt.Errorf("connection to %s: %w", c.remote, err)
+		}
+		return c, nil
+	}
+	link.init(conn)
+	c.link = link
+	go c.readLoop(conn)
+	return c, nil
+}
+
+func addrPort(addr net.Addr) netip.AddrPort {
+	tcp, _ := addr.(*net.TCPAddr)
+	ap := tcp.AddrPort()
+	return netip.AddrPortFrom(ap.Addr().Unmap(), ap.Port())
+}
+
+// LocalAddr returns the address of this end.
+func (c *Conn) LocalAddr() netip.AddrPort { return c.local }
+
+// RemoteAddr returns the address of the peer.
+func (c *Conn) RemoteAddr() netip.AddrPort { return c.remote }
+
+// LastRead returns when bytes last arrived or, before any have, when the connection was made.
+// It tells a dead peer from a slow call.
+func (c *Conn) LastRead() time.Time { return c.opened.Add(time.Duration(c.lastRead.Load())) }
+
+// Done is closed when the connection ends, before any call fails for that reason.
+func (c *Conn) Done() <-chan struct{} { return c.done }
+
+// Err returns why the connection ended, or nil while it lives. After Close it matches [net.ErrClosed].
+func (c *Conn) Err() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.err
+}
+
+// Close ends the connection and fails its calls. Replies that the socket does not take at once are dropped.
+// It waits for nothing, so a Handler may call it, and it may be repeated.
+func (c *Conn) Close() error {
+	c.mu.Lock()
+	if c.out.replyBytes > 0 {
+		c.flush(false)
+	}
+	c.mu.Unlock()
+	c.fail(net.ErrClosed)
+	return nil
+}
+
+// lost ends the connection after a failed read or write.
+func (c *Conn) lost(err error) {
+	if errors.Is(err, io.EOF) {
+		err = fmt.Errorf("closed by the peer: %w", err)
+	}
+	if c.plainClient && c.lastRead.Load() == 0 && !errors.Is(err, net.ErrClosed) {
+		err = fmt.Errorf("%w (it sent nothing: the server may require TLS)", err)
+	}
+	c.fail(err)
+}
+
+// fail ends the connection. The first cause is kept.
+func (c *Conn) fail(cause error) {
+	c.mu.Lock()
+	if c.err != nil {
+		c.mu.Unlock()
+		return
+	}
+	c.err = fmt.Errorf("connection to %s: %w", c.remote, cause)
+	close(c.done)
+	c.in.held, c.in.heldBytes = nil, 0
+	if !c.out.writing {
+		c.failCalls() // otherwise the writer does, once it knows how far it got
+	}
+	c.mu.Unlock()
+	c.link.Close()
+}

@@ -1,0 +1,51 @@
+//go:build unix
+
+package remoting
+
+import (
+	"errors"
+	"net"
+	"os"
+	"syscall"
+)
+
+// direct writes to a plain socket without waiting. Its fields save each write the allocation of a closure.
+type direct struct {
+	raw   syscall.RawConn
+	write func(fd uintptr) bool
+	p     []byte
+	n     int
+	err   error
+}
+
+func (d *direct) init(conn net.Conn) {
+	tcp, ok := conn.(*net.TCPConn)
+	if !ok {
+		return
+	}
+	if raw, err := tcp.SyscallConn(); err == nil {
+		d.raw = raw
+		d.write = func(fd uintptr) bool {
+			d.n, d.err = syscall.Write(int(fd), d.p)
+			return true
+		}
+	}
+}
+
+func (d *direct) TryWrite(p []byte) (int, error) {
+	if d.raw == nil {
+		return 0, errors.ErrUnsupported
+	}
+	d.p = p
+	err := d.raw.Write(d.write)
+	d.p = nil
+	switch {
+	case err != nil:
+		return 0, err
+	case d.err == nil:
+		return d.n, nil
+	case errors.Is(d.err, syscall.EAGAIN), errors.Is(d.err, syscall.EINTR):
+		return 0, nil
+	}
+	return 0, os.NewSyscallError("write", d.err)
+}

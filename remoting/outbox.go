@@ -1,0 +1,110 @@
+package remoting
+
+import (
+	"fmt"
+	"math/bits"
+	"sync"
+)
+
+// A frame is an encoded command on its way to the socket.
+type frame struct {
+	buf        []byte
+	written    int
+	state      frameState
+	call       *call // nil for a reply, and once the caller has left
+	room       int64 // a request's share of Conn.room; zero for a reply
+	prev, next *frame
+}
+
+type frameState uint8
+
+const (
+	waiting frameState = iota // none of it is written, so it can be withdrawn
+	trying                    // in a write that does not block
+	begun                     // it must be completed, or the stream would be corrupt
+)
+
+// framePools holds frames by size: those in pool i have room for 1<<i bytes.
+var framePools [25]sync.Pool
+
+func newFrame(size int) *frame {
+	class := bits.Len(uint(size - 1))
+	if class >= len(framePools) {
+		return &frame{buf: make([]byte, 0, size)}
+	}
+	if f, ok := framePools[class].Get().(*frame); ok {
+		return f
+	}
+	return &frame{buf: make([]byte, 0, 1<<class)}
+}
+
+func (f *frame) free() {
+	if class := bits.Len(uint(cap(f.buf))) - 1; class < len(framePools) {
+		*f = frame{buf: f.buf[:0]}
+		framePools[class].Put(f)
+	}
+}
+
+func (c *Conn) encode(cmd *Command) (*frame, error) {
+	f := newFrame(cmd.footprint())
+	var err error
+	if f.buf, err = cmd.AppendBinary(f.buf); err == nil {
+		err = c.checkSize(len(f.buf))
+	}
+	if err != nil {
+		f.free()
+		return nil, err
+	}
+	return f, nil
+}
+
+func (c *Conn) checkSize(size int) error {
+	if size > c.maxFrame {
+		return fmt.Errorf("%w: at least %d bytes, and MaxFrameBytes is %d", ErrFrameTooLarge, size, c.maxFrame)
+	}
+	return nil
+}
+
+// An outbox is the queue of frames that are not yet wholly written.
+type outbox struct {
+	head, tail *frame
+	replyBytes int64     // the memory of the replies among them
+	writing    bool      // some goroutine has the job of emptying the queue
+	blocking   bool      // the link has no TryWrite
+	tried      sync.Cond // frames have left the state trying
+}
+
+func (o *outbox) push(f *frame) {
+	if f.prev = o.tail; f.prev == nil {
+		o.head = f
+	} else {
+		f.prev.next = f
+	}
+	o.tail = f
+	if f.room == 0 {
+		o.replyBytes += int64(cap(f.buf))
+	}
+}
+
+// drop takes f off the queue and frees it. c.mu is held.
+func (c *Conn) drop(f *frame) {
+	if f.prev == nil {
+		c.out.head = f.next
+	} else {
+		f.prev.next = f.next
+	}
+	if f.next == nil {
+		c.out.tail = f.prev
+	} else {
+		f.next.prev = f.prev
+	}
+	if f.room == 0 {
+		c.out.replyBytes -= int64(cap(f.buf))
+	} else {
+		c.room.Release(f.room)
+	}
+	if f.call != nil {
+		f.call.frame = nil
+	}
+	f.free()
+}
