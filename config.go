@@ -1,0 +1,47 @@
+package rocketmq
+
+import (
+	"context"
+	"crypto/tls"
+	"log/slog"
+	"time"
+
+	"github.com/rocketmq/rocketmq/remoting"
+)
+
+// DefaultTraceTopic is where RocketMQ's own tools look for message traces. Brokers create it when
+// traceTopicEnable is on.
+const DefaultTraceTopic = "RMQ_SYS_TRACE_TOPIC"
+
+// Config says how to reach a cluster. One value may serve any number of clients, which share nothing.
+type Config struct {
+	// NameServers are host:port addresses. An entry may list several, split by ";", "," or white space.
+	// If there are none, the environment variable NAMESRV_ADDR is read.
+	NameServers []string
+	// Discover supplies the name servers in place of NameServers. It is asked again on each route refresh;
+	// when it fails, its last answer stays in use.
+	Discover func(context.Context) ([]string, error)
+
+	// Namespace is put before every topic and group on the wire, as Java does. The API never shows it.
+	Namespace string
+	// Credentials sign each request. Nil sends them unsigned.
+	Credentials CredentialsProvider
+	// TLS, if not nil, secures the connections to name servers and brokers.
+	TLS *tls.Config
+	// Transport carries plain connections. Nil uses net.Conn.
+	Transport remoting.Transport
+
+	// RequestTimeout bounds one attempt at a request. The default of 6 s outlasts a broker's wait for a flush.
+	RequestTimeout time.Duration
+	// RouteRefresh is how often routes are fetched and heartbeats sent; 30 s by default. Routes are also fetched
+	// after an error that hints at a stale one, and heartbeats are never more than 30 s apart.
+	RouteRefresh time.Duration
+	// MaxFrameBytes is the largest frame sent or accepted; 16 MiB by default, as in RocketMQ.
+	// A compressed body may unpack to four times this.
+	MaxFrameBytes int
+
+	// TraceTopic turns on RocketMQ's message trace and names its topic, usually DefaultTraceTopic.
+	TraceTopic string
+	// Logger hears of background faults that no OnError takes. Nil uses slog.Default.
+	Logger *slog.Logger
+}

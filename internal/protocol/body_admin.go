@@ -1,0 +1,89 @@
+package protocol
+
+// TopicConfig is a topic on one broker.
+type TopicConfig struct {
+	Attributes  map[string]string `json:"attributes,omitempty"`
+	Order       bool              `json:"order"`
+	Perm        int               `json:"perm"`
+	ReadQueues  int               `json:"readQueueNums"`
+	FilterType  string            `json:"topicFilterType"`
+	Name        string            `json:"topicName"`
+	SysFlag     int               `json:"topicSysFlag"`
+	WriteQueues int               `json:"writeQueueNums"`
+}
+
+// GroupConfig is a consumer group on one broker. Start from NewGroupConfig: the zero value forbids consuming.
+type GroupConfig struct {
+	BrokerID      int64  `json:"brokerId"`
+	Broadcast     bool   `json:"consumeBroadcastEnable"`
+	Consume       bool   `json:"consumeEnable"`
+	FromMin       bool   `json:"consumeFromMinEnable"`
+	Orderly       bool   `json:"consumeMessageOrderly,omitempty"`
+	Name          string `json:"groupName"`
+	NotifyMembers bool   `json:"notifyConsumerIdsChangedEnable"`
+	MaxRetries    int    `json:"retryMaxTimes"`
+	RetryQueues   int    `json:"retryQueueNums"`
+	SlowBrokerID  int64  `json:"whichBrokerWhenConsumeSlowly"`
+}
+
+// NewGroupConfig returns a broker's defaults.
+func NewGroupConfig(name string) GroupConfig {
+	return GroupConfig{
+		Name: name, Broadcast: true, Consume: true, FromMin: true, NotifyMembers: true,
+		MaxRetries: 16, RetryQueues: 1, SlowBrokerID: 1,
+	}
+}
+
+// TopicStats answers ReqTopicStats.
+type TopicStats struct {
+	Queues QueueMap[QueueStats] `json:"offsetTable"`
+}
+
+// QueueStats is the extent of a queue.
+type QueueStats struct {
+	LastTime  int64 `json:"lastUpdateTimestamp"`
+	MaxOffset int64 `json:"maxOffset"`
+	MinOffset int64 `json:"minOffset"`
+}
+
+// ConsumeStats answers ReqConsumeStats.
+type ConsumeStats struct {
+	Rate   float64                 `json:"consumeTps"`
+	Queues QueueMap[QueueProgress] `json:"offsetTable"`
+}
+
+// QueueProgress is a group's progress on a queue.
+type QueueProgress struct {
+	End       int64 `json:"brokerOffset"`
+	Committed int64 `json:"consumerOffset"`
+	LastTime  int64 `json:"lastTimestamp"`
+	Pulled    int64 `json:"pullOffset,omitempty"`
+}
+
+// Connections answers ReqConsumerConns and, with its first field only, ReqProducerConns.
+type Connections struct {
+	Connections   []Connection            `json:"connectionSet"`
+	From          string                  `json:"consumeFromWhere,omitempty"`
+	Type          string                  `json:"consumeType,omitempty"`
+	Model         string                  `json:"messageModel,omitempty"`
+	Subscriptions map[string]Subscription `json:"subscriptionTable,omitempty"`
+}
+
+// Connection is one client on a broker.
+type Connection struct {
+	Addr     string `json:"clientAddr"`
+	ClientID string `json:"clientId"`
+	Language string `json:"language"`
+	Version  int    `json:"version"`
+}
+
+// ConsumerStatus answers ReqClientStatus with Queues, and ReqConsumerStatus with Clients.
+type ConsumerStatus struct {
+	Clients map[string]QueueMap[int64] `json:"consumerTable,omitempty"`
+	Queues  QueueMap[int64]            `json:"messageQueueTable"`
+}
+
+// Table answers ReqRuntimeInfo.
+type Table struct {
+	Values map[string]string `json:"table"`
+}

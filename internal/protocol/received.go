@@ -1,0 +1,163 @@
+package protocol
+
+import (
+	"bytes"
+	"cmp"
+	"strings"
+	"time"
+
+	"github.com/rocketmq/rocketmq"
+)
+
+// A Pulled is a message as it came from a broker.
+type Pulled struct {
+	rocketmq.Received
+	// Codec is not Plain while Body is still packed.
+	Codec Codec
+	// Err says why the message cannot be handed to a user. Its queue and offsets are set all the same.
+	Err error
+}
+
+// Unpack replaces a packed Body with the original, of at most limit bytes. It sets and returns Err.
+func (p *Pulled) Unpack(limit int) error {
+	if p.Codec != Plain && p.Err == nil {
+		var body []byte
+		if body, p.Err = p.Codec.Unpack(p.Body, limit); p.Err == nil {
+			p.Body, p.Codec = body, Plain
+		}
+	}
+	return p.Err
+}
+
+// DecodeMessages decodes stored messages that lie back to back. Bodies point into data and stay packed, so that the
+// caller decides when to spend the memory. Text is copied, all in one piece, so that keeping an id pins no body.
+//
+// from gives the broker's name, and the topic for a record whose own cannot be read. A damaged record gets an Err
+// and spares the others. The error is ErrBadRecordSize, and comes with the messages before that point.
+func DecodeMessages(data []byte, ns Namespace, from rocketmq.Queue) ([]Pulled, error) {
+	var (
+		rec                    Record
+		count, textBytes, keys int
+		tailErr                error
+	)
+	end := 0
+	for end < len(data) {
+		size, err := rec.Decode(data[end:])
+		if size == 0 {
+			tailErr = err
+			break
+		}
+		end, count, textBytes = end+size, count+1, textBytes+len(rec.Properties)
+		keys += 1 + bytes.Count(rec.Properties, []byte{' '})
+	}
+
+	d := decoder{ns: ns, from: from, out: make([]Pulled, 0, count), keyRoom: keys, wireTopic: ns.Wrap(from.Topic), topic: from.Topic}
+	d.text.Grow(textBytes)
+	for data = data[:end]; len(data) > 0; {
+		size, err := rec.Decode(data)
+		data = data[size:]
+		if err == nil && rec.SysFlag&FlagInnerBatch == FlagInnerBatch {
+			if err = d.addInnerBatch(rec); err == nil {
+				continue
+			}
+		}
+		d.add(&rec, err)
+	}
+	return d.out, tailErr
+}
+
+// FromRecord is DecodeMessages for one record that is already decoded.
+func FromRecord(rec *Record, ns Namespace, broker string) *Pulled {
+	d := decoder{ns: ns, from: rocketmq.Queue{Broker: broker}}
+	d.add(rec, nil)
+	return &d.out[0]
+}
+
+// A decoder carves the messages of one response out of a few shared allocations.
+type decoder struct {
+	ns               Namespace
+	from             rocketmq.Queue
+	out              []Pulled
+	text             strings.Builder
+	keys             []string
+	keyRoom          int
+	wireTopic, topic string // of the last record
+}
+
+// addInnerBatch splits a batch that a 5.x broker stored as one record.
+func (d *decoder) addInnerBatch(rec Record) error {
+	entries, err := DecodeBatch(rec.Body)
+	for _, e := range entries {
+		rec.Flag, rec.Body, rec.Properties = e.Flag, e.Body, e.Properties
+		d.add(&rec, nil)
+		rec.QueueOffset++
+	}
+	return err
+}
+
+func (d *decoder) add(rec *Record, err error) {
+	if rec.Topic != nil && string(rec.Topic) != d.wireTopic {
+		d.wireTopic = string(rec.Topic)
+		d.topic = d.ns.Strip(d.wireTopic)
+	}
+	d.out = append(d.out, Pulled{})
+	p := &d.out[len(d.out)-1]
+	p.Codec, p.Err = CodecOf(rec.SysFlag), err
+	p.Topic, p.Body, p.Flag = d.topic, rec.Body, rec.Flag
+	p.Queue = rocketmq.Queue{Topic: d.topic, Broker: d.from.Broker, ID: int(rec.QueueID)}
+	p.Offset, p.LogOffset, p.Attempt = rec.QueueOffset, rec.LogOffset, int(rec.Reconsumes)+1
+	p.BornAt, p.StoredAt = time.UnixMilli(rec.BornTime), time.UnixMilli(rec.StoreTime)
+	p.BornHost, p.StoreHost = rec.BornHost, rec.StoreHost
+
+	start := d.text.Len()
+	d.text.Write(rec.Properties)
+	p.System = rocketmq.SystemProperties(d.text.String()[start:])
+	d.readProperties(p)
+}
+
+func (d *decoder) readProperties(p *Pulled) {
+	for name, value := range Properties(string(p.System)) {
+		switch name {
+		case PropID:
+			p.ID = value
+		case PropTag:
+			p.Tag = value
+		case PropKeys:
+			p.Keys = d.splitKeys(value)
+		case PropShardingKey, PropGoShardingKey:
+			p.ShardingKey = value
+		case PropRetryTopic:
+			if IsRetryTopic(p.Queue.Topic) {
+				p.Topic = d.ns.Strip(value)
+			}
+		case PropCodec:
+			// With the flag set too, another client has resent the body as it found it, and packed it again.
+			if value == SnappyMark && p.Codec == Plain {
+				p.Codec = Snappy
+			}
+		default:
+			if !IsReserved(name) && name != PropMultiDispatch {
+				if p.Properties == nil {
+					p.Properties = make(map[string]string)
+				}
+				p.Properties[name] = value
+			}
+		}
+	}
+	if p.ID == "" { // the official Go client gives a batch's entries none
+		p.ID = cmp.Or(p.System.Get(PropOriginID), p.OffsetID())
+	}
+}
+
+func (d *decoder) splitKeys(text string) []string {
+	if d.keys == nil {
+		d.keys = make([]string, 0, d.keyRoom)
+	}
+	start := len(d.keys)
+	for key := range strings.SplitSeq(text, " ") {
+		if key != "" {
+			d.keys = append(d.keys, key)
+		}
+	}
+	return d.keys[start:len(d.keys):len(d.keys)]
+}
