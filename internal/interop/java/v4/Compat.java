@@ -1,0 +1,21 @@
+package interop;
+
+import org.apache.rocketmq.client.producer.DefaultMQProducer;
+import org.apache.rocketmq.common.compression.CompressionType;
+import org.apache.rocketmq.common.protocol.heartbeat.MessageModel;
+
+/** What the 4.9 client spells its own way. */
+final class Compat {
+    static MessageModel model(boolean broadcast) {
+        return broadcast ? MessageModel.BROADCASTING : MessageModel.CLUSTERING;
+    }
+
+    /** The setter changes the flag that is sent, but not the codec that packs the body. */
+    static void compress(DefaultMQProducer p, CompressionType type) throws ReflectiveOperationException {
+        var impl = p.getDefaultMQProducerImpl();
+        impl.setCompressType(type);
+        var codec = impl.getClass().getDeclaredField("compressor");
+        codec.setAccessible(true);
+        codec.set(impl, org.apache.rocketmq.common.compression.CompressorFactory.getCompressor(type));
+    }
+}

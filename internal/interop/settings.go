@@ -1,0 +1,61 @@
+package interop
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// testBrokerProperties give what testenv.Env promises, on small files and few threads.
+// A line ignores the names that it does not know.
+func testBrokerProperties() map[string]string {
+	p := map[string]string{
+		"enablePropertyFilter":     "true",
+		"traceTopicEnable":         "true",
+		"messageDelayLevel":        "1s 3s" + strings.Repeat(" 1s", 16),
+		"transactionTimeOut":       "1000",
+		"transactionCheckInterval": "1000",
+		"transactionCheckMax":      "120",
+		"registerNameServerPeriod": "10000", // the least that a broker accepts
+
+		"mappedFileSizeCommitLog":    "67108864",
+		"mappedFileSizeConsumeQueue": "600000",
+		"mappedFileSizeTimerLog":     "10485760",
+		"maxHashSlotNum":             "100000",
+		"maxIndexNum":                "1000000",
+
+		// On a loaded machine a broker would turn requests away as busy.
+		"brokerFastFailureEnable":     "false",
+		"waitTimeMillsInSendQueue":    "60000",
+		"osPageCacheBusyTimeOutMills": "60000",
+
+		"reviveQueueNum":           "1",
+		"timerGetMessageThreadNum": "1",
+		"timerPutMessageThreadNum": "1",
+		"serverSelectorThreads":    "1",
+		"serverWorkerThreads":      "2",
+	}
+	for _, pool := range []string{"pullMessage", "litePullMessage", "queryMessage", "adminBroker", "clientManage",
+		"consumerManage", "heartbeat", "endTransaction", "processReplyMessage"} {
+		p[pool+"ThreadPoolNums"] = "4"
+	}
+	return p
+}
+
+// merged overlays the maps, the last one winning.
+func merged(layers ...map[string]string) map[string]string {
+	all := map[string]string{}
+	for _, layer := range layers {
+		maps.Copy(all, layer)
+	}
+	return all
+}
+
+func propertiesText(p map[string]string) string {
+	var text strings.Builder
+	for _, name := range slices.Sorted(maps.Keys(p)) {
+		fmt.Fprintf(&text, "%s=%s\n", name, strings.ReplaceAll(p[name], `\`, `\\`))
+	}
+	return text.String()
+}
