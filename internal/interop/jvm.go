@@ -15,6 +15,7 @@ const logConfig = `<configuration>
     <target>System.err</target>
     <encoder><pattern>%%d{HH:mm:ss.SSS} %%p %%c - %%m%%n</pattern></encoder>
   </appender>
+  <logger name="RocketmqTransaction" level="ERROR"/>
   <root level="WARN"><appender-ref ref="err"/></root>
 </configuration>`
 

@@ -30,6 +30,9 @@ func testBrokerProperties() map[string]string {
 		"waitTimeMillsInSendQueue":    "60000",
 		"osPageCacheBusyTimeOutMills": "60000",
 
+		// Each flush compares the whole timer wheel byte by byte, which would take half a core of an idle broker.
+		"timerFlushIntervalMs": "600000",
+
 		"reviveQueueNum":           "1",
 		"timerGetMessageThreadNum": "1",
 		"timerPutMessageThreadNum": "1",
