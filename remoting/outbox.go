@@ -38,6 +38,9 @@ func newFrame(size int) *frame {
 	return &frame{buf: make([]byte, 0, 1<<class)}
 }
 
+// footprint is roughly the memory that f has in use.
+func (f *frame) footprint() int64 { return int64(len(f.buf)) + 256 }
+
 func (f *frame) free() {
 	if class := bits.Len(uint(cap(f.buf))) - 1; class < len(framePools) {
 		*f = frame{buf: f.buf[:0]}
@@ -82,7 +85,7 @@ func (o *outbox) push(f *frame) {
 	}
 	o.tail = f
 	if f.room == 0 {
-		o.replyBytes += int64(cap(f.buf))
+		o.replyBytes += f.footprint()
 	}
 }
 
@@ -99,7 +102,7 @@ func (c *Conn) drop(f *frame) {
 		f.next.prev = f.prev
 	}
 	if f.room == 0 {
-		c.out.replyBytes -= int64(cap(f.buf))
+		c.out.replyBytes -= f.footprint()
 	} else {
 		c.room.Release(f.room)
 	}

@@ -2,22 +2,28 @@ package remoting
 
 import (
 	"fmt"
+	"log/slog"
+	"runtime/debug"
 	"time"
 )
 
 // A Handler gets the peer's requests, one at a time and in order, and may keep them. It answers with [Conn.Reply], at
 // once or later. It runs on the connection's reader, so it must not block: Call and Oneway need another goroutine.
+// A panic is logged through [slog], and answered with code 1.
 type Handler func(c *Conn, req *Command)
 
-const codeNotSupported = 3
+const (
+	codeSystemError  = 1
+	codeNotSupported = 3
+)
 
 func notSupported(c *Conn, req *Command) {
-	// A failure here ends the connection, or means that MaxFrameBytes leaves room for no reply.
-	_ = c.Reply(req, &Command{
-		Code:     codeNotSupported,
-		Remark:   fmt.Sprintf("request type %d not supported", req.Code),
-		Encoding: req.Encoding,
-	})
+	c.refuse(req, codeNotSupported, fmt.Sprintf("request type %d not supported", req.Code))
+}
+
+func (c *Conn) refuse(req *Command, code int32, remark string) {
+	// A failure here has ended the connection, or means that MaxFrameBytes leaves room for no reply.
+	_ = c.Reply(req, &Command{Code: code, Remark: remark, Encoding: req.Encoding})
 }
 
 // An inbox holds work that would add to the replies that a peer is slow to read.
@@ -81,7 +87,7 @@ func (c *Conn) serve(req *Command) {
 	case !c.in.serving && len(c.in.held) == 0 && !c.congested():
 		c.in.serving, c.in.corked = true, true
 		c.mu.Unlock()
-		c.handler(c, req)
+		c.run(job{req: req})
 		c.mu.Lock()
 		c.in.serving = false
 		c.resume()
@@ -91,6 +97,22 @@ func (c *Conn) serve(req *Command) {
 		c.hold(job{req: req})
 	}
 	c.mu.Unlock()
+}
+
+func (c *Conn) run(j job) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			slog.Error("remoting: panic while serving a request", "peer", c.remote, "panic", cause, "stack", string(debug.Stack()))
+			if j.req != nil {
+				c.refuse(j.req, codeSystemError, "the handler panicked")
+			}
+		}
+	}()
+	if j.req != nil {
+		c.handler(c, j.req)
+	} else {
+		j.run()
+	}
 }
 
 func (c *Conn) congested() bool { return c.out.replyBytes > c.limits.congested }
@@ -116,11 +138,7 @@ func (c *Conn) serveHeld() {
 		c.in.held[0], c.in.held = job{}, c.in.held[1:]
 		c.in.heldBytes -= j.footprint()
 		c.mu.Unlock()
-		if j.req != nil {
-			c.handler(c, j.req)
-		} else {
-			j.run()
-		}
+		c.run(j)
 		c.mu.Lock()
 	}
 	c.in.serving = false
