@@ -65,6 +65,23 @@ func (l *link) ended() bool {
 	}
 }
 
+// readyLink returns the link to a broker if it can be used now, or nil.
+func (c *Client) readyLink(addr string) *link {
+	c.mu.RLock()
+	l := c.links[endpoint{addr, true}]
+	c.mu.RUnlock()
+	if l != nil {
+		select {
+		case <-l.ready:
+			if !l.ended() {
+				return l
+			}
+		default:
+		}
+	}
+	return nil
+}
+
 // linkTo returns the link to an endpoint, and starts one if there is none. It may not be ready yet.
 func (c *Client) linkTo(to endpoint) (*link, error) {
 	c.mu.RLock()

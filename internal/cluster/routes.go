@@ -193,8 +193,10 @@ func (c *Client) track(topic string) *topicState {
 func (c *Client) Watch(topic string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.track(topic).watched = true
-	signal(c.wake)
+	if t := c.track(topic); !t.watched {
+		t.watched = true
+		signal(c.wake)
+	}
 }
 
 // Unwatch forgets a topic. Its brokers' addresses stay known.

@@ -1,0 +1,245 @@
+package producer
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/rocketmq/rocketmq"
+	"github.com/rocketmq/rocketmq/internal/cluster"
+	"github.com/rocketmq/rocketmq/internal/protocol"
+)
+
+const (
+	// coalesceBytes is the most that separate sends add up to in one request.
+	coalesceBytes = 256 << 10
+	// eagerRequests is how many requests a free lane starts to one broker before it lets messages gather. With two,
+	// the broker works on one while the answer to the other travels.
+	eagerRequests = 2
+	// maxSinglesPerBroker bounds a lane whose messages cannot be coalesced.
+	maxSinglesPerBroker = 128
+)
+
+type laneKind uint8
+
+const (
+	free   laneKind = iota // any queue of the topic, several requests at once
+	pinned                 // one queue, one request at a time
+	direct                 // one queue, several requests at once: replies
+)
+
+type laneKey struct {
+	kind  laneKind
+	class class          // of a free lane
+	queue rocketmq.Queue // a free lane has the topic only
+}
+
+// blockage is what a lane knows of its chances to start a request, until one ends or moves.
+type blockage uint8
+
+const (
+	unblocked blockage = iota
+	blockedUnlessFull
+	blockedEntirely
+)
+
+// A lane is a line of messages that wait for a request. Each request has a goroutine, which ends when the line is
+// empty; a lone synchronous sender makes the request on its own.
+type lane struct {
+	laneKey
+	p         *Producer
+	wireTopic string
+	listedIn  atomic.Pointer[cluster.Route] // the last route known to have a pinned lane's queue
+
+	mu           sync.Mutex // guards all below, and the messages; released by unlock
+	waiting      []*pending
+	waitingBytes int
+	active       []*request
+	starting     bool // a goroutine is on its way to take messages
+	blocked      blockage
+	turn         uint
+	lastErr      error // of the last attempt, to explain a timeout in line
+
+	alarm   *time.Timer
+	alarmAt time.Time // zero while it is not set
+
+	// What has finished under the lock, for unlock to pass on.
+	completed []*pending
+	freed     int64
+}
+
+// unlock passes on what was finished before it lets go, which keeps callbacks in order.
+func (l *lane) unlock() {
+	if l.freed > 0 {
+		l.p.room.give(l.freed)
+		l.freed = 0
+	}
+	if len(l.completed) > 0 {
+		async := l.completed[:0]
+		for _, s := range l.completed {
+			if s.waiter != nil {
+				s.waiter.add(-1)
+			} else {
+				async = append(async, s)
+			}
+		}
+		if len(async) > 0 {
+			l.p.callbacks.add(async)
+		}
+		clear(l.completed)
+		l.completed = l.completed[:0]
+	}
+	l.mu.Unlock()
+}
+
+// finish ends s, whose result is already filled in as far as it goes.
+func (l *lane) finish(s *pending, err error) {
+	s.finished, s.err, s.Body, s.Properties = true, err, nil, nil
+	l.freed += s.cost
+	l.completed = append(l.completed, s)
+	if err == nil {
+		l.p.sent.Add(1)
+		return
+	}
+	l.p.failed.Add(1)
+	if s.mode == ModeBatch && l.breaksOrder(s) {
+		s.waiter.fail(s.key)
+	}
+}
+
+// enqueue lines up messages that have their room.
+func (l *lane) enqueue(sends ...*pending) {
+	l.mu.Lock()
+	defer l.unlock()
+	l.push(sends)
+}
+
+// enqueueOrSend is enqueue for a caller who will wait anyway. If nothing is ahead of s, it sends s itself.
+func (l *lane) enqueueOrSend(ctx context.Context, s *pending) {
+	l.mu.Lock()
+	if len(l.waiting) == 0 && l.blocked == unblocked && l.p.life.Err() == nil {
+		if q, ok := l.pick(false); ok {
+			r := &request{lane: l, queue: q, caller: ctx}
+			r.sends = append(r.one[:0], s)
+			l.active = append(l.active, r)
+			l.unlock()
+
+			r.run(ctx)
+
+			l.mu.Lock()
+			l.remove(r)
+			l.dispatch()
+			l.unlock()
+			return
+		}
+	}
+	l.push([]*pending{s})
+	l.unlock()
+}
+
+func (l *lane) push(sends []*pending) {
+	for _, s := range sends {
+		switch {
+		case l.p.life.Err() != nil:
+			l.finish(s, rocketmq.ErrClosed)
+		case s.mode == ModeBatch && s.key != "" && s.waiter.hasFailed(s.key):
+			l.finish(s, ErrAborted)
+		default:
+			l.waiting = append(l.waiting, s)
+			l.waitingBytes += s.size()
+			l.wakeBy(s.deadline)
+		}
+	}
+	l.dispatch()
+}
+
+// dispatch starts a goroutine for the waiting messages, if a request may start.
+func (l *lane) dispatch() {
+	if r := l.reserve(); r != nil {
+		l.starting = true
+		l.p.workers.Go(func() { l.work(r) })
+	}
+}
+
+// reserve returns a new, empty request if there is need and room for one.
+func (l *lane) reserve() *request {
+	if len(l.waiting) == 0 || l.starting || l.blocked == blockedEntirely || l.p.life.Err() != nil {
+		return nil
+	}
+	full := l.waitingBytes >= coalesceBytes || len(l.waiting) >= protocol.MaxBatchEntries
+	if l.blocked == blockedUnlessFull && !full {
+		return nil
+	}
+	q, ok := l.pick(full)
+	if !ok {
+		if l.blocked = blockedUnlessFull; full {
+			l.blocked = blockedEntirely
+		}
+		return nil
+	}
+	r := &request{lane: l, queue: q}
+	l.active = append(l.active, r)
+	return r
+}
+
+func (l *lane) remove(r *request) {
+	i := slices.Index(l.active, r)
+	l.active = slices.Delete(l.active, i, i+1)
+	l.blocked = unblocked
+}
+
+// work makes requests, starting with r, while messages wait. It takes them as late as it can, to get more.
+func (l *lane) work(r *request) {
+	l.mu.Lock()
+	l.starting = false
+	for ; r != nil; r = l.reserve() {
+		r.sends = l.take(r.queue.Broker)
+		l.dispatch()
+		l.unlock()
+
+		r.run(l.p.life)
+
+		l.mu.Lock()
+		l.remove(r)
+	}
+	l.unlock()
+}
+
+// take removes from the head of the line as many messages as can share a request to broker.
+func (l *lane) take(broker string) []*pending {
+	if len(l.waiting) == 0 {
+		return nil
+	}
+	head := l.waiting[0]
+	n, bytes := 1, head.size()
+	if !head.alone {
+		extra, limit := l.p.entryExtraBytes(broker), l.p.maxBatchBytes()
+		for bytes += extra; n < min(len(l.waiting), protocol.MaxBatchEntries); n++ {
+			s, before := l.waiting[n], l.waiting[n-1]
+			if s.class != head.class || bytes+s.size()+extra > limit {
+				break
+			}
+			// Another caller's messages join only if all of them fit, and the request stays small.
+			if s.waiter == nil || s.waiter != before.waiter {
+				count := max(s.runLength, 1)
+				if l.p.opts.DisableCoalescing || n+count > protocol.MaxBatchEntries ||
+					bytes+max(s.runBytes, s.size())+count*extra > min(coalesceBytes, limit) {
+					break
+				}
+			}
+			bytes += s.size() + extra
+		}
+		bytes -= n * extra
+	}
+	taken := slices.Clone(l.waiting[:n])
+	l.waitingBytes -= bytes
+	if rest := len(l.waiting) - n; rest <= n { // keep the array when that is cheap
+		l.waiting = slices.Delete(l.waiting, 0, n)
+	} else {
+		clear(l.waiting[:n])
+		l.waiting = l.waiting[n:]
+	}
+	return taken
+}

@@ -1,0 +1,112 @@
+package producer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/rocketmq/rocketmq"
+	"github.com/rocketmq/rocketmq/internal/protocol"
+)
+
+// A class is what the messages of one request have in common, since its header speaks for all of them.
+type class struct {
+	codec  protocol.Codec
+	keyed  bool
+	noWait bool
+	alone  bool // never part of a batch
+}
+
+// A pending is a message on its way through the pipeline. Once it is in a lane, the lane's mutex guards it until it
+// is finished.
+type pending struct {
+	protocol.Entry
+	class
+	mode     Mode
+	timed    bool // needs a 5.x broker
+	borrowed bool // Body is the caller's, and must not be read once the send is finished
+	written  bool // part of an attempt that is under way
+	unknown  bool // an earlier attempt may have stored it
+	finished bool
+
+	key      string
+	ctx      context.Context // for its values only
+	born     time.Time
+	deadline time.Time
+	cost     int64
+	lane     *lane
+
+	// The first of the messages that SendBatch put in a lane together has their count and size.
+	runLength, runBytes int
+
+	res Result
+	err error // until it is finished, that of the last attempt
+
+	observers []func(Result, error)
+	waiter    *waiter // nil for an asynchronous send, which has the next two
+	done      func(Result, error)
+	gen       *generation
+}
+
+// size is that of its batch entry.
+func (s *pending) size() int { return protocol.EntryOverhead + len(s.Body) + len(s.Properties) }
+
+// endedBy returns the error for s if cause ends it now.
+func (s *pending) endedBy(cause error) error {
+	if s.err != nil && !errors.Is(cause, s.err) {
+		cause = fmt.Errorf("%w; the last attempt: %w", cause, s.err)
+	}
+	if s.unknown || s.written {
+		return fmt.Errorf("%w: %w", rocketmq.ErrOutcomeUnknown, cause)
+	}
+	return cause
+}
+
+// A waiter is a caller that waits for its sends.
+type waiter struct {
+	mu         sync.Mutex
+	open       int
+	idle       chan struct{} // gets a token when open falls to zero
+	failedKeys map[string]bool
+}
+
+func newWaiter(open int) *waiter { return &waiter{open: open, idle: make(chan struct{}, 1)} }
+
+func (w *waiter) add(n int) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.open += n; w.open == 0 {
+		w.idle <- struct{}{}
+	}
+}
+
+// fail notes a key whose later messages, which a long batch may not have queued yet, must be aborted.
+func (w *waiter) fail(key string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.failedKeys == nil {
+		w.failedKeys = map[string]bool{}
+	}
+	w.failedKeys[key] = true
+}
+
+func (w *waiter) hasFailed(key string) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.failedKeys[key]
+}
+
+// wait returns once the sends are finished. If ctx ends first, it finishes those in the given lanes.
+func (w *waiter) wait(ctx context.Context, lanes ...*lane) {
+	select {
+	case <-w.idle:
+		return
+	case <-ctx.Done():
+	}
+	for _, l := range lanes {
+		l.cancel(w, ctx.Err())
+	}
+	<-w.idle
+}
