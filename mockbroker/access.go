@@ -1,0 +1,186 @@
+package mockbroker
+
+import (
+	"cmp"
+	"crypto/hmac"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/rocketmq/rocketmq/internal/protocol"
+	"github.com/rocketmq/rocketmq/remoting"
+)
+
+// An Account is a key pair and its rights. A security token is signed along with the rest but not checked, as on RocketMQ.
+type Account struct {
+	AccessKey, SecretKey string
+	// Admin may do everything, and alone may change topics and groups.
+	Admin bool
+	// Topics and Groups give the rights on each wire name. The entry "*" covers names that are not listed.
+	// A retry topic counts as its group.
+	Topics, Groups map[string]Right
+}
+
+// Right is a set of things that an account may do. Zero is nothing.
+type Right uint8
+
+// The rights, which combine with |.
+const (
+	Publish   Right = 1 << iota
+	Subscribe       // a consumer needs it on its topics and its group
+	Inspect         // 5.x's "Get": ask for offsets, statistics and settings, which 4.9 allows every account
+)
+
+const fieldUniqueKeyQuery = "_UNIQUE_KEY_QUERY"
+
+// denied is access control's refusal.
+func (v Version) denied(format string, args ...any) *remoting.Command {
+	if v == V5 {
+		return refuse(protocol.NoPermission, format, args...)
+	}
+	return refuse(protocol.SystemError, "org.apache.rocketmq.acl.common.AclException: "+format, args...)
+}
+
+// authorize returns the refusal of a request, or nil.
+func (o *Options) authorize(r *request) *remoting.Command {
+	if len(o.Accounts) == 0 {
+		return nil
+	}
+	v, key := o.Version, r.Fields.Get(protocol.FieldAccessKey)
+	if key == "" {
+		return v.denied("%s", pick(v, "No accessKey is configured", "username cannot be null."))
+	}
+	i := slices.IndexFunc(o.Accounts, func(a Account) bool { return a.AccessKey == key })
+	if i < 0 {
+		return v.denied(pick(v, "No acl config for %s", "User:%s is not found."), key)
+	}
+	account, signed := &o.Accounts[i], slices.Clone(r.Fields)
+	if v == V4 || r.Version <= 399 {
+		signed = slices.DeleteFunc(signed, func(f remoting.Field) bool { return f.Key == fieldUniqueKeyQuery })
+	}
+	for i := range signed {
+		if r.Encoding == remoting.Binary { // Java reads an empty value as null, and signs that word
+			signed[i].Value = cmp.Or(signed[i].Value, "null")
+		}
+	}
+	if !hmac.Equal([]byte(protocol.Signature(signed, r.Body, account.SecretKey)), []byte(r.Fields.Get(protocol.FieldSignature))) {
+		return v.denied("%s", pick(v, "Check signature failed for accessKey="+key, "check signature failed."))
+	}
+	if account.Admin {
+		return nil
+	}
+
+	needs, adminOnly := pick(v, needsOfV4, needsOfV5)(r.Command)
+	noAccess := func(resource string) *remoting.Command {
+		return v.denied("User:%s has no permission to access %s from %s, no matched policies.", key, resource, r.conn.RemoteAddr().Addr())
+	}
+	if adminOnly {
+		return pick(v, v.denied("Need admin permission for request code=%d, but accessKey=%s is not", r.Code, key), noAccess("Cluster:"+clusterName))
+	}
+	for _, n := range needs {
+		if n.name != "" && !account.has(n) {
+			return pick(v, v.denied("No default permission for %s", strings.ToLower(n.kind)+":"+n.name), noAccess(fmt.Sprint(n.kind, ":", n.name)))
+		}
+	}
+	return nil
+}
+
+// A need is met by any one of its rights.
+type need struct {
+	kind, name string
+	rights     Right
+}
+
+func onGroup(name string, rights Right) need { return need{"Group", name, rights} }
+
+func onTopic(name string, rights Right) need {
+	if group, ok := strings.CutPrefix(name, protocol.RetryPrefix); ok {
+		return onGroup(group, rights)
+	}
+	return need{"Topic", name, rights}
+}
+
+func (a *Account) has(n need) bool {
+	table := a.Topics
+	if n.kind == "Group" {
+		table = a.Groups
+	}
+	rights, listed := table[n.name]
+	if !listed {
+		rights = table["*"]
+	}
+	return rights&n.rights != 0
+}
+
+// needsOnNames asks for the same rights on every topic and consumer group in a request.
+func needsOnNames(cmd *remoting.Command, rights Right) []need {
+	var needs []need
+	topics, groups := namesIn(cmd)
+	switch cmd.Code {
+	case protocol.ReqHeartbeat:
+		beat, _ := protocol.Unmarshal[protocol.Heartbeat](cmd.Body)
+		groups = groups[len(beat.Producers):]
+	case protocol.ReqUnregister:
+		groups = []string{cmd.Fields.Get("consumerGroup")}
+	case protocol.ReqSendBack:
+		topics = nil
+	}
+	for _, topic := range topics {
+		needs = append(needs, onTopic(topic, rights))
+	}
+	for _, group := range groups {
+		needs = append(needs, onGroup(group, rights))
+	}
+	return needs
+}
+
+// needsOfSend takes a send to a retry topic for a consumer's, whose group is in groupField.
+func needsOfSend(cmd *remoting.Command, topicField, groupField string) []need {
+	topic := cmd.Fields.Get(topicField)
+	if group, ok := strings.CutPrefix(topic, protocol.RetryPrefix); ok {
+		return []need{onGroup(cmp.Or(cmd.Fields.Get(groupField), group), Subscribe)}
+	}
+	return []need{onTopic(topic, Publish)}
+}
+
+func needsOfV4(cmd *remoting.Command) (needs []need, adminOnly bool) {
+	switch cmd.Code {
+	case protocol.ReqCreateTopic, protocol.ReqDeleteTopic, protocol.ReqCreateGroup, protocol.ReqDeleteGroup:
+		return nil, true
+	case protocol.ReqSendV1:
+		return needsOfSend(cmd, "topic", "group"), false
+	case protocol.ReqSend: // but not ReqSendBatch, which 4.9 overlooks
+		if cmd.Fields.Get("b") == "RMQ_SYS_TRACE_TOPIC" {
+			return nil, false
+		}
+		return needsOfSend(cmd, "b", "a"), false
+	case protocol.ReqSendBack, protocol.ReqPull, protocol.ReqQueryMessage, protocol.ReqHeartbeat, protocol.ReqUnregister,
+		protocol.ReqConsumerList, protocol.ReqUpdateOffset:
+		return needsOnNames(cmd, Subscribe), false
+	}
+	return nil, false
+}
+
+func needsOfV5(cmd *remoting.Command) (needs []need, adminOnly bool) {
+	switch cmd.Code {
+	case protocol.ReqCreateTopic, protocol.ReqDeleteTopic, protocol.ReqCreateGroup, protocol.ReqDeleteGroup,
+		protocol.ReqResetOffset, protocol.ReqProducerConns:
+		return nil, true
+	case protocol.ReqSendV1:
+		return needsOfSend(cmd, "topic", "group"), false
+	case protocol.ReqSend, protocol.ReqSendBatch:
+		return needsOfSend(cmd, "b", "a"), false
+	case protocol.ReqEndTransaction:
+		return []need{onTopic(cmd.Fields.Get("topic"), Publish)}, false
+	case protocol.ReqSendBack, protocol.ReqPull, protocol.ReqLitePull, protocol.ReqHeartbeat, protocol.ReqUnregister,
+		protocol.ReqUpdateOffset, protocol.ReqLock, protocol.ReqUnlock, protocol.ReqConsumeDirectly:
+		return needsOnNames(cmd, Subscribe), false
+	case protocol.ReqQueryMessage, protocol.ReqConsumerList, protocol.ReqQueryOffset:
+		return needsOnNames(cmd, Subscribe|Inspect), false
+	case protocol.ReqMinOffset, protocol.ReqMaxOffset, protocol.ReqSearchOffset, protocol.ReqEarliestStoreTime,
+		protocol.ReqViewMessage, protocol.ReqTopicStats, protocol.ReqConsumeStats, protocol.ReqConsumerConns,
+		protocol.ReqTopicConfig, protocol.ReqGroupConfig, protocol.ReqConsumerStatus, protocol.ReqRunningInfo, reqGroupsOfTopic:
+		return needsOnNames(cmd, Inspect), false
+	}
+	return nil, false
+}

@@ -1,0 +1,14 @@
+// Package mockbroker runs a RocketMQ cluster inside a Go process, for tests and local development.
+//
+// Its name servers and brokers listen on real sockets and speak the remoting protocol as RocketMQ 4.9.8 or 5.5.1
+// does, so any client works with them. Messages go to a commit log on disk. [Run] starts a cluster for one test in
+// a few milliseconds, and [Cluster.Config] connects a client to it. The test can then
+//
+//   - look inside: [Cluster.Messages], [Cluster.Scheduled], [Cluster.DeadLetters], [Cluster.Committed], [Cluster.Locks];
+//   - skip ahead: [Cluster.Advance];
+//   - break things: [Server.Stop], [Server.DropConnections], [Server.Inject].
+//
+// Topics and groups have their wire names here, so with a namespace they are "namespace%name".
+//
+// The mock is not for production: it never syncs its files, and its replicas share their master's disk.
+package mockbroker

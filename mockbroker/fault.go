@@ -1,0 +1,231 @@
+package mockbroker
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/rocketmq/rocketmq/internal/protocol"
+	"github.com/rocketmq/rocketmq/remoting"
+)
+
+// Op is a kind of request.
+type Op int
+
+// The kinds of request that a fault can single out.
+const (
+	AnyOp          Op = iota
+	Send              // of any kind; a batch is one request
+	Pull              // together with any offset that it carries
+	SendBack          // a consumer hands a failed message back
+	Commit            // a request that only stores an offset
+	QueryOffset       // for a group's stored offset
+	Heartbeat         // from a producer or consumer
+	Lock              // takes or renews queue locks; unlocking is not included
+	EndTransaction    // a decision, or the answer to a check
+	Route             // served by name servers
+)
+
+// Effect is what a fault does to a request.
+type Effect int
+
+// The effects. Only NoEffect, LoseReply and NotDurable let the request be carried out.
+const (
+	NoEffect   Effect = iota // counts the request, and applies the fault's Delay
+	Busy                     // answers "system busy", code 2
+	Denied                   // answers as access control does
+	Fail                     // answers "system error", code 1
+	Hang                     // never answers
+	Disconnect               // closes the connection
+	LoseReply                // carries the request out and never answers
+	NotDurable               // stores a send or send-back, and answers that the flush timed out
+)
+
+// A Fault picks out requests and spoils them.
+type Fault struct {
+	Op Op
+	// Topic and Group are wire names, and empty matches any. A request must name them to match, so a pull of
+	// retries has the topic "%RETRY%group". For Send and EndTransaction, Group is the producer's.
+	Topic, Group string
+	Skip         int           // matching requests to let through first
+	Times        int           // requests to hit; 0 is all until the fault is cleared
+	Delay        time.Duration // real time before the request meets the Effect; later requests may overtake it
+	Effect       Effect
+}
+
+// An Injection is a fault in force. It is safe for concurrent use.
+type Injection struct {
+	server *Server
+	fault  Fault
+
+	// Guarded by server.mu.
+	matched int
+	hit     chan struct{} // closed at the next hit; nil while nobody waits
+}
+
+// Inject applies a fault to this server until it is cleared or used up, even across a restart.
+// Where several hit one request, their delays add up and the earliest with an effect wins.
+func (s *Server) Inject(f Fault) *Injection {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	in := &Injection{server: s, fault: f}
+	s.injections = append(s.injections, in)
+	return in
+}
+
+// Hits returns how many requests the fault has hit. A request counts when it arrives, before any Delay.
+func (in *Injection) Hits() int {
+	in.server.mu.Lock()
+	defer in.server.mu.Unlock()
+	return in.hits()
+}
+
+func (in *Injection) hits() int { return max(in.matched-in.fault.Skip, 0) }
+
+// Wait returns once the fault has hit n requests, or else an error that matches the context's.
+func (in *Injection) Wait(ctx context.Context, n int) error {
+	for {
+		in.server.mu.Lock()
+		if in.hit == nil {
+			in.hit = make(chan struct{})
+		}
+		hits, next := in.hits(), in.hit
+		in.server.mu.Unlock()
+		if hits >= n {
+			return nil
+		}
+		select {
+		case <-next:
+		case <-ctx.Done():
+			return fmt.Errorf("the fault hit %d of %d requests: %w", hits, n, ctx.Err())
+		}
+	}
+}
+
+// Clear ends the fault. Requests that it has hung stay unanswered.
+func (in *Injection) Clear() {
+	s := in.server
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.injections = slices.DeleteFunc(s.injections, func(other *Injection) bool { return other == in })
+}
+
+// strikes counts r if it matches, and reports whether the fault applies to it.
+func (in *Injection) strikes(r *request) bool {
+	f := &in.fault
+	if f.Times > 0 && in.hits() >= f.Times || f.Op != AnyOp && f.Op != opOf(r.Code) {
+		return false
+	}
+	if f.Topic != "" || f.Group != "" {
+		topics, groups := namesIn(r.Command)
+		if f.Topic != "" && !slices.Contains(topics, f.Topic) || f.Group != "" && !slices.Contains(groups, f.Group) {
+			return false
+		}
+	}
+	if in.matched++; in.hits() == 0 {
+		return false
+	}
+	if in.hit != nil {
+		close(in.hit)
+		in.hit = nil
+	}
+	return true
+}
+
+func (s *Server) serveWithFaults(r *request) {
+	var delay time.Duration
+	for _, in := range s.injections {
+		if in.strikes(r) {
+			delay, r.effect = delay+in.fault.Delay, cmp.Or(r.effect, in.fault.Effect)
+		}
+	}
+	if delay <= 0 {
+		s.serveWithEffect(r)
+		return
+	}
+	s.spawn(func(ctx context.Context) {
+		select {
+		case <-ctx.Done():
+		case <-time.After(delay):
+			s.locked(func() { s.serveWithEffect(r) })
+		}
+	})
+}
+
+func (s *Server) serveWithEffect(r *request) {
+	switch r.effect {
+	case Busy:
+		r.reply(refuse(protocol.SystemBusy, "[OVERLOAD]system busy, start flow control for a while"))
+	case Denied:
+		r.reply(s.cluster.opts.Version.denied("no permission (injected fault)"))
+	case Fail:
+		r.reply(refuse(protocol.SystemError, "injected fault"))
+	case Hang:
+	case Disconnect:
+		s.drop(r.conn)
+	default:
+		r.reply(s.role.serve(r))
+	}
+}
+
+func opOf(code int32) Op {
+	switch code {
+	case protocol.ReqSendV1, protocol.ReqSend, protocol.ReqSendBatch, protocol.ReqSendReplyV1, protocol.ReqSendReply:
+		return Send
+	case protocol.ReqPull, protocol.ReqLitePull:
+		return Pull
+	case protocol.ReqSendBack:
+		return SendBack
+	case protocol.ReqUpdateOffset:
+		return Commit
+	case protocol.ReqQueryOffset:
+		return QueryOffset
+	case protocol.ReqHeartbeat:
+		return Heartbeat
+	case protocol.ReqLock:
+		return Lock
+	case protocol.ReqEndTransaction:
+		return EndTransaction
+	case protocol.ReqRoute:
+		return Route
+	}
+	return AnyOp
+}
+
+// namesIn returns the topics and groups that a request names. A body that cannot be read names none.
+func namesIn(cmd *remoting.Command) (topics, groups []string) {
+	switch cmd.Code {
+	case protocol.ReqHeartbeat:
+		beat, _ := protocol.Unmarshal[protocol.Heartbeat](cmd.Body)
+		for _, p := range beat.Producers {
+			groups = append(groups, p.Group)
+		}
+		for _, c := range beat.Consumers {
+			groups = append(groups, c.Group)
+			for _, sub := range c.Subscriptions {
+				topics = append(topics, sub.Topic)
+			}
+		}
+	case protocol.ReqLock, protocol.ReqUnlock:
+		locks, _ := protocol.Unmarshal[protocol.LockRequest](cmd.Body)
+		groups = append(groups, locks.Group)
+		for _, q := range locks.Queues {
+			topics = append(topics, q.Topic)
+		}
+	case protocol.ReqCheckClientConfig:
+		check, _ := protocol.Unmarshal[protocol.CheckClientConfig](cmd.Body)
+		topics, groups = []string{check.Subscription.Topic}, []string{check.Group}
+	default:
+		for _, f := range cmd.Fields {
+			switch f.Key {
+			case "b", "topic", "originTopic":
+				topics = append(topics, f.Value)
+			case "a", "group", "groupName", "producerGroup", "consumerGroup":
+				groups = append(groups, f.Value)
+			}
+		}
+	}
+	return topics, groups
+}

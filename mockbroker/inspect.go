@@ -1,0 +1,177 @@
+package mockbroker
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/rocketmq/rocketmq"
+	"github.com/rocketmq/rocketmq/internal/protocol"
+	"github.com/rocketmq/rocketmq/mockbroker/internal/store"
+)
+
+// Messages returns the messages of a topic that a consumer could read, consumed or not, in the order in which they
+// were stored. Compressed bodies are unpacked; one that cannot be is left as it is.
+func (c *Cluster) Messages(topic string) []*rocketmq.Received {
+	return c.collect(func(s *shard, add func(*protocol.Record)) error {
+		for _, q := range s.store.Queues(topic) {
+			if err := s.each(q, 0, add); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// Scheduled returns the messages of a topic that wait for their time: delayed and timed ones, and the retries of any
+// group. Queue is where each will appear; its offsets and store time will be new then.
+func (c *Cluster) Scheduled(topic string) []*rocketmq.Received {
+	return c.collect(func(s *shard, add func(*protocol.Record)) error {
+		add = destinedFor(topic, add)
+		for i, next := range s.delays {
+			if err := s.each(delayQueue(i), next, add); err != nil {
+				return err
+			}
+		}
+		offsets := make([]int64, len(s.timers))
+		for i, t := range s.timers {
+			offsets[i] = t.offset
+		}
+		return s.eachOf(timerQueue(), offsets, add)
+	})
+}
+
+// Undecided returns a topic's half messages: those of transactions that are not committed, rolled back or given up.
+func (c *Cluster) Undecided(topic string) []*rocketmq.Received {
+	return c.collect(func(s *shard, add func(*protocol.Record)) error {
+		return s.eachOf(halfQueue(), slices.Collect(maps.Keys(s.halves)), destinedFor(topic, add))
+	})
+}
+
+// DeadLetters returns the messages that a group has given up on, each under its original Topic.
+func (c *Cluster) DeadLetters(group string) []*rocketmq.Received {
+	msgs := c.Messages(protocol.DeadLetterTopic(group))
+	for _, m := range msgs {
+		m.Topic = cmp.Or(m.System.Get(protocol.PropRetryTopic), m.Topic)
+	}
+	return msgs
+}
+
+// destinedFor passes on the diverted records of a topic, addressed as they will be.
+func destinedFor(topic string, add func(*protocol.Record)) func(*protocol.Record) {
+	return func(r *protocol.Record) {
+		restore(r)
+		if to := string(r.Topic); to == topic || protocol.IsRetryTopic(to) && store.Property(r, protocol.PropRetryTopic) == topic {
+			add(r)
+		}
+	}
+}
+
+// eachOf visits the records at some offsets of a queue, but for those that have expired.
+func (s *shard) eachOf(q store.Queue, offsets []int64, visit func(*protocol.Record)) error {
+	first, _ := s.store.Range(q)
+	for _, offset := range offsets {
+		if offset >= first {
+			r, err := s.store.Get(q, offset)
+			if err != nil {
+				return err
+			}
+			visit(&r)
+		}
+	}
+	return nil
+}
+
+func (c *Cluster) collect(find func(s *shard, add func(*protocol.Record)) error) []*rocketmq.Received {
+	var msgs []*rocketmq.Received
+	c.eachShard(func(s *shard) {
+		s.report(find(s, func(r *protocol.Record) {
+			m := protocol.FromRecord(r, "", s.name)
+			_ = m.Unpack(max(64<<20, 4*s.MaxMessageBytes))
+			msgs = append(msgs, &m.Received)
+		}))
+	})
+	slices.SortFunc(msgs, func(a, b *rocketmq.Received) int {
+		return cmp.Or(a.StoredAt.Compare(b.StoredAt), cmp.Compare(a.Queue.Broker, b.Queue.Broker), cmp.Compare(a.LogOffset, b.LogOffset))
+	})
+	return msgs
+}
+
+func (c *Cluster) eachShard(visit func(*shard)) {
+	for _, s := range c.shards {
+		s.mu.Lock()
+		visit(s)
+		s.mu.Unlock()
+	}
+}
+
+// Committed returns the offsets that a group has stored on the masters for a topic. Each is the next to consume.
+func (c *Cluster) Committed(group, topic string) map[rocketmq.Queue]int64 {
+	offsets := map[rocketmq.Queue]int64{}
+	c.eachShard(func(s *shard) {
+		for k, offset := range s.offsets {
+			if k.group == group && k.Topic == topic {
+				offsets[rocketmq.Queue(s.messageQueue(k.Queue))] = offset
+			}
+		}
+	})
+	return offsets
+}
+
+// Locks returns the client id that holds each locked queue of a group on the masters.
+func (c *Cluster) Locks(group string) map[rocketmq.Queue]string {
+	holders := map[rocketmq.Queue]string{}
+	c.eachShard(func(s *shard) { maps.Copy(holders, s.master().liveLocks(group)) })
+	return holders
+}
+
+// Members returns, in order, the client ids that any master knows as consumers of a group.
+func (c *Cluster) Members(group string) []string {
+	var ids []string
+	c.eachShard(func(s *shard) {
+		if g := s.master().consumers[group]; g != nil {
+			ids = append(ids, g.ids()...)
+		}
+	})
+	slices.Sort(ids)
+	return slices.Compact(ids)
+}
+
+// WaitConsumed returns once a group has committed every visible message of a topic and of its own retry topic.
+// Scheduled messages do not count. If ctx ends first, the error matches the context's and names a queue that is behind.
+// Broadcast consumers keep their offsets to themselves, so it cannot wait for them.
+func (c *Cluster) WaitConsumed(ctx context.Context, group, topic string) error {
+	exists := false
+	c.eachShard(func(s *shard) { exists = exists || s.topics[topic].Name != "" })
+	if !exists {
+		return fmt.Errorf("%w: %s", rocketmq.ErrTopicNotFound, topic)
+	}
+	return c.await(ctx, func(s *shard) error {
+		for _, q := range append(s.store.Queues(topic), s.store.Queues(protocol.RetryTopic(group))...) {
+			first, end := s.store.Range(q)
+			if at := s.offsets[groupQueue{group, q}]; at < end && first < end {
+				return fmt.Errorf("group %s is at %d of %d on queue %d of %s on %s", group, at, end, q.ID, q.Topic, s.name)
+			}
+		}
+		return nil
+	})
+}
+
+// await polls until no shard has an objection.
+func (c *Cluster) await(ctx context.Context, objection func(*shard) error) error {
+	for pause := 100 * time.Microsecond; ; pause = min(2*pause, 10*time.Millisecond) {
+		var err error
+		c.eachShard(func(s *shard) { err = cmp.Or(err, objection(s)) })
+		if err == nil {
+			return nil
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return fmt.Errorf("%w: %w", err, ctx.Err())
+		}
+	}
+}

@@ -1,0 +1,270 @@
+package mockbroker
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/rocketmq/rocketmq/internal/protocol"
+	"github.com/rocketmq/rocketmq/internal/sql92"
+	"github.com/rocketmq/rocketmq/mockbroker/internal/store"
+	"github.com/rocketmq/rocketmq/remoting"
+)
+
+// The limits of one answer, as on RocketMQ.
+const (
+	maxPullCount = 32
+	maxPullBytes = 256 << 10
+	maxPullScan  = 800
+)
+
+// maxHeldBytes bounds the memory of one connection's waiting pulls. Past it they are answered at once.
+const maxHeldBytes = 32 << 20
+
+// A pull is a request that may be waiting for a message.
+type pull struct {
+	*protocol.PullRequest
+	req     *request
+	size    int
+	expires *time.Timer
+}
+
+func (b *broker) pull(r *request, h *protocol.PullRequest) *remoting.Command {
+	resp, served := b.read(r, h)
+	if served && h.SysFlag&protocol.PullCommit != 0 && (b.Version == V5 || !b.isReplica()) {
+		if err := b.commit(groupQueue{h.Group, queueOf(&h.QueueRequest)}, h.CommitOffset); err != nil {
+			return failure(err)
+		}
+	}
+	if resp.Code == protocol.PullNotFound && h.SysFlag&protocol.PullSuspend != 0 && b.hold(&pull{PullRequest: h, req: r}) {
+		return nil
+	}
+	return resp
+}
+
+// hold keeps a pull until its queue grows or its time is up, which is real time.
+func (b *broker) hold(p *pull) bool {
+	p.size = 1024 + len(p.req.Body) + len(p.req.Remark)
+	for _, f := range p.req.Fields {
+		p.size += 32 + len(f.Key) + len(f.Value)
+	}
+	if b.heldBytes[p.req.conn]+p.size > maxHeldBytes || !b.server.conns[p.req.conn] {
+		return false
+	}
+	q := queueOf(&p.QueueRequest)
+	if b.held[q] == nil {
+		b.held[q] = map[*pull]bool{}
+	}
+	b.held[q][p] = true
+	b.heldBytes[p.req.conn] += p.size
+	wait := time.Duration(min(p.SuspendMillis, (24*time.Hour).Milliseconds())) * time.Millisecond
+	p.expires = time.AfterFunc(wait, func() { b.server.locked(func() { b.wake(p) }) })
+	return true
+}
+
+// release stops holding a pull, and reports whether it was held.
+func (b *broker) release(p *pull) bool {
+	q := queueOf(&p.QueueRequest)
+	if !b.held[q][p] {
+		return false
+	}
+	p.expires.Stop()
+	if delete(b.held[q], p); len(b.held[q]) == 0 {
+		delete(b.held, q)
+	}
+	if b.heldBytes[p.req.conn] -= p.size; b.heldBytes[p.req.conn] == 0 {
+		delete(b.heldBytes, p.req.conn)
+	}
+	return true
+}
+
+// wake runs a held pull again, once its client has room for the answer.
+func (b *broker) wake(p *pull) {
+	if b.release(p) {
+		p.req.conn.WhenWritable(func() {
+			b.server.locked(func() {
+				resp, _ := b.read(p.req, p.PullRequest)
+				p.req.reply(resp)
+			})
+		})
+	}
+}
+
+func (b *broker) wakePulls(q store.Queue) {
+	for p := range b.held[q] {
+		b.wake(p)
+	}
+}
+
+func (b *broker) dropPulls(match func(*pull) bool) {
+	for _, pulls := range b.held {
+		for p := range pulls {
+			if match(p) {
+				b.release(p)
+			}
+		}
+	}
+}
+
+// read answers a pull with what there is now, and reports whether it got past the checks.
+func (b *broker) read(r *request, h *protocol.PullRequest) (resp *remoting.Command, served bool) {
+	sel, refusal := b.selection(r, h)
+	if refusal != nil {
+		return refusal, false
+	}
+	k := groupQueue{h.Group, queueOf(&h.QueueRequest)}
+	batch, err := b.store.Read(k.Queue, h.Offset, sel)
+	if err != nil {
+		return failure(err), false
+	}
+	var code int32
+	var status string
+	target, isReset := b.resets[k]
+	switch {
+	case isReset:
+		delete(b.resets, k)
+		code, status, batch.Next, batch.Records = protocol.PullOffsetMoved, "OFFSET_RESET", target, nil
+	case batch.End == 0 && h.Offset == 0:
+		code, status = protocol.PullNotFound, "NO_MESSAGE_IN_QUEUE"
+	case batch.End == 0:
+		code, status, batch.Next = protocol.PullOffsetMoved, "NO_MESSAGE_IN_QUEUE", 0
+	case h.Offset < batch.First:
+		code, status, batch.Next = protocol.PullOffsetMoved, "OFFSET_TOO_SMALL", batch.First
+	case h.Offset == batch.End:
+		code, status = protocol.PullNotFound, "OFFSET_OVERFLOW_ONE"
+	case h.Offset > batch.End:
+		code, status, batch.Next = protocol.PullOffsetMoved, "OFFSET_OVERFLOW_BADLY", batch.End
+	case batch.Count == 0:
+		code, status = protocol.PullRetryImmediately, "NO_MATCHED_MESSAGE"
+	default:
+		code, status = protocol.Success, "FOUND"
+	}
+	// A replica corrects no offset, and on 5.x holds no pull either.
+	if b.isReplica() && (code == protocol.PullOffsetMoved || code == protocol.PullNotFound && b.Version == V5) {
+		code, batch.Next = protocol.PullRetryImmediately, h.Offset
+	}
+	resp = protocol.NewCommand(code, &protocol.PullResponse{NextOffset: batch.Next, MinOffset: batch.First, MaxOffset: batch.End}, batch.Records)
+	resp.Remark = status
+	if b.Version == V5 {
+		b.pulled[k] = batch.Next
+		resp.Fields = append(resp.Fields, remoting.Field{Key: "topicSysFlag", Value: "0"}, remoting.Field{Key: "groupSysFlag", Value: "0"})
+	}
+	return resp, true
+}
+
+// forbidden refuses a pull. The reason is 5.x's number for it.
+func (v Version) forbidden(reason, format, name string) *remoting.Command {
+	resp := refuse(protocol.NoPermission, format, name)
+	if v == V5 {
+		resp.Fields = remoting.Fields{{Key: "forbiddenType", Value: reason}}
+	}
+	return resp
+}
+
+// selection checks a pull, in RocketMQ's order, and returns what it selects.
+func (b *broker) selection(r *request, h *protocol.PullRequest) (sel store.Selection, refusal *remoting.Command) {
+	g, hasGroup := b.findGroup(h.Group)
+	topic, hasTopic := b.topics[h.Topic]
+	switch v := b.Version; {
+	case !hasGroup:
+		return sel, refuse(protocol.GroupNotExist, "subscription group [%s] does not exist, %s", h.Group, v.faq())
+	case !g.Consume:
+		return sel, v.forbidden("2", "subscription group no permission, %s", h.Group)
+	case !hasTopic:
+		return sel, refuse(protocol.TopicNotExist, "topic[%s] not exist, apply first please! %s", h.Topic, v.faq())
+	case topic.Perm&protocol.PermRead == 0:
+		return sel, v.forbidden("3", "the topic[%s] pulling message is forbidden", h.Topic)
+	case h.QueueID < 0 || int(h.QueueID) >= topic.ReadQueues:
+		return sel, refuse(v.invalid(), "queueId[%d] is illegal, topic:[%s] topicConfig.readQueueNums:[%d] consumer:[/%s]",
+			h.QueueID, h.Topic, topic.ReadQueues, r.conn.RemoteAddr())
+	}
+	var sub *subscription
+	if h.SysFlag&protocol.PullSubscription != 0 {
+		sub, refusal = b.carriedSubscription(h)
+	} else {
+		sub, refusal = b.registeredSubscription(h, g)
+	}
+	if refusal != nil {
+		return sel, refusal
+	}
+	if !isTagType(sub.Type) && b.DisableSQL {
+		return sel, sqlDisabled(sub.Type)
+	}
+	sel = store.Selection{MaxCount: min(int(h.MaxMessages), maxPullCount), MaxBytes: maxPullBytes, MaxScan: max(int(h.MaxMessages), maxPullScan)}
+	switch {
+	case sub.sql != nil:
+		sel.Record = func(rec *protocol.Record) bool {
+			return sub.sql.Match(func(name string) (string, bool) {
+				value := store.Property(rec, name)
+				return value, value != ""
+			})
+		}
+	case isTagType(sub.Type) && sub.Expression != "*":
+		sel.Tag = func(hash int32) bool { return slices.Contains(sub.Codes, protocol.TagCode(hash)) }
+	}
+	return sel, nil
+}
+
+// A subscription has its SQL compiled, if it has any and it compiles.
+type subscription struct {
+	protocol.Subscription
+	sql *sql92.Expr
+}
+
+func isTagType(kind string) bool { return kind == "" || kind == protocol.ExpressionTag }
+
+func sqlDisabled(kind string) *remoting.Command {
+	return refuse(protocol.SystemError, "The broker does not support consumer to filter message by %s", kind)
+}
+
+func (v Version) compile(sub protocol.Subscription) (_ *subscription, err error) {
+	compiled := &subscription{Subscription: sub}
+	if !isTagType(sub.Type) {
+		compiled.sql, err = sql92.Compile(sub.Expression, v == V5)
+	}
+	return compiled, err
+}
+
+func (b *broker) carriedSubscription(h *protocol.PullRequest) (*subscription, *remoting.Command) {
+	sub := protocol.Subscription{Type: h.ExpressionType, Expression: h.Expression}
+	if isTagType(sub.Type) {
+		sub.Expression = cmp.Or(sub.Expression, "*")
+		for _, tag := range protocol.SplitTags(sub.Expression) {
+			sub.Codes = append(sub.Codes, protocol.TagCode(protocol.JavaHash(tag)))
+		}
+	}
+	if sub.Expression == "" || isTagType(sub.Type) && sub.Expression == "||" {
+		return nil, refuse(protocol.SubscriptionParseFailed, "parse the consumer's subscription failed")
+	}
+	compiled, _ := b.Version.compile(sub) // SQL that does not compile filters nothing
+	return compiled, nil
+}
+
+func (b *broker) registeredSubscription(h *protocol.PullRequest, config protocol.GroupConfig) (*subscription, *remoting.Command) {
+	g := b.consumers[h.Group]
+	if g == nil {
+		return nil, refuse(protocol.SubscriptionNotExist, "the consumer's group info not exist%s", b.Version.faq())
+	}
+	switch sub := g.subscriptions[h.Topic]; {
+	case !config.Broadcast && g.last.Model == protocol.Broadcasting:
+		return nil, b.Version.forbidden("4", "the consumer group[%s] can not consume by broadcast way", h.Group)
+	case sub == nil:
+		return nil, refuse(protocol.SubscriptionNotExist, "the consumer's subscription not exist%s", b.Version.faq())
+	case sub.Version < h.SubVersion:
+		return nil, refuse(protocol.SubscriptionNotLatest, "the consumer's subscription not latest")
+	case !isTagType(sub.Type) && sub.sql == nil:
+		return nil, refuse(protocol.FilterDataNotExist, "The broker's consumer filter data is not exist!Your expression may be wrong!")
+	default:
+		return sub, nil
+	}
+}
+
+func (b *broker) checkClientConfig(_ *request, check *protocol.CheckClientConfig) *remoting.Command {
+	if !isTagType(check.Subscription.Type) && b.DisableSQL {
+		return sqlDisabled(check.Subscription.Type)
+	}
+	if _, err := b.Version.compile(check.Subscription); err != nil {
+		return refuse(protocol.SubscriptionParseFailed, "%v", err)
+	}
+	return success()
+}

@@ -1,0 +1,153 @@
+package mockbroker
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/rocketmq/rocketmq/internal/protocol"
+	"github.com/rocketmq/rocketmq/mockbroker/internal/store"
+	"github.com/rocketmq/rocketmq/remoting"
+)
+
+// The most messages that a search by key returns, and by unique id.
+const (
+	maxKeyHits = 64
+	maxIDHits  = 32
+)
+
+func (b *broker) queryMessage(r *request, h *protocol.QueryMessageRequest) *remoting.Command {
+	limit := min(int(h.Max), maxKeyHits)
+	if r.Fields.Get(fieldUniqueKeyQuery) == "true" {
+		limit = maxIDHits
+	}
+	records, err := b.store.Find(h.Topic, h.Key, h.From, h.To, limit)
+	if err != nil {
+		return failure(err)
+	}
+	var index protocol.QueryMessageResponse
+	index.IndexLogOffset, index.IndexTime = b.store.Newest()
+	resp := protocol.NewCommand(protocol.Success, &index, records)
+	if len(records) == 0 {
+		resp.Code, resp.Remark = protocol.QueryNotFound, "can not find message, maybe time range not correct"
+	}
+	return resp
+}
+
+func (b *broker) viewMessage(_ *request, h *protocol.ViewMessageRequest) *remoting.Command {
+	rec, err := b.store.At(h.LogOffset)
+	if err != nil {
+		return refuse(protocol.SystemError, "can not find message by the offset, %d", h.LogOffset)
+	}
+	return &remoting.Command{Body: rec.Append(nil)}
+}
+
+func (b *broker) topicStats(_ *request, h *protocol.TopicRequest) *remoting.Command {
+	topic, ok := b.topics[h.Topic]
+	if !ok {
+		return refuse(protocol.TopicNotExist, "topic[%s] not exist", h.Topic)
+	}
+	stats := protocol.TopicStats{Queues: protocol.QueueMap[protocol.QueueStats]{}}
+	for id := range pick(b.Version, topic.WriteQueues, max(topic.ReadQueues, topic.WriteQueues)) {
+		q := store.Queue{Topic: h.Topic, ID: id}
+		first, end := b.store.Range(q)
+		stats.Queues[b.messageQueue(q)] = protocol.QueueStats{MinOffset: first, MaxOffset: end, LastTime: b.storeTime(q, end-1, 0)}
+	}
+	return successWith(stats)
+}
+
+// consumeStats covers the topic asked for, or else those with offsets. While the group has members, it leaves out
+// topics that they do not subscribe to.
+func (b *broker) consumeStats(r *request, h *protocol.GroupRequest) *remoting.Command {
+	topics := map[string]bool{h.Topic: true}
+	for k := range b.offsets {
+		if k.group == h.Group && h.Topic == "" {
+			topics[k.Topic] = true
+		}
+	}
+	if g := b.consumers[h.Group]; g != nil && len(g.subscriptions) > 0 {
+		for topic := range topics {
+			topics[topic] = g.subscriptions[topic] != nil
+		}
+	}
+	if list := r.Fields.Get("topicList"); list != "" && b.Version == V5 {
+		clear(topics)
+		for topic := range strings.SplitSeq(list, ";") {
+			topics[topic] = true
+		}
+	}
+	stats := protocol.ConsumeStats{Queues: protocol.QueueMap[protocol.QueueProgress]{}}
+	for topic, wanted := range topics {
+		for id := 0; wanted && id < b.topics[topic].ReadQueues; id++ {
+			k := groupQueue{h.Group, store.Queue{Topic: topic, ID: id}}
+			p := protocol.QueueProgress{Committed: max(b.committed(k), 0)}
+			_, p.End = b.store.Range(k.Queue)
+			p.LastTime, p.Pulled = b.storeTime(k.Queue, p.Committed-1, 0), pick(b.Version, 0, max(p.Committed, b.pulled[k]))
+			stats.Queues[b.messageQueue(k.Queue)] = p
+		}
+	}
+	return successWith(stats)
+}
+
+func (b *broker) groupsOfTopic(_ *request, h *protocol.TopicRequest) *remoting.Command {
+	groups := map[string]bool{}
+	for k := range b.offsets {
+		if k.Topic == h.Topic {
+			groups[k.group] = true
+		}
+	}
+	for name, g := range b.consumers {
+		if g.subscriptions[h.Topic] != nil {
+			groups[name] = true
+		}
+	}
+	return successWith(map[string][]string{"groupList": sortedKeys(groups)})
+}
+
+func (b *broker) consumerConnections(_ *request, h *protocol.GroupRequest) *remoting.Command {
+	g := b.consumers[h.Group]
+	if g == nil {
+		return refuse(protocol.ConsumerNotOnline, "the consumer group[%s] not online", h.Group)
+	}
+	list := protocol.Connections{
+		Connections: g.connections(), From: g.last.From, Type: g.last.Type, Model: g.last.Model,
+		Subscriptions: map[string]protocol.Subscription{},
+	}
+	for topic, sub := range g.subscriptions {
+		list.Subscriptions[topic] = sub.Subscription
+	}
+	return successWith(list)
+}
+
+func (b *broker) producerConnections(r *request) *remoting.Command {
+	name := r.Fields.Get("producerGroup")
+	g := b.producers[name]
+	if g == nil {
+		return refuse(protocol.SystemError, "the producer group[%s] not exist", name)
+	}
+	return successWith(protocol.Connections{Connections: g.connections()})
+}
+
+func (b *broker) runtimeInfo(*request) *remoting.Command {
+	logEnd, _ := b.store.Newest()
+	return successWith(protocol.Table{Values: map[string]string{
+		"brokerVersion":      strconv.Itoa(b.Version.number()),
+		"brokerVersionDesc":  "V" + strings.ReplaceAll(b.Version.String(), ".", "_"),
+		"commitLogMaxOffset": strconv.FormatInt(logEnd, 10),
+	}})
+}
+
+// settings answers in the form of a Java properties file.
+func (b *broker) settings(*request) *remoting.Command {
+	levels := make([]string, len(b.DelayLevels))
+	for i, d := range b.DelayLevels {
+		levels[i] = fmt.Sprintf("%.0fs", d.Seconds())
+	}
+	return &remoting.Command{Body: fmt.Appendf(nil,
+		"brokerClusterName=%s\nbrokerName=%s\nbrokerId=%d\nlistenPort=%d\nautoCreateTopicEnable=%t\nautoCreateSubscriptionGroup=%t\n"+
+			"enablePropertyFilter=%t\ntraceTopicEnable=true\nmaxMessageSize=%d\nmessageDelayLevel=%s\nfileReservedTime=%.0f\n"+
+			"transactionTimeOut=%d\ntransactionCheckInterval=%d\ntransactionCheckMax=%d\n",
+		clusterName, b.name, b.id, b.server.addr.Port(), !b.DisableTopicCreation, !b.DisableGroupCreation,
+		!b.DisableSQL, b.MaxMessageBytes, strings.Join(levels, " "), b.Retention.Hours(),
+		b.CheckAfter.Milliseconds(), b.CheckInterval.Milliseconds(), b.MaxChecks)}
+}

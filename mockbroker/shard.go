@@ -1,0 +1,156 @@
+package mockbroker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/rocketmq/rocketmq/internal/protocol"
+	"github.com/rocketmq/rocketmq/mockbroker/internal/store"
+)
+
+// The tables that a shard keeps in its store's journal.
+const (
+	topicTable    = "topic"
+	groupTable    = "group"
+	offsetTable   = "offset"
+	progressTable = "progress" // of each delay level, and of the timers
+)
+
+const (
+	choreInterval    = time.Second // the longest that the master goes without looking for due work
+	registerInterval = 30 * time.Second
+	// segmentsPerRetention splits the log by age, so that even a small one expires in steps.
+	segmentsPerRetention = 72
+)
+
+// A shard is the data behind one broker name, which its master and replica share and which outlives their restarts.
+type shard struct {
+	*Options
+	cluster *Cluster
+	name    string
+	store   *store.Store
+	brokers []*broker // by id
+
+	// mu guards all below, and the brokers and their servers. It is held while a request is served.
+	mu      sync.Mutex
+	topics  map[string]protocol.TopicConfig
+	groups  map[string]protocol.GroupConfig
+	offsets map[groupQueue]int64
+	delays  []int64 // the next offset of each level
+	timers  timerHeap
+	halves  map[int64]*half // the undecided, by offset in the half queue
+
+	alarm                       *time.Timer
+	alarmAt                     int64
+	nextCheck, nextRegistration int64
+}
+
+func openShard(c *Cluster, name, dir string) (*shard, error) {
+	st, err := store.Open(dir, store.Options{SegmentSpan: max(c.opts.Retention/segmentsPerRetention, time.Second)})
+	if err != nil {
+		return nil, err
+	}
+	s := &shard{Options: &c.opts, cluster: c, name: name, store: st, alarm: time.NewTimer(0)}
+	if err := errors.Join(s.loadTopics(), s.loadGroups(), s.loadOffsets(), s.loadSchedule(), s.loadHalves()); err != nil {
+		return nil, errors.Join(fmt.Errorf("load %s: %w", dir, err), st.Close())
+	}
+	return s, nil
+}
+
+func (s *shard) master() *broker { return s.brokers[0] }
+
+// now is the cluster's time in milliseconds, the unit of every time in a shard.
+func (s *shard) now() int64 { return s.cluster.Now().UnixMilli() }
+
+// append stores records of one queue as they are, and wakes the pulls that wait for them.
+func (s *shard) append(records ...*protocol.Record) error {
+	for _, r := range records {
+		r.StoreHost = s.master().server.addr
+	}
+	if err := s.store.Append(s.now(), records...); err != nil {
+		return err
+	}
+	q := store.QueueOf(records[0])
+	for _, b := range s.brokers {
+		b.wakePulls(q)
+	}
+	return nil
+}
+
+// each visits a queue's records from an offset to its end.
+func (s *shard) each(q store.Queue, from int64, visit func(*protocol.Record)) error {
+	first, end := s.store.Range(q)
+	for from = max(from, first); from < end; {
+		batch, err := s.store.Read(q, from, store.Selection{MaxCount: 256, MaxScan: 256, MaxBytes: 1 << 20})
+		for data := batch.Records; err == nil && len(data) > 0; {
+			var r protocol.Record
+			var size int
+			if size, err = r.Decode(data); err == nil {
+				visit(&r)
+			}
+			data = data[size:]
+		}
+		if err != nil {
+			return err
+		}
+		from = batch.Next
+	}
+	return nil
+}
+
+// register tells the name servers about the running brokers and some topics.
+func (s *shard) register(topics ...protocol.TopicConfig) {
+	for _, n := range s.cluster.nameServers {
+		for _, b := range s.brokers {
+			n.register(b, topics)
+		}
+	}
+}
+
+func (s *shard) registerAll() {
+	s.register(slices.Collect(maps.Values(s.topics))...)
+	s.nextRegistration = s.now() + registerInterval.Milliseconds()
+}
+
+// doChores is the master's background work.
+func (s *shard) doChores(ctx context.Context) {
+	for {
+		s.master().server.locked(s.runDue)
+		select {
+		case <-ctx.Done():
+			return
+		case <-s.alarm.C:
+		}
+	}
+}
+
+// runDue does what has fallen due, and sets the alarm for what comes next. Expiry is last, so that a leap of the
+// clock delivers a message before it could delete it.
+func (s *shard) runDue() {
+	now := s.now()
+	s.alarmAt = now + choreInterval.Milliseconds()
+	s.alarm.Reset(choreInterval)
+	if now >= s.nextRegistration {
+		s.registerAll()
+	}
+	s.report(errors.Join(s.deliverDelayed(now), s.deliverTimers(now), s.checkHalves(now), s.store.Expire(now-s.Retention.Milliseconds())))
+}
+
+// wakeAt makes sure that runDue runs by a time.
+func (s *shard) wakeAt(at int64) {
+	if at < s.alarmAt {
+		s.alarmAt = at
+		s.alarm.Reset(time.Duration(at-s.now()) * time.Millisecond)
+	}
+}
+
+func (s *shard) report(err error) {
+	if err != nil {
+		s.Logger.Error("mock broker cannot use its store", "broker", s.name, "error", err)
+	}
+}

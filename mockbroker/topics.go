@@ -1,0 +1,186 @@
+package mockbroker
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/rocketmq/rocketmq"
+	"github.com/rocketmq/rocketmq/internal/protocol"
+	"github.com/rocketmq/rocketmq/remoting"
+)
+
+const (
+	readWrite  = protocol.PermRead | protocol.PermWrite
+	replyTopic = clusterName + protocol.ReplyTopicSuffix
+)
+
+func newTopic(name string, queues, perm int) protocol.TopicConfig {
+	return protocol.TopicConfig{Name: name, ReadQueues: queues, WriteQueues: queues, Perm: perm, FilterType: "SINGLE_TAG"}
+}
+
+func (s *shard) loadTopics() error {
+	builtIn := []protocol.TopicConfig{
+		newTopic("SELF_TEST_TOPIC", 1, readWrite),
+		newTopic("OFFSET_MOVED_EVENT", 1, readWrite),
+		newTopic("BenchmarkTest", 1024, readWrite),
+		newTopic(clusterName, 16, readWrite|protocol.PermInherit),
+		newTopic(s.name, 1, readWrite|protocol.PermInherit),
+		newTopic(protocol.ScheduleTopic, max(18, len(s.DelayLevels)), readWrite),
+		newTopic(protocol.HalfTopic, 1, readWrite),
+		newTopic(protocol.HalfOpTopic, 1, readWrite),
+		newTopic(rocketmq.DefaultTraceTopic, 1, readWrite),
+		newTopic(replyTopic, 1, readWrite),
+	}
+	if !s.DisableTopicCreation {
+		builtIn = append(builtIn, newTopic(protocol.TemplateTopic, 8, readWrite|protocol.PermInherit))
+	}
+	if s.Version == V5 {
+		builtIn = append(builtIn, newTopic(protocol.TimerTopic, 1, readWrite))
+	}
+	s.topics = map[string]protocol.TopicConfig{}
+	for _, t := range builtIn {
+		s.topics[t.Name] = t
+	}
+	return loadJSON(s.store.State.Table(topicTable), s.topics)
+}
+
+func loadJSON[T any](table map[string]string, into map[string]T) error {
+	for name, text := range table {
+		var value T
+		if err := json.Unmarshal([]byte(text), &value); err != nil {
+			return fmt.Errorf("settings of %s: %w", name, err)
+		}
+		into[name] = value
+	}
+	return nil
+}
+
+func (s *shard) putTopic(t protocol.TopicConfig) error {
+	if err := s.store.State.Set(topicTable, t.Name, string(protocol.Marshal(t))); err != nil {
+		return err
+	}
+	s.topics[t.Name] = t
+	s.register(t)
+	return nil
+}
+
+// ensureTopic creates a topic that the broker needs for itself, such as a retry topic.
+func (s *shard) ensureTopic(name string, queues int) (protocol.TopicConfig, error) {
+	if t, ok := s.topics[name]; ok {
+		return t, nil
+	}
+	t := newTopic(name, queues, readWrite)
+	return t, s.putTopic(t)
+}
+
+// refuseName returns the refusal of a topic's or group's name, or nil.
+func (v Version) refuseName(kind, name string, limit int) *remoting.Command {
+	subject := pick(v, "The specified "+kind, "The specified "+kind+": "+name+",")
+	switch {
+	case strings.TrimSpace(name) == "":
+		return refuse(v.invalid(), "The specified %s is blank.", kind)
+	case protocol.CheckName(kind, name, len(name)) != nil:
+		return refuse(v.invalid(), "%s contains illegal characters, allowing only ^[%%|a-zA-Z0-9_-]+$", subject)
+	case len(name) > limit:
+		return refuse(v.invalid(), "%s is longer than %s max length%s", subject, kind, pick(v, ".", fmt.Sprint(": ", limit)))
+	}
+	return nil
+}
+
+func (v Version) topicLimit(name string) int {
+	if v == V5 && (protocol.IsRetryTopic(name) || strings.HasPrefix(name, protocol.DeadLetterPrefix)) {
+		return 255
+	}
+	return protocol.MaxTopicLength
+}
+
+func (s *shard) refuseTopicChange(name string) *remoting.Command {
+	if refusal := s.Version.refuseName("topic", name, s.Version.topicLimit(name)); refusal != nil {
+		return refusal
+	}
+	if protocol.IsSystemName(name) || name == clusterName || name == s.name || name == replyTopic {
+		return refuse(s.Version.invalid(), "The topic[%s] is conflict with system topic.", name)
+	}
+	return nil
+}
+
+func (b *broker) createTopic(_ *request, h *protocol.CreateTopicRequest) *remoting.Command {
+	if refusal := b.refuseTopicChange(h.Topic); refusal != nil {
+		return refusal
+	}
+	if h.FilterType != "SINGLE_TAG" && h.FilterType != "MULTI_TAG" {
+		return refuse(protocol.SystemError, "topicFilterType = [%s] value invalid", h.FilterType)
+	}
+	t := protocol.TopicConfig{
+		Name: h.Topic, ReadQueues: int(h.ReadQueues), WriteQueues: int(h.WriteQueues), Perm: int(h.Perm),
+		FilterType: h.FilterType, SysFlag: int(h.SysFlag),
+	}
+	if b.Version == V5 {
+		var err error
+		if t.Attributes, err = changeAttributes(b.topics[h.Topic].Attributes, h.Attributes); err != nil {
+			return failure(err)
+		}
+		t.Order = h.Order
+	}
+	return outcome(b.putTopic(t))
+}
+
+// changeAttributes applies a list of "+key=value" and "-key".
+func changeAttributes(old map[string]string, changes string) (map[string]string, error) {
+	attributes := map[string]string{}
+	maps.Copy(attributes, old)
+	for change := range strings.FieldsFuncSeq(changes, func(r rune) bool { return r == ',' }) {
+		key, value, hasValue := strings.Cut(change[1:], "=")
+		switch {
+		case change[0] == '-' && !hasValue:
+			delete(attributes, key)
+		case change[0] != '+' || !hasValue:
+			return nil, fmt.Errorf("add/alter attribute format is wrong: %s", change)
+		case !slices.Contains([]string{"message.type", "queue.type", "cleanup.policy", "reserve.time"}, key):
+			return nil, fmt.Errorf("unsupported key: %s", key)
+		case key == "message.type" && !slices.Contains([]string{"UNSPECIFIED", "NORMAL", "FIFO", "DELAY", "TRANSACTION", "MIXED"}, value):
+			return nil, errors.New("value is not in set of message types: " + value)
+		default:
+			attributes[key] = value
+		}
+	}
+	return attributes, nil
+}
+
+// deleteTopic leaves the route on the name servers, which have a request of their own for that.
+func (b *broker) deleteTopic(_ *request, h *protocol.TopicRequest) *remoting.Command {
+	if refusal := b.refuseTopicChange(h.Topic); refusal != nil {
+		return refusal
+	}
+	delete(b.topics, h.Topic)
+	err := errors.Join(b.store.DropTopic(h.Topic), b.store.State.Set(topicTable, h.Topic, ""))
+	if b.Version == V5 {
+		err = errors.Join(err, b.removeOffsets(func(k groupQueue) bool { return k.Topic == h.Topic }))
+	}
+	return outcome(err)
+}
+
+// dataVersion is what RocketMQ's tools compare to see whether a table has changed. The mock's never does.
+type dataVersion struct {
+	Counter   int64 `json:"counter"`
+	Timestamp int64 `json:"timestamp"`
+}
+
+func (b *broker) allTopics(*request) *remoting.Command {
+	return successWith(struct {
+		Version dataVersion                     `json:"dataVersion"`
+		Topics  map[string]protocol.TopicConfig `json:"topicConfigTable"`
+	}{Topics: b.topics})
+}
+
+func (b *broker) topicConfig(_ *request, h *protocol.TopicRequest) *remoting.Command {
+	t, ok := b.topics[h.Topic]
+	if !ok {
+		return refuse(protocol.TopicNotExist, "No topic in this broker. topic: %s", h.Topic)
+	}
+	return successWith(t)
+}
