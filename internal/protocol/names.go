@@ -13,6 +13,9 @@ const (
 	DeadLetterPrefix = "%DLQ%"
 	ReplyTopicSuffix = "_REPLY_TOPIC"
 
+	// ToolsGroup exists on every broker, for reading messages without consuming them.
+	ToolsGroup = "TOOLS_CONSUMER"
+
 	TemplateTopic      = "TBW102"
 	ScheduleTopic      = "SCHEDULE_TOPIC_XXXX"
 	HalfTopic          = "RMQ_SYS_TRANS_HALF_TOPIC"
@@ -52,7 +55,7 @@ func IsUnsendable(topic string) bool {
 // IsSystemName reports whether a topic or group is RocketMQ's own, and so outside every namespace.
 func IsSystemName(name string) bool {
 	switch name {
-	case TemplateTopic, rocketmq.DefaultTraceTopic, "BenchmarkTest", "CHECKPOINT_TOPIC":
+	case TemplateTopic, ToolsGroup, rocketmq.DefaultTraceTopic, "BenchmarkTest", "CHECKPOINT_TOPIC":
 		return true
 	}
 	return IsUnsendable(name) || strings.HasPrefix(name, systemTopicPrefix) || strings.HasPrefix(name, systemGroupsPrefix)

@@ -1,0 +1,122 @@
+// Package admin manages topics, groups, offsets and dead letters, and reads messages without consuming them.
+//
+// Each call asks the name servers afresh. One that spans brokers returns what it got together with the joined errors
+// of the rest; a broker that the name servers no longer list is not noticed. Give the client name servers and not a
+// proxy, which answers most of these requests with ErrUnsupported.
+//
+// Messages are read as the group TOOLS_CONSUMER, as by RocketMQ's own tools, so access rules must allow that group.
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/rocketmq/rocketmq"
+	"github.com/rocketmq/rocketmq/internal/cluster"
+	"github.com/rocketmq/rocketmq/internal/protocol"
+	"github.com/rocketmq/rocketmq/remoting"
+)
+
+const parallelCalls = 16
+
+// A Client is safe for concurrent use.
+type Client struct {
+	cluster *cluster.Client
+	ns      protocol.Namespace
+}
+
+// New validates cfg, and connects on first use.
+func New(cfg rocketmq.Config) (*Client, error) {
+	c, err := cluster.New(cfg, cluster.Options{})
+	if err != nil {
+		return nil, err
+	}
+	return &Client{c, c.Namespace()}, nil
+}
+
+// Ping checks that a name server answers, and that a broker does and accepts the credentials.
+func (c *Client) Ping(ctx context.Context) error { return c.cluster.Ping(ctx) }
+
+// Close closes the connections, which fails calls under way with ErrClosed. It may be repeated.
+func (c *Client) Close(ctx context.Context) error { return c.cluster.Close(ctx) }
+
+func (c *Client) route(ctx context.Context, topic string) (*cluster.Route, error) {
+	if err := c.ns.CheckTopic("topic", topic); err != nil {
+		return nil, err
+	}
+	return c.cluster.Lookup(ctx, topic)
+}
+
+// brokersOf returns the brokers of the named cluster, or of the only one.
+func (c *Client) brokersOf(ctx context.Context, name string) ([]*cluster.Broker, error) {
+	all, err := c.cluster.AllBrokers(ctx)
+	if err != nil {
+		return nil, err
+	}
+	clusters := map[string][]*cluster.Broker{}
+	for _, b := range all {
+		clusters[b.Cluster] = append(clusters[b.Cluster], b)
+	}
+	switch {
+	case len(all) == 0:
+		return nil, errors.New("rocketmq: the name server knows no broker")
+	case name == "" && len(clusters) == 1:
+		return all, nil
+	case clusters[name] == nil:
+		return nil, fmt.Errorf("%w: Cluster is %q, and must be one of %q", rocketmq.ErrInvalid, name, slices.Sorted(maps.Keys(clusters)))
+	}
+	return clusters[name], nil
+}
+
+func (c *Client) call(ctx context.Context, b *cluster.Broker, code int32, h protocol.Header, body []byte) (*remoting.Command, error) {
+	if b.Master == "" {
+		return nil, fmt.Errorf("rocketmq: broker %s has no master", b.Name)
+	}
+	resp, err := c.cluster.Call(ctx, b.Master, protocol.NewCommand(code, h, body))
+	if err != nil {
+		return nil, fmt.Errorf("broker %s: %w", b.Name, err)
+	}
+	return resp, nil
+}
+
+// tell makes the same change on each master.
+func (c *Client) tell(ctx context.Context, brokers []*cluster.Broker, code int32, h protocol.Header, body []byte) error {
+	return each(brokers, func(b *cluster.Broker) error {
+		_, err := c.call(ctx, b, code, h, body)
+		return err
+	})
+}
+
+func decode[Body any](resp *remoting.Command, err error) (body Body, _ error) {
+	if err != nil {
+		return body, err
+	}
+	return protocol.Unmarshal[Body](resp.Body)
+}
+
+func hasCode(err error, code int) bool {
+	got, answered := cluster.Code(err)
+	return answered && got == code
+}
+
+// gather runs f on several items at a time. It returns all that they gave, in the items' order, and all their errors.
+func gather[In, Out any](items []In, f func(In) ([]Out, error)) ([]Out, error) {
+	outs, errs := make([][]Out, len(items)), make([]error, len(items))
+	var calls errgroup.Group
+	calls.SetLimit(parallelCalls)
+	for i, item := range items {
+		calls.Go(func() error { outs[i], errs[i] = f(item); return nil })
+	}
+	_ = calls.Wait()
+	return slices.Concat(outs...), errors.Join(errs...)
+}
+
+func each[In any](items []In, f func(In) error) error {
+	_, err := gather(items, func(item In) ([]struct{}, error) { return nil, f(item) })
+	return err
+}

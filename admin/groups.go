@@ -1,0 +1,122 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/rocketmq/rocketmq"
+	"github.com/rocketmq/rocketmq/internal/cluster"
+	"github.com/rocketmq/rocketmq/internal/protocol"
+)
+
+// GroupOptions describe a consumer group.
+type GroupOptions struct {
+	// Cluster may be empty if the name servers know only one.
+	Cluster string
+	// RetryQueues is the number of retry queues on each broker; 1.
+	RetryQueues int
+}
+
+// A Member is a consumer that is online.
+type Member struct {
+	ID       string // its client id
+	Addr     string // where one of the brokers sees it connect from
+	Language string // such as "GO" or "JAVA"
+}
+
+// CreateGroup puts a group on every master of a cluster, for brokers that do not create groups on demand.
+// For a group that exists it replaces the settings, and keeps the offsets.
+func (c *Client) CreateGroup(ctx context.Context, group string, opts GroupOptions) error {
+	if err := c.ns.CheckGroup("group", group); err != nil {
+		return err
+	}
+	if opts.RetryQueues < 0 || opts.RetryQueues > maxQueues {
+		return fmt.Errorf("%w: GroupOptions.RetryQueues %d is not between 0 and %d", rocketmq.ErrInvalid, opts.RetryQueues, maxQueues)
+	}
+	brokers, err := c.brokersOf(ctx, opts.Cluster)
+	if err != nil {
+		return err
+	}
+	config := protocol.NewGroupConfig(c.ns.Wrap(group))
+	config.RetryQueues = cmp.Or(opts.RetryQueues, config.RetryQueues)
+	return c.tell(ctx, brokers, protocol.ReqCreateGroup, nil, protocol.Marshal(config))
+}
+
+// DeleteGroup removes a group with its offsets and waiting retries. It refuses while members are online.
+// Dead letters stay, in the topic "%DLQ%" + group.
+func (c *Client) DeleteGroup(ctx context.Context, group string) error {
+	g, err := c.describe(ctx, group)
+	if err != nil {
+		return err
+	}
+	if members := g.members(); len(members) > 0 {
+		return fmt.Errorf("%w: group %q has members online, such as %s; stop them first", rocketmq.ErrInvalid, group, members[0].ID)
+	}
+	h := &protocol.DeleteGroupRequest{Group: c.ns.Wrap(group), RemoveOffsets: true, CleanOffsets: true}
+	if err := c.tell(ctx, g.brokers, protocol.ReqDeleteGroup, h, nil); err != nil {
+		return err
+	}
+	if err := c.DeleteTopic(ctx, protocol.RetryTopic(group)); !errors.Is(err, rocketmq.ErrTopicNotFound) {
+		return err
+	}
+	return nil
+}
+
+// Members returns a group's consumers, sorted by id. An id that is listed twice is in use by two of them, which
+// leaves some queues without an owner.
+func (c *Client) Members(ctx context.Context, group string) ([]Member, error) {
+	g, err := c.describe(ctx, group)
+	return g.members(), err
+}
+
+// A groupView is all brokers, and what those that have members of one group say of it.
+type groupView struct {
+	brokers []*cluster.Broker
+	online  []protocol.Connections
+}
+
+func (c *Client) describe(ctx context.Context, group string) (g groupView, err error) {
+	if err := c.ns.CheckGroup("group", group); err != nil {
+		return g, err
+	}
+	if g.brokers, err = c.cluster.AllBrokers(ctx); err != nil {
+		return g, err
+	}
+	g.online, err = gather(g.brokers, func(b *cluster.Broker) ([]protocol.Connections, error) {
+		h := &protocol.GroupRequest{Group: c.ns.Wrap(group), Broker: b.Name}
+		switch conns, err := decode[protocol.Connections](c.call(ctx, b, protocol.ReqConsumerConns, h, nil)); {
+		case hasCode(err, protocol.ConsumerNotOnline), err == nil && len(conns.Connections) == 0:
+			return nil, nil
+		case err != nil:
+			return nil, err
+		default:
+			return []protocol.Connections{conns}, nil
+		}
+	})
+	return g, err
+}
+
+// members lists each id as often as any one broker does.
+func (g groupView) members() (members []Member) {
+	byID := map[string][]Member{}
+	for _, broker := range g.online {
+		seen := map[string]int{}
+		for _, conn := range broker.Connections {
+			if seen[conn.ClientID]++; seen[conn.ClientID] > len(byID[conn.ClientID]) {
+				byID[conn.ClientID] = append(byID[conn.ClientID], Member{conn.ClientID, conn.Addr, conn.Language})
+			}
+		}
+	}
+	for _, id := range slices.SortedFunc(maps.Keys(byID), protocol.CompareJava) {
+		members = append(members, byID[id]...)
+	}
+	return members
+}
+
+func (g groupView) broadcasts() bool {
+	return slices.ContainsFunc(g.online, func(c protocol.Connections) bool { return c.Model == protocol.Broadcasting })
+}

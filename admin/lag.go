@@ -1,0 +1,113 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/rocketmq/rocketmq"
+	"github.com/rocketmq/rocketmq/internal/cluster"
+	"github.com/rocketmq/rocketmq/internal/protocol"
+)
+
+// QueueLag is how far a group is behind on one queue.
+type QueueLag struct {
+	Queue rocketmq.Queue
+	// The broker holds the offsets from Start up to, but not including, End. Committed is -1 if the group has stored
+	// none; a 4.x broker says 0 instead while the queue's first message is recent.
+	Start, Committed, End int64
+	// OldestAt is when the first waiting message was stored, and zero if none waits.
+	OldestAt time.Time
+}
+
+// Waiting is the number of messages that the group has yet to commit, those that its filter will skip included.
+func (l QueueLag) Waiting() int64 { return max(l.End-max(l.Start, l.Committed), 0) }
+
+// Lag covers every queue of the topics that a group has offsets for or subscribes to, and of its retry topic.
+// The group need not be online. One that the brokers know nothing of has no queues, and nor has one that broadcasts.
+func (c *Client) Lag(ctx context.Context, group string) ([]QueueLag, error) {
+	g, membersErr := c.describe(ctx, group)
+	if g.brokers == nil || g.broadcasts() {
+		return nil, membersErr
+	}
+	topics, topicsErr := c.topicsOf(ctx, group, g)
+	queues, routesErr := gather(topics, func(topic string) ([]rocketmq.Queue, error) {
+		queues, err := c.Queues(ctx, topic)
+		if errors.Is(err, rocketmq.ErrTopicNotFound) {
+			return nil, nil
+		}
+		return queues, err
+	})
+	lags, err := gather(queues, func(q rocketmq.Queue) ([]QueueLag, error) {
+		lag, err := c.progress(ctx, group, q)
+		if err != nil {
+			return nil, err
+		}
+		lag.OldestAt, err = c.oldest(ctx, lag)
+		return []QueueLag{lag}, err
+	})
+	return lags, errors.Join(membersErr, topicsErr, routesErr, err)
+}
+
+func (c *Client) topicsOf(ctx context.Context, group string, g groupView) ([]string, error) {
+	topics, err := gather(g.brokers, func(b *cluster.Broker) (topics []string, _ error) {
+		h := &protocol.GroupRequest{Group: c.ns.Wrap(group), Broker: b.Name}
+		stats, err := decode[protocol.ConsumeStats](c.call(ctx, b, protocol.ReqConsumeStats, h, nil))
+		for q := range stats.Queues {
+			topics = append(topics, c.ns.Strip(q.Topic))
+		}
+		return topics, err
+	})
+	for _, broker := range g.online {
+		for topic := range broker.Subscriptions {
+			topics = append(topics, c.ns.Strip(topic))
+		}
+	}
+	if len(topics) > 0 { // a group that broadcasts has a retry topic too, and nothing else
+		topics = append(topics, protocol.RetryTopic(group))
+	}
+	slices.Sort(topics)
+	return slices.Compact(topics), err
+}
+
+// progress reads the end last, so that it is never behind the committed offset.
+func (c *Client) progress(ctx context.Context, group string, q rocketmq.Queue) (QueueLag, error) {
+	lag, found := QueueLag{Queue: q}, false
+	addr, err := c.cluster.Master(ctx, q)
+	if err == nil {
+		lag.Committed, found, err = c.cluster.CommittedAt(ctx, addr, group, q)
+	}
+	if err == nil {
+		lag.Start, lag.End, err = c.extent(ctx, q)
+	}
+	if err != nil {
+		return lag, fmt.Errorf("offsets of %v: %w", q, err)
+	}
+	if !found {
+		lag.Committed = -1
+	}
+	return lag, nil
+}
+
+func (c *Client) extent(ctx context.Context, q rocketmq.Queue) (start, end int64, err error) {
+	if start, err = c.cluster.MinOffset(ctx, q); err == nil {
+		end, err = c.cluster.MaxOffset(ctx, q)
+	}
+	return max(start, 0), max(end, 0), err
+}
+
+func (c *Client) oldest(ctx context.Context, lag QueueLag) (time.Time, error) {
+	if lag.Waiting() == 0 {
+		return time.Time{}, nil
+	}
+	msgs, _, err := c.cluster.Read(ctx, protocol.ToolsGroup, lag.Queue, max(lag.Start, lag.Committed), 1)
+	if err != nil {
+		return time.Time{}, fmt.Errorf("oldest message of %v: %w", lag.Queue, err)
+	}
+	if len(msgs) == 0 {
+		return time.Time{}, nil
+	}
+	return msgs[0].StoredAt, nil
+}

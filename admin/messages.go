@@ -1,0 +1,186 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/rocketmq/rocketmq"
+	"github.com/rocketmq/rocketmq/internal/cluster"
+	"github.com/rocketmq/rocketmq/internal/protocol"
+)
+
+// maxHits is the most that a broker's index returns by default.
+const maxHits = 64
+
+// Read returns up to max messages from a position on, and the position after them. Fewer than max, with no error,
+// means the end of the queue. It neither waits nor commits. A message that cannot be decoded is left out, and
+// reported as an *rocketmq.OpError in the error.
+func (c *Client) Read(ctx context.Context, q rocketmq.Queue, from rocketmq.Position, max int) (msgs []*rocketmq.Received, next rocketmq.Position, err error) {
+	if max <= 0 {
+		return nil, from, fmt.Errorf("%w: max is %d, and must be positive", rocketmq.ErrInvalid, max)
+	}
+	if err := c.checkQueues(ctx, q); err != nil {
+		return nil, from, err
+	}
+	offset, err := c.cluster.Resolve(ctx, protocol.ToolsGroup, q, from)
+	if err != nil {
+		return nil, from, err
+	}
+	var faults []error
+	for more := true; more && len(msgs) < max; {
+		pulled, after, err := c.cluster.Read(ctx, protocol.ToolsGroup, q, offset, max-len(msgs))
+		opened, fault := c.openAll(pulled)
+		msgs, faults = append(msgs, opened...), append(faults, fault, err)
+		more, offset = after > offset, after
+	}
+	return msgs, rocketmq.AtOffset(offset), errors.Join(faults...)
+}
+
+// open unpacks a message, and shows a dead letter under its first topic.
+func (c *Client) open(p *protocol.Pulled) (*rocketmq.Received, error) {
+	if err := p.Unpack(c.cluster.MaxBodyBytes()); err != nil {
+		return nil, &rocketmq.OpError{Op: "decode", Queue: p.Queue, Message: &p.Received, Err: err}
+	}
+	if first := p.System.Get(protocol.PropRetryTopic); first != "" && isDeadLetterTopic(p.Queue.Topic) {
+		p.Topic = c.ns.Strip(first)
+	}
+	return &p.Received, nil
+}
+
+func (c *Client) openAll(pulled []protocol.Pulled) (msgs []*rocketmq.Received, err error) {
+	for i := range pulled {
+		m, fault := c.open(&pulled[i])
+		if err = errors.Join(err, fault); fault == nil {
+			msgs = append(msgs, m)
+		}
+	}
+	return msgs, err
+}
+
+// FindByKey returns the messages that have key among their Keys and were stored between from and to, oldest first.
+// A zero time leaves that end open. A broker returns its newest 64 hits; truncated says to ask for an earlier span too.
+func (c *Client) FindByKey(ctx context.Context, topic, key string, from, to time.Time) (msgs []*rocketmq.Received, truncated bool, err error) {
+	if key == "" || strings.Contains(key, " ") {
+		return nil, false, fmt.Errorf("%w: key %.40q is empty or holds a space, which separates keys", rocketmq.ErrInvalid, key)
+	}
+	span := span{to: math.MaxInt64}
+	if !from.IsZero() {
+		span.from = from.UnixMilli()
+	}
+	if !to.IsZero() {
+		span.to = to.UnixMilli()
+	}
+	if span.from > span.to {
+		return nil, false, fmt.Errorf("%w: from is after to", rocketmq.ErrInvalid)
+	}
+	route, err := c.route(ctx, topic)
+	if err != nil {
+		return nil, false, err
+	}
+	return c.search(ctx, route, topic, key, span, func(m *rocketmq.Received) bool { return slices.Contains(m.Keys, key) })
+}
+
+// A span is Unix milliseconds, both ends included.
+type span struct{ from, to int64 }
+
+// search checks each hit, because the index holds only hashes, and times to the second.
+func (c *Client) search(ctx context.Context, route *cluster.Route, topic, key string, when span, matches func(*rocketmq.Received) bool) (msgs []*rocketmq.Received, truncated bool, _ error) {
+	hits, err := gather(route.Brokers, func(b *cluster.Broker) ([][]protocol.Pulled, error) {
+		h := &protocol.QueryMessageRequest{Topic: c.ns.Wrap(topic), Key: key, Max: maxHits, From: max(when.from-1000, 0), To: when.to}
+		resp, err := c.call(ctx, b, protocol.ReqQueryMessage, h, nil)
+		if hasCode(err, protocol.QueryNotFound) {
+			return nil, nil
+		} else if err != nil {
+			return nil, err
+		}
+		pulled, err := protocol.DecodeMessages(resp.Body, c.ns, rocketmq.Queue{Topic: topic, Broker: b.Name})
+		return [][]protocol.Pulled{pulled}, err
+	})
+	for _, pulled := range hits {
+		truncated = truncated || len(pulled) >= maxHits
+		seen := map[[2]int64]bool{} // a message is indexed once for each time that it has the key
+		opened, fault := c.openAll(slices.DeleteFunc(pulled, func(p protocol.Pulled) bool {
+			at, place := p.StoredAt.UnixMilli(), [2]int64{p.LogOffset, p.Offset}
+			wanted := !seen[place] && p.Queue.Topic == c.ns.Strip(topic) && when.from <= at && at <= when.to && (p.Err != nil || matches(&p.Received))
+			seen[place] = true
+			return !wanted
+		}))
+		msgs, err = append(msgs, opened...), errors.Join(err, fault)
+	}
+	slices.SortFunc(msgs, func(a, b *rocketmq.Received) int {
+		return cmp.Or(a.StoredAt.Compare(b.StoredAt), cmp.Compare(a.LogOffset, b.LogOffset))
+	})
+	return msgs, truncated, err
+}
+
+// FindByID returns a topic's copies of the message with a producer's id, or the one with an offset id. There are none
+// while a message is delayed or undecided. Only the topic's own brokers are asked, whatever address an id holds.
+func (c *Client) FindByID(ctx context.Context, topic, id string) ([]*rocketmq.Received, error) {
+	if id = strings.TrimSpace(id); id == "" {
+		return nil, fmt.Errorf("%w: id is empty", rocketmq.ErrInvalid)
+	}
+	route, err := c.route(ctx, topic)
+	if err != nil {
+		return nil, err
+	}
+	indexed := func(id string) ([]*rocketmq.Received, error) {
+		msgs, _, err := c.search(ctx, route, topic, id, span{to: math.MaxInt64}, func(m *rocketmq.Received) bool { return m.ID == id })
+		return msgs, err
+	}
+	msgs, indexErr := indexed(id)
+	store, logOffset, notOffsetID := protocol.ParseOffsetID(id)
+	if len(msgs) > 0 || notOffsetID != nil || logOffset < 0 {
+		return msgs, indexErr
+	}
+	msgs, err = gather(holders(route, store), func(b *cluster.Broker) ([]*rocketmq.Received, error) {
+		p, err := c.view(ctx, b, topic, logOffset)
+		if p == nil || p.StoreHost != store {
+			return nil, err
+		}
+		switch wire := c.ns.Wrap(topic); {
+		case c.ns.Wrap(p.Queue.Topic) == wire, p.System.Get(protocol.PropRetryTopic) == wire:
+			return c.openAll([]protocol.Pulled{*p})
+		case p.System.Get(protocol.PropRealTopic) == wire: // a delayed or half message, which is copied on later
+			return indexed(p.ID)
+		}
+		return nil, nil
+	})
+	return msgs, errors.Join(indexErr, err)
+}
+
+// holders returns the brokers that may call themselves store: the one with that address, or else, since routes may
+// give host names, those with that port.
+func holders(route *cluster.Route, store netip.AddrPort) (brokers []*cluster.Broker) {
+	for _, b := range route.Brokers {
+		if addr, _ := netip.ParseAddrPort(b.Master); addr == store {
+			return []*cluster.Broker{b}
+		}
+		if strings.HasSuffix(b.Master, ":"+strconv.Itoa(int(store.Port()))) {
+			brokers = append(brokers, b)
+		}
+	}
+	return brokers
+}
+
+// view returns the record at an offset of a broker's log, or nil if none starts there.
+func (c *Client) view(ctx context.Context, b *cluster.Broker, topic string, logOffset int64) (*protocol.Pulled, error) {
+	resp, err := c.call(ctx, b, protocol.ReqViewMessage, &protocol.ViewMessageRequest{Topic: c.ns.Wrap(topic), LogOffset: logOffset}, nil)
+	if hasCode(err, protocol.SystemError) && !errors.Is(err, rocketmq.ErrDenied) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	var rec protocol.Record
+	if _, garbage := rec.Decode(resp.Body); garbage != nil || rec.LogOffset != logOffset {
+		return nil, nil
+	}
+	return protocol.FromRecord(&rec, c.ns, b.Name), nil
+}
