@@ -193,8 +193,14 @@ func (l *lane) remove(r *request) {
 // work makes requests, starting with r, while messages wait. It takes them as late as it can, to get more.
 func (l *lane) work(r *request) {
 	l.mu.Lock()
-	l.starting = false
 	for ; r != nil; r = l.reserve() {
+		if l.waitingBytes > l.p.maxBatchBytes()/2 { // where to split may depend on the broker's line, so find it out
+			l.starting = true
+			l.unlock()
+			_, _ = l.p.connect(l.p.life, r.queue, slowAnswer) // the attempt meets any error again
+			l.mu.Lock()
+		}
+		l.starting = false
 		r.sends = l.take(r.queue.Broker)
 		l.dispatch()
 		l.unlock()
