@@ -24,8 +24,8 @@ const (
 // String returns the release, such as "4.9.8".
 func (v Version) String() string { return pick(v, "4.9.8", "5.5.1") }
 
-// number is the release's position in RocketMQ's list, which every frame carries.
-func (v Version) number() int { return pick(v, 409, 515) }
+// number is the position in RocketMQ's list of releases that every frame carries. Both report the release before them.
+func (v Version) number() int { return pick(v, 407, 513) }
 
 func pick[T any](v Version, v4, v5 T) T {
 	if v == V4 {

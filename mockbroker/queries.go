@@ -132,7 +132,7 @@ func (b *broker) runtimeInfo(*request) *remoting.Command {
 	logEnd, _ := b.store.Newest()
 	return successWith(protocol.Table{Values: map[string]string{
 		"brokerVersion":      strconv.Itoa(b.Version.number()),
-		"brokerVersionDesc":  "V" + strings.ReplaceAll(b.Version.String(), ".", "_"),
+		"brokerVersionDesc":  pick(b.Version, "V4_9_7", "V5_5_0"),
 		"commitLogMaxOffset": strconv.FormatInt(logEnd, 10),
 	}})
 }

@@ -55,6 +55,9 @@ func (b *broker) sendBack(r *request, h *protocol.SendBackRequest) *remoting.Com
 	level := cmp.Or(h.DelayLevel, 3+rec.Reconsumes)
 	rec.Topic, rec.QueueID = []byte(retries.Name), anyQueue(g.RetryQueues)
 	if rec.Reconsumes >= retryLimit(r, g, h.MaxReconsumes) || h.DelayLevel < 0 {
+		if b.Version == V5 && h.OriginTopic == "" {
+			return refuse(protocol.SystemError, `java.lang.NullPointerException: Cannot invoke "String.startsWith(String)" because "topic" is null`)
+		}
 		if err := b.addressToDeadLetters(&rec, h.Group); err != nil {
 			return failure(err)
 		}

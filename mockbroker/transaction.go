@@ -109,6 +109,9 @@ func (b *broker) endTransaction(_ *request, h *protocol.EndTransactionRequest) *
 	}
 	if h.Decision == protocol.FlagTxCommit {
 		restore(&rec)
+		if b.Version == V5 {
+			b.set(&rec, protocol.PropRealTopic, "", protocol.PropRealQueue, "")
+		}
 		rec.SysFlag, rec.PreparedOffset = rec.SysFlag|protocol.FlagTxCommit, h.LogOffset
 		if refusal := b.put(&rec); refusal != nil {
 			return refusal
@@ -148,7 +151,7 @@ func (s *shard) check(offset int64) error {
 	checks := number(&rec, protocol.PropCheckTimes)
 	raised := rec
 	s.set(&raised, protocol.PropCheckTimes, strconv.FormatInt(checks+1, 10))
-	if checks >= int64(s.MaxChecks) || len(raised.Properties) > protocol.MaxPropertiesBytes {
+	if checks >= int64(s.MaxChecks) || len(raised.Properties)+len("WAIT=false;") > protocol.MaxPropertiesBytes {
 		return s.giveUp(&rec)
 	}
 	if err := s.append(&raised); err != nil {
@@ -187,6 +190,7 @@ func (b *broker) askProducer(rec protocol.Record) {
 		OffsetID: offsetID(&rec),
 	}
 	restore(&rec)
+	b.set(&rec, protocol.PropWait, "false")
 	if b.Version == V5 {
 		h.Topic = protocol.HalfTopic
 	}

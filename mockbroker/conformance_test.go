@@ -1,0 +1,46 @@
+package mockbroker_test
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"go.uber.org/goleak"
+
+	"github.com/rocketmq/rocketmq/internal/suite/conformance"
+	"github.com/rocketmq/rocketmq/internal/testenv/mockenv"
+	"github.com/rocketmq/rocketmq/mockbroker"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m, goleak.IgnoreCurrent()) }
+
+func eachVersion(t *testing.T, body func(*testing.T, mockbroker.Version)) {
+	t.Parallel()
+	for _, v := range []mockbroker.Version{mockbroker.V4, mockbroker.V5} {
+		t.Run(v.String(), func(t *testing.T) {
+			t.Parallel()
+			body(t, v)
+		})
+	}
+}
+
+func TestConformanceCoversEveryRequestThatIsServed(t *testing.T) {
+	eachVersion(t, func(t *testing.T, v mockbroker.Version) {
+		opts := mockenv.Options(v)
+		opts.DelayLevels = slices.Repeat([]time.Duration{time.Second}, 18)
+		opts.DelayLevels[1] = 3 * time.Second
+		_, env := mockenv.Start(t, opts)
+
+		covered := conformance.Run(t, env)
+
+		t.Log(covered.Cases, "cases")
+		broker, nameServer := mockbroker.ServedCodes()
+		for _, code := range broker {
+			assert.True(t, covered.BrokerCodes[code], "no case sends a broker request %d", code)
+		}
+		for _, code := range nameServer {
+			assert.True(t, covered.NameServerCodes[code], "no case sends a name server request %d", code)
+		}
+	})
+}
