@@ -1,0 +1,196 @@
+package consumer
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/rocketmq/rocketmq"
+	"github.com/rocketmq/rocketmq/internal/protocol"
+	"github.com/rocketmq/rocketmq/offsetstore"
+	"github.com/rocketmq/rocketmq/rebalance"
+)
+
+// Unlimited, as MaxAttempts, never gives up on a message.
+const Unlimited = -1
+
+// PushOptions configure a Push. Only Group is required.
+type PushOptions struct {
+	// Group shares the queues among its members, which must all have the same subscriptions and Strategy.
+	Group string
+	// Instance is the client id after "@". It is unique by default, and "DEFAULT" with Broadcast, where it names the
+	// offset file.
+	Instance string
+	// Broadcast gives every member every message. Failures are retried in place, and then reported and skipped.
+	Broadcast bool
+	// Orderly handles each queue one call at a time, under the broker's lock, and retries failures in place.
+	Orderly bool
+	// Start is where a group that is new to a topic begins. Retry queues, and queues that appear later, begin at
+	// their first message.
+	Start rocketmq.Position
+	// Strategy divides the queues; rebalance.Average by default.
+	Strategy rebalance.Strategy
+	// Offsets keeps the progress. Nil keeps it on the brokers, or in an offsetstore.LocalFile with Broadcast.
+	Offsets offsetstore.Store
+	// CommitInterval is how often changed offsets are stored; 1 s by default.
+	CommitInterval time.Duration
+	// PullBatchSize is the most messages asked for at once; 32 by default, which is also what a stock broker gives.
+	PullBatchSize int
+	// MaxBufferedBytes bounds the messages fetched and not yet finished, unpacked, over all queues; 64 MiB by default.
+	MaxBufferedBytes int
+	// MaxAttempts is how often a message is delivered before it is dead-lettered: Java's maxReconsumeTimes + 1.
+	// By default it is 17, Unlimited if Orderly, and otherwise 1 with Broadcast.
+	MaxAttempts int
+	// HandoverWait is how long a member waits for a queue's previous owner to commit; 5 s by default.
+	// A negative value turns the hand-over off.
+	HandoverWait time.Duration
+	// OnRebalance hears of queues before their first delivery, and again once they are drained but still locked.
+	// Calls do not overlap, and those queues wait for it.
+	OnRebalance func(context.Context, Change)
+	// Interceptors wrap each handler call, the first outermost.
+	Interceptors []Interceptor
+	// OnError gets background faults, each a *rocketmq.OpError, in place of the logger. It may be called from several
+	// goroutines, and should return quickly.
+	OnError func(error)
+
+	// Concurrency is the most handler calls at once; 20 by default.
+	Concurrency int
+	// BatchSize is the most messages in a BatchHandler call, all from one queue and ascending; 32 by default.
+	BatchSize int
+	// BatchWait is how long a message may wait for its batch to fill.
+	BatchWait time.Duration
+	// RetryPause lies between attempts made in place; 1 s by default.
+	RetryPause time.Duration
+	// HandlerTimeout cancels a handler's context and fails the call; 15 minutes by default.
+	HandlerTimeout time.Duration
+	// DrainTimeout is how long running handlers get when a queue is given up and when Run ends; 30 s by default.
+	DrainTimeout time.Duration
+}
+
+// PullOptions configure a Pull. Only Group is required, and all but ManualCommit are as in PushOptions.
+type PullOptions struct {
+	Group     string
+	Instance  string
+	Broadcast bool
+	// Orderly holds the broker's lock on each queue, so that no other orderly member reads it at the same time.
+	Orderly          bool
+	Start            rocketmq.Position
+	Strategy         rebalance.Strategy
+	Offsets          offsetstore.Store
+	CommitInterval   time.Duration
+	PullBatchSize    int
+	MaxBufferedBytes int
+	MaxAttempts      int
+	// HandoverWait is also how long a queue that moves to another member waits for polled messages to be done.
+	HandoverWait time.Duration
+	OnRebalance  func(context.Context, Change)
+	// Interceptors wrap each result of Poll. If one fails, so does Poll, and the messages are polled again.
+	Interceptors []Interceptor
+	OnError      func(error)
+
+	// ManualCommit leaves it to Commit and SendBack to mark messages as done. Otherwise each Poll does so for what the
+	// one before it returned. Close never does.
+	ManualCommit bool
+}
+
+// A Change lists queues that a consumer has won or given up, retry queues among them.
+type Change struct{ Added, Removed []rocketmq.Queue }
+
+const defaultHandoverWait = 5 * time.Second
+
+func (o PullOptions) asPush() PushOptions {
+	return PushOptions{
+		Group: o.Group, Instance: o.Instance, Broadcast: o.Broadcast, Orderly: o.Orderly, Start: o.Start,
+		Strategy: o.Strategy, Offsets: o.Offsets, CommitInterval: o.CommitInterval, PullBatchSize: o.PullBatchSize,
+		MaxBufferedBytes: o.MaxBufferedBytes, MaxAttempts: o.MaxAttempts, HandoverWait: o.HandoverWait,
+		OnRebalance: o.OnRebalance, Interceptors: o.Interceptors, OnError: o.OnError,
+		DrainTimeout: cmp.Or(max(o.HandoverWait, 0), defaultHandoverWait),
+	}
+}
+
+// complete validates o and fills in its defaults.
+func (o PushOptions) complete(ns protocol.Namespace) (PushOptions, error) {
+	if err := ns.CheckGroup("Group", o.Group); err != nil {
+		return o, err
+	}
+	if err := o.check(); err != nil {
+		return o, err
+	}
+	if o.Strategy.Assign == nil {
+		o.Strategy = rebalance.Average()
+	}
+	switch {
+	case o.MaxAttempts != 0:
+	case o.Orderly:
+		o.MaxAttempts = Unlimited
+	case o.Broadcast:
+		o.MaxAttempts = 1
+	default:
+		o.MaxAttempts = 17
+	}
+	o.Interceptors = append([]Interceptor(nil), o.Interceptors...)
+	o.CommitInterval = cmp.Or(o.CommitInterval, time.Second)
+	o.PullBatchSize = cmp.Or(o.PullBatchSize, 32)
+	o.MaxBufferedBytes = cmp.Or(o.MaxBufferedBytes, 64<<20)
+	o.HandoverWait = cmp.Or(o.HandoverWait, defaultHandoverWait)
+	o.Concurrency = cmp.Or(o.Concurrency, 20)
+	o.BatchSize = cmp.Or(o.BatchSize, 32)
+	o.RetryPause = cmp.Or(o.RetryPause, time.Second)
+	o.HandlerTimeout = cmp.Or(o.HandlerTimeout, 15*time.Minute)
+	o.DrainTimeout = cmp.Or(o.DrainTimeout, 30*time.Second)
+	return o, nil
+}
+
+func (o PushOptions) check() error {
+	start, _ := o.Start.Offset()
+	for _, field := range []struct {
+		name  string
+		value int64
+	}{
+		{"Start", start}, {"CommitInterval", int64(o.CommitInterval)}, {"PullBatchSize", int64(o.PullBatchSize)},
+		{"MaxBufferedBytes", int64(o.MaxBufferedBytes)}, {"Concurrency", int64(o.Concurrency)},
+		{"BatchSize", int64(o.BatchSize)}, {"BatchWait", int64(o.BatchWait)}, {"RetryPause", int64(o.RetryPause)},
+		{"HandlerTimeout", int64(o.HandlerTimeout)}, {"DrainTimeout", int64(o.DrainTimeout)},
+	} {
+		if field.value < 0 {
+			return invalid("%s is negative", field.name)
+		}
+	}
+	for i, intercept := range o.Interceptors {
+		if intercept == nil {
+			return invalid("Interceptors[%d] is nil", i)
+		}
+	}
+	unfit := func(r rune) bool { return unicode.IsControl(r) || r == '/' || r == '\\' }
+	switch {
+	case o.MaxAttempts < Unlimited:
+		return invalid("MaxAttempts is %d; use a positive number or Unlimited", o.MaxAttempts)
+	case o.PullBatchSize > protocol.MaxBatchEntries:
+		return invalid("PullBatchSize is %d, and the limit is %d", o.PullBatchSize, protocol.MaxBatchEntries)
+	case o.Strategy.Name != "" && o.Strategy.Assign == nil:
+		return invalid("Strategy %q has no Assign", o.Strategy.Name)
+	case len(o.Instance) > 200 || !utf8.ValidString(o.Instance) || strings.ContainsFunc(o.Instance, unfit):
+		return invalid("Instance %.40q must be at most 200 bytes of UTF-8, with no slash or control character", o.Instance)
+	}
+	return nil
+}
+
+func invalid(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", rocketmq.ErrInvalid, fmt.Sprintf(format, args...))
+}
+
+// timing holds the periods that only tests change.
+type timing struct {
+	renew   time.Duration // between renewals of a lock
+	lease   time.Duration // an orderly lock is trusted for this long after it was asked for
+	lockTTL time.Duration // and the broker surely keeps it for this long
+	tick    time.Duration // between looks at leases and at queues that are not being pulled
+}
+
+func defaultTiming() timing {
+	return timing{renew: 10 * time.Second, lease: 30 * time.Second, lockTTL: 55 * time.Second, tick: time.Second}
+}
