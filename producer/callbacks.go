@@ -48,7 +48,6 @@ func (c *callbacks) drain() {
 		c.mu.Lock()
 		if len(c.queue) == 0 {
 			c.running = false
-			c.allowance.Store(0)
 			c.mu.Unlock()
 			return
 		}
@@ -66,8 +65,7 @@ func (c *callbacks) drain() {
 func (c *callbacks) admit(ctx context.Context, deadline time.Time) error {
 	for {
 		ran := c.ran.Load()
-		excess := c.added.Load() - ran - maxBacklog
-		if excess <= c.allowance.Load() {
+		if c.added.Load()-ran <= maxBacklog || c.allowance.Add(-1) >= 0 {
 			return nil
 		}
 		err := backoff.Sleep(ctx, stallAfter)
@@ -78,7 +76,7 @@ func (c *callbacks) admit(ctx context.Context, deadline time.Time) error {
 			return fmt.Errorf("producer: waiting for earlier callbacks to return: %w", err)
 		}
 		if c.ran.Load() == ran {
-			c.allowance.Store(excess + stallAllowance)
+			c.allowance.Store(stallAllowance)
 			return nil
 		}
 	}

@@ -77,17 +77,16 @@ func (p *Producer) answerCheck(req *cluster.Request) (fault rocketmq.OpError) {
 	if half.System.Get(protocol.PropProducerGroup) != p.group {
 		return fault
 	}
-	if _, deciding := p.checks.running.LoadOrStore(half.ID, nil); deciding {
-		return fault
-	}
-	defer p.checks.running.Delete(half.ID)
 
 	msg := half.Message // the user may keep and change half
 	d := decision{Half: h.Half, addr: req.Addr, msg: &msg, fromCheck: true}
 	d.ID, d.TransactionID = half.ID, cmp.Or(h.TransactionID, half.ID)
-	ctx, cancel := context.WithTimeout(p.checks.ctx, p.opts.SendTimeout)
-	defer cancel()
-	d.state, err = decide("CheckTransaction", func() (TxState, error) { return p.opts.CheckTransaction(ctx, &half.Received) })
+	if _, deciding := p.checks.running.LoadOrStore(d.ID, nil); !deciding {
+		defer p.checks.running.Delete(d.ID)
+		ctx, cancel := context.WithTimeout(p.checks.ctx, p.opts.SendTimeout)
+		defer cancel()
+		d.state, err = decide("CheckTransaction", func() (TxState, error) { return p.opts.CheckTransaction(ctx, &half.Received) })
+	}
 	if err = errors.Join(err, p.end(p.life, d)); err != nil {
 		fault.Err = fmt.Errorf("message %s: %w", d.ID, err)
 	}

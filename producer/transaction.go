@@ -154,14 +154,16 @@ func (p *Producer) endOwn(ctx context.Context, msg *rocketmq.Message, res Result
 	}
 }
 
-// end sends a decision once, since a broker that gets a commit twice delivers twice. Unknown is the same as silence.
+// end sends a decision once, since a broker that gets a commit twice delivers twice.
 func (p *Producer) end(ctx context.Context, d decision) error {
 	p.traceEnd(d)
-	if d.state == TxUnknown {
-		return nil
-	}
 	h := protocol.EndTransactionRequest{Half: d.Half, Group: p.group, Decision: d.state.wire(), FromCheck: d.fromCheck}
 	h.Topic = p.cluster.Namespace().Wrap(d.msg.Topic)
-	_, err := p.cluster.Call(ctx, d.addr, protocol.NewCommand(protocol.ReqEndTransaction, &h, nil))
+	req := protocol.NewCommand(protocol.ReqEndTransaction, &h, nil)
+	if d.state == TxUnknown { // never answered, and losing it changes nothing
+		_ = p.cluster.Oneway(ctx, d.addr, req)
+		return nil
+	}
+	_, err := p.cluster.Call(ctx, d.addr, req)
 	return err
 }

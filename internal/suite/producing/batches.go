@@ -113,7 +113,9 @@ func (s Suite) coalescingDoesNotShow(t *testing.T) {
 
 func randomMessages(seed uint64, topic string, n int) []*rocketmq.Message {
 	random := rand.New(rand.NewPCG(seed, 0))
-	word := func() string { return fmt.Sprint([]string{"a", "订单", "😀", "x=y,z"}[random.IntN(4)], random.IntN(5)) }
+	word := func() string {
+		return fmt.Sprint([]string{"a", "订单", "😀", "x=y,z"}[random.IntN(4)], random.IntN(5))
+	}
 	msgs := make([]*rocketmq.Message, n)
 	for i := range msgs {
 		msg := &rocketmq.Message{Topic: topic, Body: Noise(random.Uint64(), 1+random.IntN(200)), NoWaitStore: random.IntN(8) == 0}

@@ -1,0 +1,171 @@
+package producer_test
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/rocketmq/rocketmq"
+	"github.com/rocketmq/rocketmq/internal/testenv"
+	"github.com/rocketmq/rocketmq/mockbroker"
+	"github.com/rocketmq/rocketmq/producer"
+)
+
+func TestErrorsTellWhetherAMessageMayBeStored(t *testing.T) {
+	t.Parallel()
+	type effects = []mockbroker.Effect
+	const busy, fail, cut = mockbroker.Busy, mockbroker.Fail, mockbroker.Disconnect
+	for name, c := range map[string]struct {
+		effects effects // one for each attempt that should be made
+		is      error
+		unknown bool
+		stored  int
+	}{
+		"busy":                  {effects: effects{busy, busy, busy}},
+		"an unexplained error":  {effects: effects{fail, fail, fail}, unknown: true},
+		"doubt sticks":          {effects: effects{cut, busy, busy}, unknown: true},
+		"denied is not retried": {effects: effects{mockbroker.Denied}, is: rocketmq.ErrDenied},
+		"denied after doubt":    {effects: effects{cut, mockbroker.Denied}, is: rocketmq.ErrDenied, unknown: true},
+		"not durable":           {effects: effects{mockbroker.NotDurable}, is: rocketmq.ErrNotDurable, unknown: true, stored: 1},
+	} {
+		for _, version := range []mockbroker.Version{mockbroker.V4, mockbroker.V5} {
+			for _, async := range []bool{false, true} {
+				t.Run(name, func(t *testing.T) {
+					t.Parallel()
+					r := newRig(t, mockbroker.Options{Version: version})
+					for i, effect := range c.effects {
+						r.injectSend(0, mockbroker.Fault{Skip: i, Times: 1, Effect: effect})
+					}
+					var got completion
+					p := r.producer(producer.Options{})
+					if async {
+						got = <-r.async(r.ctx, p, message("x"))
+					} else {
+						got.Result, got.err = p.Send(r.ctx, message("x"))
+					}
+					require.Error(t, got.err)
+					if c.is != nil {
+						assert.ErrorIs(t, got.err, c.is)
+					}
+					assert.Equal(t, c.unknown, errors.Is(got.err, rocketmq.ErrOutcomeUnknown), got.err)
+					attempts := int64(len(c.effects))
+					assert.Equal(t, producer.Stats{Failed: 1, Requests: attempts, Retries: attempts - 1}, p.Stats())
+					require.Len(t, r.Messages(topic), c.stored)
+					if c.stored > 0 {
+						assert.Equal(t, r.Messages(topic)[0].OffsetID(), got.OffsetID())
+					}
+				})
+			}
+		}
+	}
+}
+
+func TestARetryKeepsTheID(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, mockbroker.Options{})
+	lost := r.injectSend(0, mockbroker.Fault{Times: 1, Effect: mockbroker.LoseReply})
+	done := r.async(r.ctx, r.producer(producer.Options{}), message("x"))
+	require.NoError(t, lost.Wait(r.ctx, 1))
+	testenv.Await(t, "the first copy", func() bool { return len(r.Messages(topic)) == 1 })
+	r.Broker(0).DropConnections()
+
+	got := <-done
+	require.NoError(t, got.err)
+	require.Len(t, r.Messages(topic), 2)
+	for _, m := range r.Messages(topic) {
+		assert.Equal(t, got.ID, m.ID)
+	}
+}
+
+func TestFreeMessagesLeaveAFailingBrokerAndKeyedOnesStay(t *testing.T) {
+	t.Parallel()
+	for name, spoil := range map[string]func(*rig) (heal func()){
+		"busy":    func(r *rig) func() { return r.injectSend(0, mockbroker.Fault{Effect: mockbroker.Busy}).Clear },
+		"stopped": func(r *rig) func() { r.Broker(0).Stop(); return func() { require.NoError(r.t, r.Broker(0).Start()) } },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := newRig(t, mockbroker.Options{Brokers: 2})
+			p := r.producer(producer.Options{})
+			onA := &rocketmq.Message{Topic: topic, Body: []byte("x"), ShardingKey: "d"} // hashes to 100, so the first of four
+			first, err := p.Send(r.ctx, onA)
+			require.NoError(t, err)
+			require.Equal(t, "broker-a", first.Queue.Broker)
+
+			heal := spoil(r)
+			for range 20 {
+				res, err := p.Send(r.ctx, message("free"))
+				require.NoError(t, err)
+				require.Equal(t, "broker-b", res.Queue.Broker)
+			}
+			queues, err := p.Queues(r.ctx, topic)
+			require.NoError(t, err)
+			assert.Len(t, queues, 4, "keys do not move")
+			_, err = p.Send(r.ctx, onA)
+			require.Error(t, err)
+
+			heal()
+			again, err := p.Send(r.ctx, onA)
+			require.NoError(t, err)
+			assert.Equal(t, first.Queue, again.Queue)
+			testenv.Await(t, "free messages to return", func() bool {
+				res, err := p.Send(r.ctx, message("free"))
+				return err == nil && res.Queue.Broker == "broker-a"
+			})
+		})
+	}
+}
+
+func TestASlowBrokerIsAvoided(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, mockbroker.Options{Brokers: 2})
+	p, slow := r.producer(producer.Options{}), r.injectSend(0, mockbroker.Fault{Delay: time.Second})
+	for range 12 {
+		_, err := p.Send(r.ctx, message("x"))
+		require.NoError(t, err)
+	}
+	assert.Less(t, slow.Hits(), 4, "in turn it would get 6")
+}
+
+func TestASilentBrokerLeavesTimeForAnother(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, mockbroker.Options{Brokers: 2})
+	p, hung := r.producer(producer.Options{}), r.injectSend(0, mockbroker.Fault{Effect: mockbroker.Hang})
+	for hung.Hits() == 0 {
+		ctx, cancel := context.WithTimeout(r.ctx, 4*time.Second) // far less than RequestTimeout
+		res, err := p.Send(ctx, message("x"))
+		cancel()
+		require.NoError(t, err)
+		require.Equal(t, "broker-b", res.Queue.Broker)
+	}
+}
+
+func TestAHungBrokerDoesNotHoldUpTheOther(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, mockbroker.Options{Brokers: 2})
+	p, hung := r.producer(producer.Options{}), r.injectSend(0, mockbroker.Fault{Effect: mockbroker.Hang})
+	testenv.Await(t, "every request that the hung broker can get", func() bool {
+		require.NoError(t, p.SendAsync(r.ctx, message("x"), func(producer.Result, error) {}))
+		return hung.Hits() == 2
+	})
+	res, err := p.Send(r.ctx, message("x"))
+	require.NoError(t, err)
+	assert.Equal(t, "broker-b", res.Queue.Broker)
+}
+
+func TestOnewayIsTriedOnce(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, mockbroker.Options{})
+	p := r.producer(producer.Options{})
+	_, err := p.Queues(r.ctx, topic)
+	require.NoError(t, err)
+	r.Broker(0).Stop()
+	err = p.SendOneway(r.ctx, message("x"))
+	require.Error(t, err)
+	assert.NotErrorIs(t, err, rocketmq.ErrOutcomeUnknown)
+	assert.Equal(t, producer.Stats{Failed: 1}, p.Stats())
+}
