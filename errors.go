@@ -40,7 +40,7 @@ func (e *BrokerError) Error() string {
 }
 
 // Is reports whether target is the error of this package that e stands for.
-func (e *BrokerError) Is(target error) bool { return target != nil && e.meaning() == target } //nolint:errorlint // sentinels by identity
+func (e *BrokerError) Is(target error) bool { return target != nil && e.meaning() == target }
 
 // meaning reads the remark where the code does not tell: 4.9 answers 1 to most things that it refuses.
 func (e *BrokerError) meaning() error {
