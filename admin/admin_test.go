@@ -1,0 +1,168 @@
+package admin_test
+
+import (
+	"errors"
+	"net/netip"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
+
+	"github.com/rocketmq/rocketmq"
+	"github.com/rocketmq/rocketmq/admin"
+	"github.com/rocketmq/rocketmq/consumer"
+	"github.com/rocketmq/rocketmq/internal/protocol"
+	"github.com/rocketmq/rocketmq/internal/suite/operating"
+	"github.com/rocketmq/rocketmq/internal/testenv"
+	"github.com/rocketmq/rocketmq/internal/testenv/mockenv"
+	"github.com/rocketmq/rocketmq/mockbroker"
+	"github.com/rocketmq/rocketmq/offsetstore"
+	"github.com/rocketmq/rocketmq/producer"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m, goleak.IgnoreCurrent()) }
+
+func TestOnTheMock(t *testing.T) {
+	t.Parallel()
+	mockenv.Each(t, func(t *testing.T, env testenv.Env) { operating.Admin(t, operating.Open(env)) })
+}
+
+func start(t *testing.T) (*mockbroker.Cluster, operating.Site, *admin.Client) {
+	t.Parallel()
+	c, env := mockenv.Start(t, mockenv.Options(mockbroker.V5))
+	require.NoError(t, c.CreateTopic("T", 1))
+	site := operating.Open(env)
+	return c, site, site.Admin(t)
+}
+
+var onA, onB = rocketmq.Queue{Topic: "T", Broker: "broker-a"}, rocketmq.Queue{Topic: "T", Broker: "broker-b"}
+
+func TestAnIDNeverLeadsOutsideTheRoutes(t *testing.T) {
+	_, _, a := start(t)
+	outsider := mockbroker.Run(t, mockbroker.Options{}).Broker(0)
+	requests := outsider.Inject(mockbroker.Fault{})
+	id := protocol.AppendOffsetID(nil, netip.MustParseAddrPort(outsider.Addr()), 0)
+	msgs, err := a.FindByID(testenv.Context(t), "T", string(id))
+	require.NoError(t, err)
+	require.Empty(t, msgs)
+	require.Zero(t, requests.Hits())
+}
+
+func TestAFailingBrokerCostsOnlyItsOwnPart(t *testing.T) {
+	c, site, a := start(t)
+	ctx, p := testenv.Context(t), site.Producer(t, producer.Options{})
+	for _, q := range []rocketmq.Queue{onA, onB} {
+		operating.Send(t, p, &rocketmq.Message{Topic: "T", Target: q, Keys: []string{"k"}, Body: []byte(q.Broker)})
+	}
+	require.NoError(t, a.CreateGroup(ctx, "G", admin.GroupOptions{}))
+	_, err := a.SetOffsets(ctx, "G", map[rocketmq.Queue]int64{onA: 0, onB: 0})
+	require.NoError(t, err)
+	c.Broker(0).Inject(mockbroker.Fault{Effect: mockbroker.Busy})
+
+	msgs, _, err := a.FindByKey(ctx, "T", "k", time.Time{}, time.Time{})
+	require.ErrorContains(t, err, "broker-a")
+	require.Equal(t, []string{"broker-b"}, operating.Bodies(msgs))
+	lags, err := a.Lag(ctx, "G")
+	require.ErrorContains(t, err, "broker-a")
+	require.Len(t, lags, 1)
+	plan, err := a.PlanReset(ctx, "G", "T", rocketmq.Latest())
+	require.ErrorContains(t, err, "broker-a")
+	require.Equal(t, map[rocketmq.Queue]int64{onB: 1}, plan)
+
+	_, err = a.SetOffsets(ctx, "G", map[rocketmq.Queue]int64{onA: 1, onB: 1})
+	require.Error(t, err)
+	require.Equal(t, map[rocketmq.Queue]int64{onA: 0, onB: 0}, c.Committed("G", "T"))
+	require.Error(t, a.DeleteTopic(ctx, "T"))
+	_, err = a.Queues(ctx, "T")
+	require.NoError(t, err, "what is left must stay in the route")
+}
+
+func TestAMessageThatWillNotUnpackSparesItsNeighbours(t *testing.T) {
+	_, site, _ := start(t)
+	p := site.Producer(t, producer.Options{})
+	for _, body := range []string{"first", string(make([]byte, 1<<20)), "last"} {
+		operating.Send(t, p, &rocketmq.Message{Topic: "T", Target: onA, Body: []byte(body)})
+	}
+	site.Operator.MaxFrameBytes = 64 << 10
+	msgs, next, err := site.Admin(t).Read(testenv.Context(t), onA, rocketmq.Earliest(), 10)
+	require.Equal(t, []string{"first", "last"}, operating.Bodies(msgs))
+	require.Equal(t, rocketmq.AtOffset(3), next)
+	var fault *rocketmq.OpError
+	require.ErrorAs(t, err, &fault)
+	require.EqualValues(t, 1, fault.Message.Offset)
+}
+
+func TestExpiredMessagesAreNotCountedOrRead(t *testing.T) {
+	c, site, a := start(t)
+	ctx := testenv.Context(t)
+	site.Fill(t, onA, 0, 3)
+	require.NoError(t, a.CreateGroup(ctx, "G", admin.GroupOptions{}))
+	_, err := a.SetOffsets(ctx, "G", map[rocketmq.Queue]int64{onA: 1})
+	require.NoError(t, err)
+	c.Advance(100 * time.Hour)
+	site.Fill(t, onA, 3, 1)
+
+	msgs, _, err := a.Read(ctx, onA, rocketmq.AtOffset(0), 10)
+	require.NoError(t, err)
+	require.Equal(t, []string{"3"}, operating.Bodies(msgs))
+	lags, err := a.Lag(ctx, "G")
+	require.NoError(t, err)
+	require.Equal(t, []admin.QueueLag{{Queue: onA, Start: 3, Committed: 1, End: 4, OldestAt: msgs[0].StoredAt}, {Queue: onB, Committed: -1}}, lags)
+	require.EqualValues(t, 1, lags[0].Waiting())
+}
+
+func TestABroadcastGroupHasNoLagAndCannotBeMoved(t *testing.T) {
+	_, site, a := start(t)
+	ctx := testenv.Context(t)
+	site.Consume(t, consumer.PushOptions{Group: "G", Broadcast: true, Offsets: offsetstore.NewMemory()}, nil, "T")
+	lags, err := a.Lag(ctx, "G")
+	require.NoError(t, err)
+	require.Empty(t, lags)
+	_, err = a.SetOffsets(ctx, "G", map[rocketmq.Queue]int64{onA: 0})
+	require.ErrorIs(t, err, rocketmq.ErrUnsupported)
+}
+
+func TestRedriveSaysWhetherTheMessageMayBeStored(t *testing.T) {
+	c, site, a := start(t)
+	ctx := testenv.Context(t)
+	in := site.Consume(t, consumer.PushOptions{Group: "G", MaxAttempts: 1}, operating.FailOnce, "T")
+	site.Fill(t, onA, 0, 1)
+	letter := site.AwaitDeadLetters(t, "G", time.Time{}, 1)[0]
+	require.NoError(t, in.Close(ctx))
+	for effect, unknown := range map[mockbroker.Effect]bool{
+		mockbroker.Busy: false, mockbroker.Denied: false, mockbroker.Fail: true, mockbroker.Disconnect: true, mockbroker.NotDurable: true,
+	} {
+		c.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Send, Times: 1, Effect: effect})
+		err := a.Redrive(ctx, "G", letter)
+		require.Error(t, err)
+		require.Equal(t, unknown, errors.Is(err, rocketmq.ErrOutcomeUnknown), err)
+	}
+	letter.ID += "\x02DELAY\x0118"
+	require.ErrorIs(t, a.Redrive(ctx, "G", letter), rocketmq.ErrInvalid)
+}
+
+func TestBadInputIsNamed(t *testing.T) {
+	_, _, a := start(t)
+	ctx := testenv.Context(t)
+	second := func(_ any, err error) error { return err }
+	third := func(_, _ any, err error) error { return err }
+	for cause, err := range map[string]error{
+		"topic is empty":       a.CreateTopic(ctx, "", admin.TopicOptions{}),
+		"QueuesPerBroker -1":   a.CreateTopic(ctx, "T", admin.TopicOptions{QueuesPerBroker: -1}),
+		"TopicOptions.Type":    a.CreateTopic(ctx, "T", admin.TopicOptions{Type: "NORMAL,+queue.type=BatchCQ"}),
+		"RocketMQ's own":       a.DeleteTopic(ctx, "TBW102"),
+		"RetryQueues -1":       a.CreateGroup(ctx, "G", admin.GroupOptions{RetryQueues: -1}),
+		`group "a b"`:          second(a.Lag(ctx, "a b")),
+		"id is empty":          second(a.FindByID(ctx, "T", " ")),
+		"holds a space":        third(a.FindByKey(ctx, "T", "a b", time.Time{}, time.Time{})),
+		"from is after to":     third(a.FindByKey(ctx, "T", "k", time.Unix(2, 0), time.Unix(1, 0))),
+		"must be positive":     third(a.Read(ctx, onA, rocketmq.Earliest(), 0)),
+		"not a dead letter of": a.Redrive(ctx, "G", nil),
+	} {
+		require.ErrorIs(t, err, rocketmq.ErrInvalid, cause)
+		require.ErrorContains(t, err, cause)
+	}
+	require.NoError(t, a.Close(ctx))
+	require.ErrorIs(t, second(a.Topics(ctx)), rocketmq.ErrClosed)
+}
