@@ -147,6 +147,8 @@ func TestSignatureMatchesAKnownValue(t *testing.T) {
 	req := NewCommand(ReqMaxOffset, &QueueRequest{Topic: "T"}, []byte("hi"))
 	signed := Signed(req, rocketmq.Credentials{AccessKey: "ak", SecretKey: "sk", SecurityToken: "tok"})
 	assert.Equal(t, "srAJOhrdWBQ2pOLccI73pGXiclk=", signed.Fields.Get(FieldSignature))
+	twice := append(remoting.Fields{{Key: "topic", Value: "earlier"}}, signed.Fields...)
+	assert.Equal(t, signed.Fields.Get(FieldSignature), Signature(twice, req.Body, "sk"))
 	assert.Equal(t, remoting.Field{}, req.Fields[:3][2], "the original's spare room is untouched")
 }
 

@@ -32,10 +32,11 @@ func Signed(req *remoting.Command, c rocketmq.Credentials) *remoting.Command {
 // Signature is the HMAC of the fields' values, in the order of their keys, and of the body.
 func Signature(fields remoting.Fields, body []byte, secret string) string {
 	sorted := slices.Clone(fields)
-	slices.SortFunc(sorted, func(a, b remoting.Field) int { return strings.Compare(a.Key, b.Key) })
+	slices.SortStableFunc(sorted, func(a, b remoting.Field) int { return strings.Compare(a.Key, b.Key) })
 	text := make([]byte, 0, 512)
-	for _, f := range sorted {
-		if f.Key != FieldSignature {
+	for i, f := range sorted {
+		// Java writes each field of a signed binary header twice, and a broker keeps the later.
+		if f.Key != FieldSignature && (i+1 == len(sorted) || sorted[i+1].Key != f.Key) {
 			text = append(text, f.Value...)
 		}
 	}
