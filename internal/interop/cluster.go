@@ -186,7 +186,9 @@ func (c *Cluster) newServer(name, host, mainClass string) (s *Server, public net
 		// Keep writing on a nearly full disk. 5.x takes no more than 0.90 and 0.85.
 		"-Drocketmq.broker.diskSpaceWarningLevelRatio=0.99", "-Drocketmq.broker.diskSpaceCleanForciblyRatio=0.98")
 	for _, d := range []int{-2, 0, 1} {
-		s.flags = append(s.flags, fmt.Sprintf("-Dinterop.bind.port.%d=%d", int(public.Port())+d, s.port+d))
+		advertised, bound := int(public.Port())+d, s.port+d
+		s.flags = append(s.flags, fmt.Sprintf("-Dinterop.bind.port.%d=%d", advertised, bound),
+			fmt.Sprintf("-Dinterop.public.port.%d=%d", bound, advertised))
 	}
 	s.flags = append(s.flags, c.opts.JVMFlags...)
 	return s, public, writeFiles(filepath.Join(s.Dir, "conf"), c.opts.Files)
@@ -304,7 +306,7 @@ func checkLoopback(nameServers []string) error {
 	}
 	for _, addr := range nameServers {
 		if a, err := netip.ParseAddrPort(addr); err != nil || !a.Addr().IsLoopback() {
-			return fmt.Errorf("name server %q is not a loopback IP and port", addr)
+			return fmt.Errorf("server address %q is not a loopback IP and port", addr)
 		}
 	}
 	return nil

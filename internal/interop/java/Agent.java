@@ -8,6 +8,7 @@ import java.lang.instrument.Instrumentation;
 import java.security.ProtectionDomain;
 import javassist.ClassPool;
 import javassist.CtClass;
+import javassist.CtMethod;
 
 /** Runs first in every JVM of the harness: ties its life to its parent's, and its listeners to loopback. */
 public final class Agent implements ClassFileTransformer {
@@ -19,6 +20,16 @@ public final class Agent implements ClassFileTransformer {
             $1 = new java.net.InetSocketAddress(System.getProperty("interop.bind.host", "127.0.0.1"),
                 Integer.getInteger("interop.bind.port." + port, port).intValue());
         }""";
+
+    // A 5.x server finds its handlers by a connection's local port, so that is mapped back to the advertised one.
+    private static final String PUBLIC_PORT = """
+        {
+            int port = $1 instanceof java.net.InetSocketAddress ? ((java.net.InetSocketAddress) $1).getPort() : -1;
+            return ($r) Integer.getInteger("interop.public.port." + port, port);
+        }""";
+
+    private static final String CHANNEL = "sun/nio/ch/ServerSocketChannelImpl";
+    private static final String HELPER = "org/apache/rocketmq/remoting/common/RemotingHelper";
 
     public static void premain(String args, Instrumentation jvm) {
         jvm.addTransformer(new Agent());
@@ -39,13 +50,20 @@ public final class Agent implements ClassFileTransformer {
 
     @Override
     public byte[] transform(ClassLoader loader, String name, Class<?> old, ProtectionDomain domain, byte[] code) {
-        if (!"sun/nio/ch/ServerSocketChannelImpl".equals(name)) {
+        if (!CHANNEL.equals(name) && !HELPER.equals(name)) {
             return null;
         }
         try {
-            CtClass channel = ClassPool.getDefault().makeClass(new ByteArrayInputStream(code));
-            channel.getMethod("bind", "(Ljava/net/SocketAddress;I)Ljava/nio/channels/ServerSocketChannel;").insertBefore(REBIND);
-            return channel.toBytecode();
+            CtClass type = ClassPool.getDefault().makeClass(new ByteArrayInputStream(code));
+            if (CHANNEL.equals(name)) {
+                type.getMethod("bind", "(Ljava/net/SocketAddress;I)Ljava/nio/channels/ServerSocketChannel;").insertBefore(REBIND);
+            }
+            for (CtMethod method : type.getDeclaredMethods()) {
+                if (method.getName().equals("parseSocketAddressPort")) {
+                    method.setBody(PUBLIC_PORT);
+                }
+            }
+            return type.toBytecode();
         } catch (Throwable e) {
             // The JVM would ignore an exception, and listen on every interface.
             e.printStackTrace();

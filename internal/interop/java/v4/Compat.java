@@ -2,6 +2,7 @@ package interop;
 
 import org.apache.rocketmq.client.producer.DefaultMQProducer;
 import org.apache.rocketmq.common.compression.CompressionType;
+import org.apache.rocketmq.common.compression.CompressorFactory;
 import org.apache.rocketmq.common.protocol.heartbeat.MessageModel;
 
 /** What the 4.9 client spells its own way. */
@@ -16,6 +17,6 @@ final class Compat {
         impl.setCompressType(type);
         var codec = impl.getClass().getDeclaredField("compressor");
         codec.setAccessible(true);
-        codec.set(impl, org.apache.rocketmq.common.compression.CompressorFactory.getCompressor(type));
+        codec.set(impl, CompressorFactory.getCompressor(type));
     }
 }
