@@ -29,15 +29,27 @@ var javaModes = map[string]func(*testing.T, Fixture){
 	"namespace":    javaUsesNamespace,
 }
 
-func TestJavaWorksInEveryModeOnRealBrokers(t *testing.T) {
+func TestJavaWorksInEveryMode(t *testing.T) {
 	t.Parallel()
-	OnBothLines(t, func(t *testing.T, f Fixture) {
+	onMockAndReal(t, func(t *testing.T, f Fixture) {
 		for name, body := range javaModes {
 			t.Run(name, func(t *testing.T) {
 				t.Parallel()
 				body(t, f)
 			})
 		}
+	})
+}
+
+// onMockAndReal runs body on each line's shared cluster, and on a mock of that line.
+func onMockAndReal(t *testing.T, body func(*testing.T, Fixture)) {
+	t.Run("mock", func(t *testing.T) {
+		t.Parallel()
+		ForEachLine(t, func(t *testing.T, line Line) { body(t, Mock(t, line)) })
+	})
+	t.Run("real", func(t *testing.T) {
+		t.Parallel()
+		OnBothLines(t, body)
 	})
 }
 
