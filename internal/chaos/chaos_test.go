@@ -1,0 +1,70 @@
+package chaos
+
+import (
+	"context"
+	"flag"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
+
+	"github.com/rocketmq/rocketmq/mockbroker"
+)
+
+var seed = flag.Uint64("seed", 1, "decides the faults of the short run")
+
+func TestMain(m *testing.M) {
+	ServeMember()
+	goleak.VerifyTestMain(m, goleak.IgnoreCurrent()) // gnet starts a pool when it is imported
+}
+
+func runOnMock(t *testing.T, opts Options) *Report {
+	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute)
+	defer cancel()
+	opts.Progress = t.Output()
+	report, err := RunOnMock(ctx, mockbroker.V5, opts)
+	require.NoError(t, err)
+	t.Log(report)
+	return report
+}
+
+func TestGuaranteesHoldThroughFaults(t *testing.T) {
+	t.Parallel()
+	report := runOnMock(t, Options{Seed: *seed, Plan: ShortPlan(*seed), Messages: 1000, Rate: 200})
+	require.NoError(t, report.Err())
+	require.Equal(t, 9, report.Faults)
+	require.GreaterOrEqual(t, report.Acknowledged, 1000)
+	require.Positive(t, report.RolledBack)
+}
+
+func TestCheckerCatchesPlantedBugs(t *testing.T) {
+	t.Parallel()
+	only := func(k kind, r role) Plan {
+		return Plan{bursts: [][]fault{{{kind: k, target: target{role: r}, length: time.Second}}}}
+	}
+	cases := map[string]struct {
+		Options
+		group  group
+		broken rule
+	}{
+		"committing early":                     {Options{bug: commitEarly, Plan: only(restart, member), patience: time.Second}, broadcast, noLoss},
+		"committing what was rolled back":      {Options{bug: commitRolledBack, Messages: 400}, concurrent, noPhantom},
+		"calling an unknown outcome a failure": {Options{bug: unknownAsNotStored, Plan: only(loseThenCut, broker)}, concurrent, noPhantom},
+		"sending a batch back to front":        {Options{bug: reverseBatches, Messages: 150}, orderly, keyOrder},
+		"running orderly handlers at once":     {Options{bug: orderlyAsConcurrent, Messages: 150}, orderly, oneHandler},
+		"staying paused after an error":        {Options{bug: stayPaused, Plan: only(kill, broker), stallLimit: 2 * time.Second}, concurrent, noStall},
+	}
+	// The runs mostly wait, so they do not queue up for a core as parallel tests would.
+	var runs sync.WaitGroup
+	for name, c := range cases {
+		runs.Go(func() {
+			t.Run(name, func(t *testing.T) {
+				c.groups, c.Rate = []group{c.group}, 80
+				require.ErrorContains(t, runOnMock(t, c.Options).Err(), string(c.broken))
+			})
+		})
+	}
+	runs.Wait()
+}

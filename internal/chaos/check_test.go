@@ -1,0 +1,145 @@
+package chaos
+
+import (
+	"maps"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+)
+
+// A script writes a history of one group by hand. Times are in seconds.
+type script struct {
+	*history
+	group group
+}
+
+func second(s float64) time.Time {
+	return time.Unix(1000, 0).Add(time.Duration(s * float64(time.Second)))
+}
+
+func (s script) send(o outcome) serial {
+	n := s.issue(message{group: s.group})
+	s.settle(n, o)
+	return n
+}
+
+func (s script) handle(n serial, member uint8, queue int8, start, end float64) {
+	s.deliver(delivery{s.group, member, queue, n, second(start).UnixNano(), second(end).UnixNano(), true})
+}
+
+// moveAll has every queue from the first given handle a new message.
+func (s script) moveAll(first int8, at float64) {
+	for q := first; q < queues; q++ {
+		s.handle(s.send(acknowledged), 0, q, at, at)
+	}
+}
+
+// suffer adds a burst whose faults strike a second apart, and which ends 10 s after it starts.
+func (s script) suffer(start float64, faults ...fault) {
+	next := s.now().next
+	b := burst{start: second(start), end: moment{second(start + 10), next}}
+	for i, f := range faults {
+		at := second(start + float64(i))
+		b.faults = append(b.faults, happening{f, moment{at, next}, at})
+	}
+	s.addBurst(b)
+}
+
+func TestCheckerTellsBrokenRulesFromAllowedBehaviour(t *testing.T) {
+	var (
+		killMember  = fault{kind: kill, target: target{member, 0}}
+		stopMember  = fault{kind: restart, target: target{member, 0}}
+		killBrokerA = fault{kind: kill, target: target{broker, 0}}
+		killBrokerB = fault{kind: kill, target: target{broker, 1}}
+		cutBrokerA  = fault{kind: cut, target: target{broker, 0}}
+	)
+	// Queue 0, which is on the first broker, moves late after a burst from 0 to 10.
+	late := func(at float64, faults ...fault) func(script) {
+		return func(s script) {
+			s.suffer(0, faults...)
+			s.moveAll(1, 11)
+			s.handle(s.send(acknowledged), 0, 0, at, at)
+		}
+	}
+	overlap := func(at float64, f fault) func(script) {
+		return func(s script) {
+			late(11, f)(s)
+			n := s.send(acknowledged)
+			s.handle(n, 0, 0, at, at+2)
+			s.handle(n, 1, 0, at+1, at+3)
+		}
+	}
+	for name, c := range map[string]struct {
+		group  group
+		write  func(script)
+		broken rule
+	}{
+		"an acknowledged message goes missing": {concurrent, func(s script) { s.send(acknowledged) }, noLoss},
+		"an unknown one goes missing":          {concurrent, func(s script) { s.send(unknown) }, ""},
+		"a dead letter":                        {concurrent, func(s script) { s.deadLetter(s.send(acknowledged)) }, ""},
+		"a handler only fails":                 {concurrent, func(s script) { s.deliver(delivery{Serial: s.send(acknowledged)}) }, noLoss},
+		"a broadcast misses one member": {broadcast, func(s script) {
+			n := s.send(acknowledged)
+			s.handle(n, 0, 0, 1, 1)
+			s.handle(n, 2, 0, 1, 1)
+		}, noLoss},
+		"an unknown message arrives":   {concurrent, func(s script) { s.handle(s.send(unknown), 0, 0, 1, 1) }, ""},
+		"a refused message arrives":    {concurrent, func(s script) { s.handle(s.send(notStored), 0, 0, 1, 1) }, noPhantom},
+		"a rolled back one arrives":    {concurrent, func(s script) { s.handle(s.send(rolledBack), 0, 0, 1, 1) }, noPhantom},
+		"a damaged body arrives":       {concurrent, func(s script) { s.handle(serialOf([]byte("junk")), 0, 0, 1, 1) }, noPhantom},
+		"a send completes twice":       {concurrent, func(s script) { s.settle(s.send(unknown), unknown) }, oneResponse},
+		"a send never completes":       {concurrent, func(s script) { s.issue(message{}) }, oneResponse},
+		"two owners":                   {orderly, overlap(12, cutBrokerA), oneHandler},
+		"two owners after a restart":   {orderly, overlap(12, killBrokerA), ""},
+		"two owners long after it":     {orderly, overlap(20, killBrokerA), oneHandler},
+		"two owners on another broker": {orderly, overlap(12, killBrokerB), oneHandler},
+		"a key is repeated": {orderly, func(s script) {
+			a, b := s.send(acknowledged), s.send(acknowledged)
+			s.handle(a, 0, 0, 1, 1)
+			s.handle(b, 0, 0, 2, 2)
+			s.handle(a, 1, 0, 3, 3)
+		}, ""},
+		"a key is reordered": {orderly, func(s script) {
+			s.handle(s.send(acknowledged), 0, 0, 2, 2)
+			s.handle(s.send(acknowledged), 1, 0, 1, 1)
+		}, keyOrder},
+		"a queue moves in time":               {concurrent, late(39, killMember), ""},
+		"a queue moves late":                  {concurrent, late(41, killMember), noStall},
+		"a dead owner's lock lapses":          {orderly, late(89, killMember), ""},
+		"a queue moves late after that":       {orderly, late(91, killMember), noStall},
+		"a restart has freed the lock":        {orderly, late(41, killMember, killBrokerA), noStall},
+		"a restart came before the kill":      {orderly, late(41, killBrokerA, killMember), ""},
+		"an owner could unlock":               {orderly, late(41, stopMember), noStall},
+		"an owner could not reach the broker": {orderly, late(41, stopMember, cutBrokerA), ""},
+		"only what was buffered is ever handled": {concurrent, func(s script) {
+			old := s.send(acknowledged)
+			s.suffer(0)
+			s.moveAll(1, 11)
+			s.handle(old, 0, 0, 11, 11)
+		}, noStall},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := script{newHistory([]group{c.group}, defaultStallLimit), c.group}
+			c.write(s)
+			report := s.check(second(200))
+			if c.broken == "" {
+				require.NoError(t, report.Err())
+			} else {
+				require.Equal(t, []rule{c.broken}, slices.Collect(maps.Keys(report.broken)))
+			}
+		})
+	}
+}
+
+func TestSeedDecidesThePlan(t *testing.T) {
+	plan := RandomPlan(7, 33, 5, time.Second)
+	require.Equal(t, plan, RandomPlan(7, 33, 5, time.Second))
+	require.NotEqual(t, plan, RandomPlan(8, 33, 5, time.Second))
+	kinds := map[kind]bool{}
+	for _, f := range slices.Concat(plan.bursts...) {
+		kinds[f.kind] = true
+	}
+	require.Len(t, kinds, int(restart)+1)
+}

@@ -1,0 +1,8 @@
+// Package chaos runs producers and consumers in every mode while connections, servers and consumer processes fail, and
+// then checks the recorded history against the library's guarantees. See docs/guarantees.md.
+//
+// Faults come in bursts, within which they overlap. After each burst the run waits until every queue has moved, so that
+// a later fault can neither excuse a stall nor cure it. A seed fixes the faults and their times, but not the scheduling.
+//
+// Consumers are child processes of the same program, whose main or TestMain must call [ServeMember] first.
+package chaos

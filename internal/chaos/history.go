@@ -1,0 +1,196 @@
+package chaos
+
+import (
+	"cmp"
+	"slices"
+	"sync"
+	"time"
+)
+
+type outcome uint8
+
+const (
+	pending outcome = iota
+	acknowledged
+	unknown
+	notStored
+	rolledBack
+	outcomeCount
+)
+
+func (o outcome) String() string {
+	return [...]string{"pending", "acknowledged", "of unknown outcome", "reported as not stored", "rolled back"}[o]
+}
+
+const noKey = -1
+
+type message struct {
+	group        group
+	sender       uint8
+	key          int8
+	outcome      outcome
+	handledBy    uint8 // a bit for each member in broadcast, and the lowest otherwise
+	deadLettered bool
+}
+
+// owed reports whether the message has yet to reach someone.
+func (m message) owed() bool {
+	all := uint8(1)
+	if m.group.broadcasts() {
+		all = 1<<members - 1
+	}
+	return m.outcome == acknowledged && m.handledBy != all && !m.deadLettered
+}
+
+// A track is a queue as one party reads it: a group, or in broadcast one member.
+type track struct {
+	group  group
+	member uint8
+	queue  int8
+}
+
+func (d delivery) track() track {
+	if d.Group.broadcasts() {
+		return track{d.Group, d.Member, d.Queue}
+	}
+	return track{d.Group, 0, d.Queue}
+}
+
+// A moment is a time, and the serial of the first message sent after it.
+type moment struct {
+	time.Time
+	next serial
+}
+
+// A burst is some overlapping faults, as they happened.
+type burst struct {
+	start  time.Time
+	end    moment
+	faults []happening
+}
+
+type happening struct {
+	fault
+	struck   moment    // for a process, when it was gone
+	starting time.Time // when a killed server began to come back
+}
+
+// A history is all that happened in a run. Its methods that record are safe for concurrent use.
+type history struct {
+	groups     []group
+	stallLimit time.Duration
+
+	mu         sync.Mutex
+	messages   []message // by serial
+	outcomes   [outcomeCount]int
+	deliveries []delivery
+	duplicates int
+	fronts     map[track][]moment // when each track reached a newer message than ever before, and which
+	bursts     []burst
+	twice      []serial // sends that completed more than once
+}
+
+func newHistory(groups []group, stallLimit time.Duration) *history {
+	h := &history{groups: groups, stallLimit: stallLimit, fronts: map[track][]moment{}}
+	for _, g := range groups {
+		for m := range uint8(members) {
+			for q := range int8(queues) {
+				h.fronts[delivery{Group: g, Member: m, Queue: q}.track()] = nil
+			}
+		}
+	}
+	return h
+}
+
+func (h *history) now() moment {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return moment{time.Now(), serial(len(h.messages))}
+}
+
+func (h *history) issue(m message) serial {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.messages = append(h.messages, m)
+	return serial(len(h.messages) - 1)
+}
+
+func (h *history) settle(n serial, o outcome) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.messages[n].outcome != pending {
+		h.twice = append(h.twice, n)
+	}
+	h.messages[n].outcome = o
+	h.outcomes[o]++
+}
+
+func (h *history) outcomeOf(n serial) outcome {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if m := h.find(n); m != nil {
+		return m.outcome
+	}
+	return notStored
+}
+
+func (h *history) find(n serial) *message {
+	if n < 0 || int(n) >= len(h.messages) {
+		return nil
+	}
+	return &h.messages[n]
+}
+
+func (h *history) deliver(d delivery) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.deliveries = append(h.deliveries, d)
+	m, t := h.find(d.Serial), d.track()
+	if m == nil || m.group != d.Group || !d.Handled {
+		return
+	}
+	if m.handledBy&(1<<t.member) != 0 {
+		h.duplicates++
+	}
+	m.handledBy |= 1 << t.member
+	if front, tracked := h.fronts[t]; tracked && (front == nil || d.Serial > front[len(front)-1].next) {
+		h.fronts[t] = append(front, moment{time.Unix(0, d.End), d.Serial})
+	}
+}
+
+func (h *history) deadLetter(n serial) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if m := h.find(n); m != nil {
+		m.deadLettered = true
+	}
+}
+
+func (h *history) addBurst(b burst) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.bursts = append(h.bursts, b)
+}
+
+// counts returns how many messages were acknowledged, how many of those are owed, and the duplicates.
+func (h *history) counts() (acked, owed, duplicates int) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, m := range h.messages {
+		if m.owed() {
+			owed++
+		}
+	}
+	return h.outcomes[acknowledged], owed, h.duplicates
+}
+
+// moved returns when a track first handled a message that was sent after since. Handling what was already buffered
+// would show nothing.
+func (h *history) moved(t track, since moment) (time.Time, bool) {
+	front := h.fronts[t]
+	i, _ := slices.BinarySearchFunc(front, since.next, func(m moment, n serial) int { return cmp.Compare(m.next, n) })
+	if i == len(front) {
+		return time.Time{}, false
+	}
+	return front[i].Time, true
+}

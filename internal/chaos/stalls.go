@@ -1,0 +1,79 @@
+package chaos
+
+import (
+	"slices"
+	"time"
+)
+
+// lockLifetime is how long a broker keeps a lock that is not renewed.
+const lockLifetime = time.Minute
+
+func (t track) broker() target { return target{broker, int(t.queue) / queuesPerBroker} }
+
+// dueFrom returns when a track is free to move after burst i: at its end, or when the lock of a dead owner lapses.
+func (h *history) dueFrom(t track, i int) time.Time {
+	from := h.bursts[i].end.Time
+	if t.group != orderly {
+		return from
+	}
+	for j, b := range h.bursts[:i+1] {
+		for _, death := range b.faults {
+			lapse := death.struck.Add(lockLifetime)
+			if lapse.After(from) && b.leavesLocks(death, t.broker()) && !h.lockGone(t, death, h.bursts[j:i+1]) {
+				from = lapse
+			}
+		}
+	}
+	return from
+}
+
+// leavesLocks reports whether f ended a consumer process that could not unlock its queues on a broker.
+func (b burst) leavesLocks(f happening, on target) bool {
+	return f.target.role == member && (f.kind == kill || b.has(func(other happening) bool { return other.target == on }))
+}
+
+// lockGone reports whether a dead process is known not to hold a track's lock at the end of the bursts.
+func (h *history) lockGone(t track, death happening, since []burst) bool {
+	if at, ok := h.moved(t, death.struck); ok && at.Before(since[len(since)-1].end.Time) {
+		return true
+	}
+	return slices.ContainsFunc(since, func(b burst) bool {
+		return b.has(func(f happening) bool { return f.restarts(t.broker()) && f.starting.After(death.struck.Time) })
+	})
+}
+
+func (b burst) has(match func(happening) bool) bool { return slices.ContainsFunc(b.faults, match) }
+
+func (f fault) restarts(t target) bool { return f.kind == kill && f.target == t }
+
+// limitAfter is the longest that a track may stand still after burst i. The first is the start of the run.
+func (h *history) limitAfter(i int) time.Duration {
+	if i == 0 {
+		return defaultStallLimit
+	}
+	return h.stallLimit
+}
+
+// standstill returns how long a track stood still after burst i, from when it was free to move, and at most until.
+func (h *history) standstill(t track, i int, until time.Time) time.Duration {
+	if at, ok := h.moved(t, h.bursts[i].end); ok && at.Before(until) {
+		until = at
+	}
+	return until.Sub(h.dueFrom(t, i))
+}
+
+// recovered reports whether every track has moved since the last burst, and whether one has broken the stall limit.
+// Unless all is set, it does not count those that may be waiting for a lock to lapse.
+func (h *history) recovered(all bool) (moved, stalled bool) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	now, last, moved := time.Now(), len(h.bursts)-1, true
+	for t := range h.fronts {
+		stood := h.standstill(t, last, now)
+		if _, ok := h.moved(t, h.bursts[last].end); !ok && (all || stood >= 0) {
+			moved = false
+		}
+		stalled = stalled || stood > h.limitAfter(last)
+	}
+	return moved, stalled
+}

@@ -1,0 +1,90 @@
+package chaos
+
+import (
+	"encoding/binary"
+	"log/slog"
+	"time"
+
+	"github.com/rocketmq/rocketmq"
+)
+
+const maxAttempts = 3
+
+func clientConfig(nameServers []string, requestTimeout time.Duration, logger *slog.Logger) rocketmq.Config {
+	return rocketmq.Config{NameServers: nameServers, RequestTimeout: requestTimeout, Logger: logger}
+}
+
+// A group is one way to consume. Each has a topic of its own, and a consumer in every member process.
+type group uint8
+
+const (
+	concurrent group = iota
+	batched
+	orderly
+	pullAuto
+	pullManual
+	broadcast
+	orderlyBroadcast
+	groupCount
+)
+
+func (g group) String() string {
+	return [...]string{"concurrent", "batched", "orderly", "pull-auto", "pull-manual", "broadcast", "orderly-broadcast"}[g]
+}
+
+func (g group) topic() string    { return "chaos-" + g.String() }
+func (g group) broadcasts() bool { return g == broadcast || g == orderlyBroadcast }
+func (g group) ordered() bool    { return g == orderly || g == orderlyBroadcast }
+
+// A serial numbers the messages of a run, in the order that they were handed to producers. It also decides their fate.
+type serial int32
+
+// body is sometimes large enough to be compressed.
+func (n serial) body() []byte {
+	size := 64
+	if n%211 == 0 {
+		size = 6000
+	}
+	body := make([]byte, size)
+	binary.BigEndian.PutUint32(body, uint32(n))
+	return body
+}
+
+// serialOf returns -1 for a body that no serial has.
+func serialOf(body []byte) serial {
+	if len(body) >= 4 {
+		if n := serial(binary.BigEndian.Uint32(body)); string(n.body()) == string(body) {
+			return n
+		}
+	}
+	return -1
+}
+
+// work is how long a handler takes, so that faults meet running calls.
+func (n serial) work() time.Duration {
+	switch {
+	case n%1999 == 0:
+		return 200 * time.Millisecond
+	case n%5 == 0:
+		return time.Millisecond
+	}
+	return 0
+}
+
+// fails says whether a handler fails. Some messages always do, except in broadcast, which has no dead letters.
+func (n serial) fails(g group, attempt int) bool {
+	return n%101 == 1 && attempt == 1 || n%251 == 2 && !g.broadcasts()
+}
+
+// A bug is planted in the run's own clients, to show that the checker notices.
+type bug uint8
+
+const (
+	noBug               bug = iota
+	commitEarly             // offsets are stored ahead of the handlers
+	commitRolledBack        // a check commits whatever it is asked about
+	unknownAsNotStored      // a send that may be stored is reported as not stored
+	reverseBatches          // a batch is sent back to front
+	orderlyAsConcurrent     // the orderly group runs handlers side by side
+	stayPaused              // a consumer pauses at its first error, for good
+)

@@ -1,0 +1,16 @@
+// Command chaos makes a long chaos run on two real brokers and two real name servers.
+package main
+
+import (
+	"context"
+
+	"github.com/rocketmq/rocketmq/internal/chaos"
+	"github.com/rocketmq/rocketmq/internal/interop"
+)
+
+func main() {
+	defaults := chaos.Defaults{Messages: 100_000, Rate: 1200, Faults: 30, PerBurst: 5}
+	chaos.Main(defaults, func(ctx context.Context, line int, opts chaos.Options) (*chaos.Report, error) {
+		return interop.RunChaos(ctx, interop.Line(line), 2, opts)
+	})
+}
