@@ -85,6 +85,7 @@ type history struct {
 	outcomes   [outcomeCount]int
 	deliveries []delivery
 	duplicates int
+	owed       [groupCount]int
 	fronts     map[track][]moment // when each track reached a newer message than ever before, and which
 	bursts     []burst
 	twice      []serial // sends that completed more than once
@@ -121,7 +122,7 @@ func (h *history) settle(n serial, o outcome) {
 	if h.messages[n].outcome != pending {
 		h.twice = append(h.twice, n)
 	}
-	h.messages[n].outcome = o
+	h.change(&h.messages[n], func(m *message) { m.outcome = o })
 	h.outcomes[o]++
 }
 
@@ -141,6 +142,15 @@ func (h *history) find(n serial) *message {
 	return &h.messages[n]
 }
 
+func (h *history) change(m *message, edit func(*message)) {
+	if m.owed() {
+		h.owed[m.group]--
+	}
+	if edit(m); m.owed() {
+		h.owed[m.group]++
+	}
+}
+
 func (h *history) deliver(d delivery) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -152,7 +162,7 @@ func (h *history) deliver(d delivery) {
 	if m.handledBy&(1<<t.member) != 0 {
 		h.duplicates++
 	}
-	m.handledBy |= 1 << t.member
+	h.change(m, func(m *message) { m.handledBy |= 1 << t.member })
 	if front, tracked := h.fronts[t]; tracked && (front == nil || d.Serial > front[len(front)-1].next) {
 		h.fronts[t] = append(front, moment{time.Unix(0, d.End), d.Serial})
 	}
@@ -162,7 +172,7 @@ func (h *history) deadLetter(n serial) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if m := h.find(n); m != nil {
-		m.deadLettered = true
+		h.change(m, func(m *message) { m.deadLettered = true })
 	}
 }
 
@@ -176,12 +186,24 @@ func (h *history) addBurst(b burst) {
 func (h *history) counts() (acked, owed, duplicates int) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	for _, m := range h.messages {
-		if m.owed() {
-			owed++
-		}
+	for _, n := range h.owed {
+		owed += n
 	}
 	return h.outcomes[acknowledged], owed, h.duplicates
+}
+
+// backlog counts the messages that are being sent or are owed, apart from those that may be waiting for a lock.
+func (h *history) backlog() int {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	backlog := len(h.messages) - h.owed[orderly]
+	for _, n := range h.outcomes {
+		backlog -= n
+	}
+	for _, n := range h.owed {
+		backlog += n
+	}
+	return backlog
 }
 
 // moved returns when a track first handled a message that was sent after since. Handling what was already buffered

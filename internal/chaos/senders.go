@@ -64,6 +64,10 @@ func (r *run) drive(ctx context.Context, p *producer.Producer, id int, s sender)
 		if due += float64(r.Rate*s.percent) / 100 * sendTick.Seconds(); int(due) < s.least {
 			continue
 		}
+		// On a slow machine a backlog would grow without end, and pass for a stall.
+		if r.history.backlog() > r.Rate {
+			due = float64(s.least)
+		}
 		out := make([]outgoing, int(due))
 		due, turn = due-float64(len(out)), (turn+1)%len(r.groups)
 		for i := range out {

@@ -114,8 +114,7 @@ func (r Role[Spec, Event]) Start(home string, spec Spec, receive func(Event)) (*
 		}
 		stdout.Close() // a child that printed something else must not block
 		if err := p.cmd.Wait(); err != nil {
-			output, _ := os.ReadFile(p.log)
-			p.err = fmt.Errorf("%s: %w\n%s", r.Name, err, output[max(0, len(output)-8000):])
+			p.err = fmt.Errorf("%s: %w\n%s", r.Name, err, p.Output())
 		}
 	}()
 	return p, nil
@@ -141,4 +140,19 @@ func (p *Process) Kill() error {
 	_ = p.cmd.Process.Kill() // fails only if it has just ended
 	<-p.exited
 	return nil
+}
+
+// Output returns the end of what the process has written to standard error.
+func (p *Process) Output() string {
+	output, err := os.ReadFile(p.log)
+	if err != nil {
+		return err.Error()
+	}
+	return string(output[max(0, len(output)-8000):])
+}
+
+// CPUTime is what the process has used in all, once it has ended.
+func (p *Process) CPUTime() time.Duration {
+	<-p.exited
+	return p.cmd.ProcessState.UserTime() + p.cmd.ProcessState.SystemTime()
 }
