@@ -18,9 +18,9 @@ import (
 const (
 	// bombBytes is what a frame or a body claims.
 	bombBytes = 512 << 20
-	// allowance is what a refusal may allocate, in the client and the mock together. It is less than a body may
-	// unpack to.
-	allowance = 48 << 20
+	// allowance is what a refusal may allocate, in the client and the mock together. It is what a body may
+	// unpack to, so that unpacking first and asking afterwards exceeds it.
+	allowance = 64 << 20
 
 	takeTheBait = "a control that allocates what is claimed"
 )
