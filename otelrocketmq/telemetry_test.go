@@ -1,0 +1,210 @@
+package otelrocketmq_test
+
+import (
+	"context"
+	"os"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/baggage"
+	"go.opentelemetry.io/otel/codes"
+	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
+	"go.opentelemetry.io/otel/sdk/metric/metricdata"
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+	"go.opentelemetry.io/otel/sdk/trace/tracetest"
+	"go.opentelemetry.io/otel/trace"
+	"go.uber.org/goleak"
+
+	"github.com/rocketmq/rocketmq"
+	"github.com/rocketmq/rocketmq/consumer"
+	"github.com/rocketmq/rocketmq/internal/suite/operating"
+	"github.com/rocketmq/rocketmq/internal/testenv"
+	"github.com/rocketmq/rocketmq/internal/testenv/mockenv"
+	"github.com/rocketmq/rocketmq/mockbroker"
+	"github.com/rocketmq/rocketmq/otelrocketmq"
+	"github.com/rocketmq/rocketmq/producer"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m, goleak.IgnoreCurrent()) }
+
+type rig struct {
+	*otelrocketmq.Telemetry
+	t        *testing.T
+	mock     *mockbroker.Cluster
+	site     operating.Site
+	producer *producer.Producer
+	tracer   trace.Tracer
+	exporter *tracetest.InMemoryExporter
+	reader   *sdkmetric.ManualReader
+}
+
+func start(t *testing.T) *rig {
+	t.Parallel()
+	mock, env := mockenv.Start(t, mockbroker.Options{})
+	require.NoError(t, mock.CreateTopic("T", 1))
+	r := &rig{t: t, mock: mock, site: operating.Open(env), exporter: tracetest.NewInMemoryExporter(), reader: sdkmetric.NewManualReader()}
+	traces := sdktrace.NewTracerProvider(sdktrace.WithSyncer(r.exporter))
+	var err error
+	r.Telemetry, err = otelrocketmq.New(otelrocketmq.Options{TracerProvider: traces, MeterProvider: sdkmetric.NewMeterProvider(sdkmetric.WithReader(r.reader))})
+	require.NoError(t, err)
+	r.tracer, r.producer = traces.Tracer("test"), r.site.Producer(t, producer.Options{Interceptors: []producer.Interceptor{r.Send}})
+	return r
+}
+
+func (r *rig) spans(name string) tracetest.SpanStubs {
+	return slices.DeleteFunc(r.exporter.GetSpans(), func(s tracetest.SpanStub) bool { return s.Name != name })
+}
+
+// totals adds up a metric's points, or a histogram's counts, by the value of one attribute.
+func (r *rig) totals(name string, by attribute.Key) map[string]float64 {
+	var all metricdata.ResourceMetrics
+	require.NoError(r.t, r.reader.Collect(context.Background(), &all))
+	totals := map[string]float64{}
+	add := func(attrs attribute.Set, n float64) { value, _ := attrs.Value(by); totals[value.AsString()] += n }
+	for _, m := range all.ScopeMetrics[0].Metrics {
+		if m.Name != name {
+			continue
+		}
+		var points []metricdata.DataPoint[int64]
+		switch data := m.Data.(type) {
+		case metricdata.Sum[int64]:
+			points = data.DataPoints
+		case metricdata.Gauge[int64]:
+			points = data.DataPoints
+		case metricdata.Gauge[float64]:
+			for _, p := range data.DataPoints {
+				add(p.Attributes, p.Value)
+			}
+		case metricdata.Histogram[float64]:
+			for _, p := range data.DataPoints {
+				add(p.Attributes, float64(p.Count))
+			}
+		}
+		for _, p := range points {
+			add(p.Attributes, float64(p.Value))
+		}
+	}
+	return totals
+}
+
+func TestOneTraceRunsFromTheSendThroughAFailureToTheRetry(t *testing.T) {
+	r := start(t)
+	bag, err := baggage.Parse("tenant=acme")
+	require.NoError(t, err)
+	ctx, root := r.tracer.Start(baggage.ContextWithBaggage(testenv.Context(t), bag), "checkout")
+	msg := &rocketmq.Message{Topic: "T", Tag: "paid", Keys: []string{"k"}, Body: []byte("x")}
+	sent, err := r.producer.Send(ctx, msg)
+	require.NoError(t, err)
+	require.Empty(t, msg.Properties)
+
+	var inHandler operating.Log[trace.SpanContext]
+	in := r.site.Consume(t, consumer.PushOptions{Group: "G", Interceptors: []consumer.Interceptor{r.Process}}, func(ctx context.Context, m *rocketmq.Received) error {
+		assert.Equal(t, "acme", baggage.FromContext(ctx).Member("tenant").Value())
+		inHandler.Add(trace.SpanContextFromContext(ctx))
+		return operating.FailOnce(ctx, m)
+	}, "T")
+	in.Await(t, 2)
+	require.NoError(t, in.Close(ctx))
+
+	send, attempts := r.spans("send T")[0], r.spans("process T")
+	common := []attribute.KeyValue{
+		attribute.String("messaging.system", "rocketmq"), attribute.String("messaging.destination.name", "T"),
+		attribute.String("messaging.message.id", sent.ID), attribute.String("messaging.rocketmq.message.tag", "paid"),
+		attribute.String("messaging.destination.partition.id", "broker-a/0"),
+	}
+	require.Equal(t, root.SpanContext(), send.Parent)
+	require.Equal(t, trace.SpanKindProducer, send.SpanKind)
+	require.Subset(t, send.Attributes, common)
+	require.Len(t, attempts, 2)
+	for i, span := range attempts {
+		require.Equal(t, root.SpanContext().TraceID(), span.SpanContext.TraceID())
+		require.Equal(t, send.SpanContext.SpanID(), span.Parent.SpanID())
+		require.Equal(t, inHandler.All()[i], span.SpanContext)
+		require.Equal(t, trace.SpanKindConsumer, span.SpanKind)
+		require.Equal(t, []codes.Code{codes.Error, codes.Unset}[i], span.Status.Code)
+		require.Subset(t, span.Attributes, append(common,
+			attribute.String("messaging.consumer.group.name", "G"), attribute.Int("messaging.rocketmq.message.delivery_attempt", i+1)))
+	}
+	require.Equal(t, map[string]float64{"T": 1}, r.totals("messaging.client.sent.messages", "messaging.destination.name"))
+	require.Equal(t, map[string]float64{"T": 2}, r.totals("messaging.client.consumed.messages", "messaging.destination.name"))
+	require.Equal(t, map[string]float64{"": 1, "_OTHER": 1}, r.totals("messaging.process.duration", "error.type"))
+}
+
+func TestFailedSendsAndRetriesAreCounted(t *testing.T) {
+	r := start(t)
+	_, err := r.ObserveProducer(r.producer.Stats)
+	require.NoError(t, err)
+	r.mock.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Send, Times: 1, Effect: mockbroker.Busy})
+	operating.Send(t, r.producer, operating.Text("T", "x"))
+	r.mock.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Send, Effect: mockbroker.Denied})
+	_, err = r.producer.Send(testenv.Context(t), operating.Text("T", "x"))
+	require.ErrorIs(t, err, rocketmq.ErrDenied)
+
+	require.Equal(t, codes.Error, r.spans("send T")[1].Status.Code)
+	require.Equal(t, map[string]float64{"": 1, "denied": 1}, r.totals("messaging.client.operation.duration", "error.type"))
+	require.Equal(t, map[string]float64{"": 1}, r.totals("messaging.rocketmq.producer.retries", ""))
+	require.Contains(t, r.totals("messaging.rocketmq.producer.buffer.usage", "messaging.system"), "rocketmq")
+}
+
+func TestAPollLinksToEachSendAndAForwardedMessageDropsItsOldContext(t *testing.T) {
+	r := start(t)
+	ctx := testenv.Context(t)
+	forwarded := &rocketmq.Message{Topic: "T", Body: []byte("x"), Properties: map[string]string{"baggage": "old=1", "mine": "kept"}}
+	_, err := r.producer.SendBatch(ctx, []*rocketmq.Message{forwarded, forwarded})
+	require.NoError(t, err)
+	operating.Send(t, r.site.Producer(t, producer.Options{}), operating.Text("T", "untraced"))
+
+	c, err := consumer.NewPull(r.site.App, consumer.PullOptions{Group: "G", Start: rocketmq.Earliest(), Interceptors: []consumer.Interceptor{r.Receive}})
+	require.NoError(t, err)
+	defer c.Close(ctx)
+	require.NoError(t, c.Subscribe(ctx, "T", rocketmq.Filter{}))
+	require.NoError(t, c.Start(ctx))
+	ctx, loop := r.tracer.Start(ctx, "loop")
+	msgs, err := c.Poll(ctx, 10)
+	require.NoError(t, err)
+	require.Len(t, msgs, 3)
+
+	poll := r.spans("poll T")[0]
+	require.Equal(t, loop.SpanContext(), poll.Parent)
+	require.Contains(t, poll.Attributes, attribute.Int("messaging.batch.message_count", 3))
+	require.Len(t, poll.Links, 2)
+	for i, send := range r.spans("send T") {
+		require.Equal(t, send.SpanContext.SpanID(), poll.Links[i].SpanContext.SpanID())
+		require.Equal(t, send.SpanContext.SpanID(), trace.SpanContextFromContext(r.Extract(ctx, msgs[i])).SpanID())
+		require.NotContains(t, msgs[i].Properties, "baggage")
+		require.Equal(t, "kept", msgs[i].Properties["mine"])
+	}
+}
+
+func TestLagIsAGauge(t *testing.T) {
+	r := start(t)
+	release := make(chan struct{})
+	in := r.site.Consume(t, consumer.PushOptions{Group: "G", MaxAttempts: 1}, func(ctx context.Context, m *rocketmq.Received) error {
+		<-release
+		return operating.FailOnce(ctx, m)
+	}, "T")
+	gauges, err := r.ObserveConsumer("G", in.Stats)
+	require.NoError(t, err)
+	for range 5 {
+		operating.Send(t, r.producer, operating.Text("T", "x"))
+	}
+	of := func(name string) map[string]float64 {
+		return r.totals("messaging.rocketmq.consumer."+name, "messaging.destination.name")
+	}
+	testenv.Await(t, "a lag of 5", func() bool { return of("lag")["T"] == 5 && of("oldest_pending.age")["T"] > 0 })
+	close(release)
+	testenv.Await(t, "no lag", func() bool {
+		return of("lag")["T"] == 0 && of("oldest_pending.age")["T"] == 0 && of("dead_letters")[""] == 5
+	})
+	require.NoError(t, gauges.Unregister())
+	require.Empty(t, of("lag"))
+}
+
+func TestTheLibraryDoesNotDependOnOpenTelemetry(t *testing.T) {
+	module, err := os.ReadFile("../go.mod")
+	require.NoError(t, err)
+	require.NotContains(t, string(module), "opentelemetry")
+}
