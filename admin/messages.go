@@ -15,6 +15,7 @@ import (
 	"github.com/rocketmq/rocketmq"
 	"github.com/rocketmq/rocketmq/internal/cluster"
 	"github.com/rocketmq/rocketmq/internal/protocol"
+	"github.com/rocketmq/rocketmq/remoting"
 )
 
 // maxHits is the most that a broker's index returns by default.
@@ -67,6 +68,8 @@ func (c *Client) openAll(pulled []protocol.Pulled) (msgs []*rocketmq.Received, e
 
 // FindByKey returns the messages that have key among their Keys and were stored between from and to, oldest first.
 // A zero time leaves that end open. A broker returns its newest 64 hits; truncated says to ask for an earlier span too.
+//
+// Over TLS a 4.x broker cuts its answer short, so this and FindByID give ErrUnsupported there.
 func (c *Client) FindByKey(ctx context.Context, topic, key string, from, to time.Time) (msgs []*rocketmq.Received, truncated bool, err error) {
 	if key == "" || strings.Contains(key, " ") {
 		return nil, false, fmt.Errorf("%w: key %.40q is empty or holds a space, which separates keys", rocketmq.ErrInvalid, key)
@@ -95,7 +98,7 @@ type span struct{ from, to int64 }
 func (c *Client) search(ctx context.Context, route *cluster.Route, topic, key string, when span, matches func(*rocketmq.Received) bool) (msgs []*rocketmq.Received, truncated bool, _ error) {
 	hits, err := gather(route.Brokers, func(b *cluster.Broker) ([][]protocol.Pulled, error) {
 		h := &protocol.QueryMessageRequest{Topic: c.ns.Wrap(topic), Key: key, Max: maxHits, From: max(when.from-1000, 0), To: when.to}
-		resp, err := c.call(ctx, b, protocol.ReqQueryMessage, h, nil)
+		resp, err := c.lookUp(ctx, b, protocol.ReqQueryMessage, h)
 		if hasCode(err, protocol.QueryNotFound) {
 			return nil, nil
 		} else if err != nil {
@@ -156,6 +159,21 @@ func (c *Client) FindByID(ctx context.Context, topic, id string) ([]*rocketmq.Re
 	return msgs, errors.Join(indexErr, err)
 }
 
+// lookUp makes a request that a broker answers straight from its files. Under TLS, 4.x miscounts what it has written
+// of such an answer and leaves its end out, which would spoil the later answers on the connection too.
+func (c *Client) lookUp(ctx context.Context, b *cluster.Broker, code int32, h protocol.Header) (*remoting.Command, error) {
+	if c.cluster.Config().TLS != nil && b.Master != "" {
+		v5, err := c.cluster.IsV5(ctx, b.Master)
+		if err == nil && !v5 {
+			err = fmt.Errorf("%w: a 4.x broker cannot answer a search over TLS; use Read", rocketmq.ErrUnsupported)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("broker %s: %w", b.Name, err)
+		}
+	}
+	return c.call(ctx, b, code, h, nil)
+}
+
 // holders returns the brokers that may call themselves store: the one with that address, or else, since routes may
 // give host names, those with that port.
 func holders(route *cluster.Route, store netip.AddrPort) (brokers []*cluster.Broker) {
@@ -172,7 +190,7 @@ func holders(route *cluster.Route, store netip.AddrPort) (brokers []*cluster.Bro
 
 // view returns the record at an offset of a broker's log, or nil if none starts there.
 func (c *Client) view(ctx context.Context, b *cluster.Broker, topic string, logOffset int64) (*protocol.Pulled, error) {
-	resp, err := c.call(ctx, b, protocol.ReqViewMessage, &protocol.ViewMessageRequest{Topic: c.ns.Wrap(topic), LogOffset: logOffset}, nil)
+	resp, err := c.lookUp(ctx, b, protocol.ReqViewMessage, &protocol.ViewMessageRequest{Topic: c.ns.Wrap(topic), LogOffset: logOffset})
 	if hasCode(err, protocol.SystemError) && !errors.Is(err, rocketmq.ErrDenied) {
 		return nil, nil
 	} else if err != nil {

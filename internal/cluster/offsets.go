@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -56,7 +57,12 @@ func (c *Client) Resolve(ctx context.Context, group string, q rocketmq.Queue, p 
 		return c.offsetAt(ctx, group, q, t)
 	}
 	if p == rocketmq.Earliest() {
-		return c.MinOffset(ctx, q)
+		offset, err := c.MinOffset(ctx, q)
+		if errors.Is(err, rocketmq.ErrDenied) {
+			// On 5.x asking takes a right that Java's consumers do without: they start at 0, and the first pull corrects it.
+			return 0, nil
+		}
+		return offset, err
 	}
 	return c.MaxOffset(ctx, q)
 }

@@ -19,8 +19,8 @@ import (
 	"github.com/rocketmq/rocketmq/producer"
 )
 
-// The accounts of a secured site. Root is an administrator. App may publish to, subscribe to and inspect everything.
-// Narrow may do so only with NarrowTopic and NarrowGroup. App signs a token too.
+// The accounts of a secured site. Root is an administrator. App may publish to, subscribe to and inspect any topic
+// in any group, and signs a token too. Narrow may only publish to NarrowTopic and subscribe to it in NarrowGroup.
 var (
 	Root   = rocketmq.Credentials{AccessKey: "root-user", SecretKey: "hidden-root"}
 	App    = rocketmq.Credentials{AccessKey: "app-user", SecretKey: "hidden-app", SecurityToken: "hidden-token"}

@@ -42,6 +42,10 @@ func roundTrip(t *testing.T, s Site) *rocketmq.Received {
 	require.Equal(t, sent.ID, m.ID)
 	require.Equal(t, sent.OffsetID(), m.OffsetID())
 	found, err := s.Admin(t).FindByID(testenv.Context(t), topic, m.OffsetID())
+	if s.Operator.TLS != nil && !s.V5 {
+		require.ErrorIs(t, err, rocketmq.ErrUnsupported)
+		return m
+	}
 	require.NoError(t, err)
 	require.Equal(t, []string{"x"}, Bodies(found))
 	return m

@@ -24,11 +24,12 @@ func TestOnASecuredCluster(t *testing.T) {
 			t.Parallel()
 			const all = mockbroker.Publish | mockbroker.Subscribe | mockbroker.Inspect
 			type rights = map[string]mockbroker.Right
+			member := func(group string) rights { return rights{group: mockbroker.Subscribe} }
 			id, opts := NewIdentity(t), mockenv.Options(version)
 			opts.TLS, opts.Accounts = id.TLS, []mockbroker.Account{
 				{AccessKey: Root.AccessKey, SecretKey: Root.SecretKey, Admin: true},
-				{AccessKey: App.AccessKey, SecretKey: App.SecretKey, Topics: rights{"*": all}, Groups: rights{"*": all}},
-				{AccessKey: Narrow.AccessKey, SecretKey: Narrow.SecretKey, Topics: rights{NarrowTopic: all}, Groups: rights{NarrowGroup: all}},
+				{AccessKey: App.AccessKey, SecretKey: App.SecretKey, Topics: rights{"*": all}, Groups: member("*")},
+				{AccessKey: Narrow.AccessKey, SecretKey: Narrow.SecretKey, Topics: rights{NarrowTopic: all &^ mockbroker.Inspect}, Groups: member(NarrowGroup)},
 			}
 			_, env := mockenv.Start(t, opts)
 			Security(t, Secured(env, id))

@@ -165,6 +165,11 @@ func (s Site) Transactional(t *testing.T, group, topic string) (*producer.Produc
 	}), checks
 }
 
+// Undecided answers every check with TxUnknown.
+func Undecided(context.Context, *rocketmq.Received) (producer.TxState, error) {
+	return producer.TxUnknown, nil
+}
+
 // Transact sends a message whose local transaction ends in state, and whose body is the state's name.
 func Transact(t *testing.T, p *producer.Producer, topic string, state producer.TxState) producer.Result {
 	t.Helper()

@@ -123,12 +123,10 @@ func (s Site) Fill(t testing.TB, q rocketmq.Queue, first, n int) (results []prod
 	return results
 }
 
-// Stored returns all that a topic holds, once that is at least n messages.
-func (s Site) Stored(t testing.TB, topic string, n int) (all []*rocketmq.Received) {
-	t.Helper()
+// reader returns a function that reads all that a topic holds.
+func (s Site) reader(t testing.TB, topic string) func() []*rocketmq.Received {
 	ctx, a := testenv.Context(t), s.Admin(t)
-	testenv.Await(t, fmt.Sprintf("%d messages in %s", n, topic), func() bool {
-		all = nil
+	return func() (all []*rocketmq.Received) {
 		queues, err := a.Queues(ctx, topic)
 		require.NoError(t, err)
 		for _, q := range queues {
@@ -136,8 +134,15 @@ func (s Site) Stored(t testing.TB, topic string, n int) (all []*rocketmq.Receive
 			require.NoError(t, err)
 			all = append(all, msgs...)
 		}
-		return len(all) >= n
-	})
+		return all
+	}
+}
+
+// Stored returns all that a topic holds, once that is at least n messages.
+func (s Site) Stored(t testing.TB, topic string, n int) (all []*rocketmq.Received) {
+	t.Helper()
+	read := s.reader(t, topic)
+	testenv.Await(t, fmt.Sprintf("%d messages in %s", n, topic), func() bool { all = read(); return len(all) >= n })
 	return all
 }
 

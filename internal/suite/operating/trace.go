@@ -15,13 +15,12 @@ import (
 	"github.com/rocketmq/rocketmq/producer"
 )
 
-// TraceOf returns the fields of each record that mentions id, once there are at least n, found as mqadmin finds them.
+// TraceOf returns the fields of each record that mentions id, once there are at least n, in messages that have id as a key.
 func (s Site) TraceOf(t *testing.T, id string, n int) (records [][]string) {
 	t.Helper()
-	ctx, a := testenv.Context(t), s.In("").Admin(t)
+	read := s.In("").reader(t, s.App.TraceTopic)
 	testenv.Await(t, "the trace of "+id, func() bool {
-		msgs, _, err := a.FindByKey(ctx, s.App.TraceTopic, id, time.Time{}, time.Time{})
-		require.NoError(t, err)
+		msgs := slices.DeleteFunc(read(), func(m *rocketmq.Received) bool { return !slices.Contains(m.Keys, id) })
 		records = nil
 		for record := range strings.SplitSeq(strings.Join(Bodies(msgs), ""), "\x02") {
 			if fields := strings.Split(record, "\x01"); slices.Contains(fields, id) {
@@ -37,7 +36,10 @@ func (s Site) TraceOf(t *testing.T, id string, n int) (records [][]string) {
 func Trace(t *testing.T, s Site) {
 	s.App.TraceTopic = s.In("").NewTopic(t, "")
 	topic, senders, readers := s.NewTopic(t, ""), testenv.Name("senders"), testenv.Name("readers")
-	p, _ := s.Transactional(t, senders, topic)
+	p := s.Producer(t, producer.Options{
+		Group: senders, Topics: []string{topic}, CheckTransaction: Undecided,
+		CheckAfter: 24 * time.Hour, // a check that raced with the decision would add records
+	})
 	sent := Transact(t, p, topic, producer.TxCommit)
 	s.Consume(t, consumer.PushOptions{Group: readers}, FailOnce, topic).Await(t, 2)
 
