@@ -6,6 +6,7 @@ import java.util.Map;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.Semaphore;
+import org.apache.rocketmq.client.exception.MQClientException;
 import org.apache.rocketmq.client.producer.DefaultMQProducer;
 import org.apache.rocketmq.client.producer.LocalTransactionState;
 import org.apache.rocketmq.client.producer.MessageQueueSelector;
@@ -50,6 +51,22 @@ public final class Producers {
         return LocalTransactionState.valueOf(Config.or(name, "UNKNOW"));
     }
 
+    /**
+     * Starts a producer and connects it to its name server. A first send waits only 3 s for that, which a new JVM on a
+     * busy machine can miss.
+     */
+    static void startConnected(DefaultMQProducer p) throws MQClientException {
+        p.start();
+        for (int attempt = 0; attempt < 3; attempt++) {
+            try {
+                p.fetchPublishMessageQueues("TBW102");
+                return;
+            } catch (MQClientException e) {
+                System.err.println(e); // a lasting fault is the send's to report
+            }
+        }
+    }
+
     public static final class Start implements Command, TransactionListener {
         public long handle;
         public Options options;
@@ -62,7 +79,7 @@ public final class Producers {
             p.setSendMsgTimeout(30_000);
             p.setTransactionListener(this);
             Compat.compress(p, CompressionType.of(Config.or(options.compression, "ZLIB")));
-            p.start();
+            startConnected(p);
             Driver.keep(handle, p, p::shutdown);
             return p.buildMQClientId();
         }
