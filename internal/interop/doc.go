@@ -4,6 +4,8 @@
 //	go test -C internal/interop -timeout 30m ./...          every test, on both lines
 //	go test -C internal/interop -run 'TestName/4.9' .       one test on one line
 //	go run -C internal/interop ./cmd/realbroker -version 4  a broker to work against by hand
+//	go run -C internal/interop ./cmd/bench -version 4       the benchmark, on an otherwise idle machine
+//	go run -C internal/interop ./cmd/record                 new recordings for internal/protocol/testdata
 //
 // # What it needs
 //
@@ -29,7 +31,8 @@
 //	}
 //
 // A body that also runs on the mock lives in internal/suite and takes the fixture's Env. A test that needs other
-// settings, or that kills a server, starts its own cluster with [Private]. Commands use [Start] and [StartJava].
+// settings, or that kills a server, starts its own cluster with [Private], and [Mock] puts the Java client on the
+// mock. Commands use [Start] and [StartJava].
 //
 // # Adding a Java command
 //

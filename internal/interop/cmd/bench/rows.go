@@ -1,0 +1,111 @@
+package main
+
+import (
+	"slices"
+	"time"
+)
+
+const queues = 8
+
+// work is a kind of job.
+type work string
+
+const (
+	sendSync  work = "sync"
+	sendAsync work = "async"
+	drain     work = "drain"
+	relay     work = "relay" // from a send to its handler, at a steady rate
+)
+
+// A job is one measurement by one client. Java reads the same fields.
+type job struct {
+	Work     work
+	Messages int           // sends stop at this many or after Duration, whichever comes first
+	Duration time.Duration // a relay spreads its messages over this
+
+	Callers, InFlight int
+	Batch             int // messages in a send, or most in a handler call
+	Keyed, Orderly    bool
+	AutoBatch         bool
+
+	NameServers          []string
+	Broker, Topic, Group string
+	Body                 []byte
+}
+
+// An outcome covers the sends, or a drain from its first message to its last.
+type outcome struct {
+	Messages     int
+	Elapsed, CPU time.Duration
+	P50, P99     time.Duration
+	Allocations  uint64 // Go only
+	PeakBytes    int64  // resident, over the life of a Go process; Linux only
+	Error        string
+}
+
+func (o outcome) rate() float64 { return float64(o.Messages) / o.Elapsed.Seconds() }
+func (o outcome) cpuMicros() float64 {
+	return float64(o.CPU.Nanoseconds()) / 1000 / float64(o.Messages)
+}
+func (o outcome) allocations() float64 { return float64(o.Allocations) / float64(o.Messages) }
+
+// The clients, as -clients names them.
+const (
+	library   = "library"
+	gnet      = "gnet"
+	java      = "java"
+	autoBatch = "autobatch"
+	official  = "official"
+	ceiling   = "ceiling"
+)
+
+var clientOrder = []string{library, gnet, java, autoBatch, official, ceiling}
+
+var clientTitles = map[string]string{
+	library: "This library", gnet: "This library on gnet", java: "Java", autoBatch: "Java 5.x, auto-batching",
+	official: "Official Go client", ceiling: "Ceiling",
+}
+
+// A row is one kind of work, which its clients do in turns.
+type row struct {
+	name, title string
+	job         job
+	clients     []string
+	bodyBytes   int
+	properties  bool // each message of the backlog has three user properties
+	distant     bool // behind a relay that adds 2 ms to a round trip
+	fresh       bool // run once, in a new process, for its peak memory
+}
+
+func allRows() []row {
+	const kib, spell = 1024, 700 * time.Millisecond
+	peers := []string{library, java, official}
+	and := func(more ...string) []string { return slices.Concat(peers, more) }
+	callers := func(n, batch int) job {
+		return job{Work: sendSync, Callers: n, Batch: batch, Messages: 150_000, Duration: spell}
+	}
+	async := job{Work: sendAsync, InFlight: 256, Batch: 1, Messages: 150_000, Duration: spell}
+	keyed, large := async, async
+	keyed.Keyed, large.Messages = true, 3000
+	backlog := func(n, batch int) job { return job{Work: drain, Messages: n, Batch: batch} }
+	orderly := backlog(100_000, 1)
+	orderly.Orderly = true
+	return []row{
+		{name: "sync1", title: "Sync, 1 caller", job: callers(1, 1), clients: and(gnet, ceiling), bodyBytes: kib},
+		{name: "sync64", title: "Sync, 64 callers", job: callers(64, 1), clients: and(autoBatch, ceiling), bodyBytes: kib},
+		{name: "async", title: "Async, 256 in flight", job: async, clients: and(gnet, autoBatch, ceiling), bodyBytes: kib},
+		{name: "batch", title: "Batches of 32, 8 callers", job: callers(8, 32), clients: and(ceiling), bodyBytes: kib},
+		{name: "drain", title: "Drain, one a handler call", job: backlog(200_000, 1), clients: and(gnet, ceiling), bodyBytes: kib},
+		{name: "drain32", title: "Drain, 32 a handler call", job: backlog(200_000, 32), clients: and(ceiling), bodyBytes: kib},
+		{name: "orderly", title: "Drain, orderly", job: orderly, clients: peers, bodyBytes: kib},
+		{name: "properties", title: "Drain, three user properties", job: backlog(100_000, 1), clients: peers, bodyBytes: kib, properties: true},
+		{name: "latency", title: "Send to handler at 200 a second", job: job{Work: relay, Batch: 1, Messages: 400, Duration: 2 * time.Second}, clients: peers, bodyBytes: kib},
+		{name: "small", title: "Async, 100-byte bodies", job: async, clients: and(autoBatch), bodyBytes: 100},
+		{name: "large", title: "Async, 64 KiB bodies", job: large, clients: peers, bodyBytes: 64 * kib},
+		{name: "keyed", title: "Async, with a sharding key", job: keyed, clients: peers, bodyBytes: kib},
+		{name: "memory", title: "Drain", job: backlog(200_000, 1), clients: []string{library}, bodyBytes: kib, fresh: true},
+		{name: "memory10", title: "Drain of ten times as many", job: backlog(2_000_000, 1), clients: []string{library}, bodyBytes: kib, fresh: true},
+		{name: "distant-async", title: "Async, 2 ms more round trip", job: async, clients: peers, bodyBytes: kib, distant: true},
+		{name: "distant-drain", title: "Drain, 2 ms more round trip", job: backlog(40_000, 1), clients: peers, bodyBytes: kib, distant: true},
+	}
+}
