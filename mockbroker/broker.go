@@ -26,8 +26,10 @@ type broker struct {
 	ownOffsets   map[groupQueue]int64 // committed to a replica, and never seen by its master
 }
 
-// reqGroupsOfTopic is used by "mqadmin topicList -c" and the dashboard.
-const reqGroupsOfTopic = 300
+const (
+	reqAllOffsets    = 43
+	reqGroupsOfTopic = 300 // used by "mqadmin topicList -c"
+)
 
 var brokerHandlers = map[int32]handler[*broker]{
 	protocol.ReqSendV1:         (*broker).send,
@@ -41,6 +43,7 @@ var brokerHandlers = map[int32]handler[*broker]{
 	protocol.ReqPull:              withHeader((*broker).pull),
 	protocol.ReqQueryOffset:       withHeader((*broker).queryOffset),
 	protocol.ReqUpdateOffset:      withHeader((*broker).updateOffset),
+	reqAllOffsets:                 (*broker).allOffsets,
 	protocol.ReqSearchOffset:      withHeader((*broker).searchOffset),
 	protocol.ReqMinOffset:         withHeader((*broker).minOffset),
 	protocol.ReqMaxOffset:         withHeader((*broker).maxOffset),

@@ -44,3 +44,24 @@ func TestConformanceCoversEveryRequestThatIsServed(t *testing.T) {
 		}
 	})
 }
+
+func TestAccessControlConforms(t *testing.T) {
+	eachVersion(t, func(t *testing.T, v mockbroker.Version) {
+		opts := mockbroker.Options{Version: v, Accounts: []mockbroker.Account{{AccessKey: conformance.Admin, SecretKey: conformance.Secret, Admin: true}}}
+		for key, right := range map[string]mockbroker.Right{
+			conformance.Publisher: mockbroker.Publish, conformance.Subscriber: mockbroker.Subscribe, conformance.Inspector: mockbroker.Inspect,
+		} {
+			rights := map[string]mockbroker.Right{conformance.Granted: right}
+			opts.Accounts = append(opts.Accounts, mockbroker.Account{AccessKey: key, SecretKey: conformance.Secret, Topics: rights, Groups: rights})
+		}
+		_, env := mockenv.Start(t, opts)
+		t.Log(conformance.RunAccess(t, env).Cases, "cases")
+	})
+}
+
+func TestReplicaConforms(t *testing.T) {
+	eachVersion(t, func(t *testing.T, v mockbroker.Version) {
+		c, env := mockenv.Start(t, mockbroker.Options{Version: v, Replicas: true})
+		t.Log(conformance.RunReplica(t, env, c.Replica(0).Addr()).Cases, "cases")
+	})
+}

@@ -3,7 +3,9 @@ package mockbroker
 import (
 	"fmt"
 	"maps"
+	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/rocketmq/rocketmq/internal/protocol"
 	"github.com/rocketmq/rocketmq/mockbroker/internal/store"
@@ -120,6 +122,22 @@ func (b *broker) updateOffset(_ *request, h *protocol.UpdateOffsetRequest) *remo
 		}
 	}
 	return outcome(b.commit(k, h.Offset))
+}
+
+// allOffsets is written by hand, since the queue ids are bare keys.
+func (b *broker) allOffsets(*request) *remoting.Command {
+	offsets, rows := maps.Clone(b.offsets), map[string][]string{}
+	maps.Copy(offsets, b.ownOffsets)
+	for k, offset := range offsets {
+		name := string(protocol.Marshal(k.Topic + "@" + k.group))
+		rows[name] = append(rows[name], fmt.Sprintf("%d:%d", k.ID, offset))
+	}
+	var table []string
+	for _, name := range sortedKeys(rows) {
+		slices.Sort(rows[name])
+		table = append(table, name+":{"+strings.Join(rows[name], ",")+"}")
+	}
+	return &remoting.Command{Body: []byte(`{"offsetTable":{` + strings.Join(table, ",") + "}}")}
 }
 
 func (b *broker) minOffset(_ *request, h *protocol.QueueRequest) *remoting.Command {

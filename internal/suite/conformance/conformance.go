@@ -28,14 +28,14 @@ type Coverage struct {
 // Run runs every case as a subtest. The cluster needs two brokers, and a real one's delay levels: the cases share it
 // and wait in real time.
 func Run(t *testing.T, env testenv.Env) *Coverage {
-	return run(t, env, map[string]cases{
+	return run(t, env, func(s *session) { s.configureTopic(nil).ok() }, map[string]cases{
 		"frame": frameCases, "route": routeCases, "send": sendCases, "batch": batchCases, "pull": pullCases,
 		"filter": filterCases, "offset": offsetCases, "member": memberCases, "lock": lockCases, "delay": delayCases,
 		"retry": retryCases, "transaction": transactionCases, "admin": adminCases, "query": queryCases, "relay": relayCases,
 	})
 }
 
-func run(t *testing.T, env testenv.Env, areas map[string]cases) *Coverage {
+func run(t *testing.T, env testenv.Env, prepare func(*session), areas map[string]cases) *Coverage {
 	coverage := &Coverage{BrokerCodes: map[int32]bool{}, NameServerCodes: map[int32]bool{}}
 	// The cases mostly wait, so more run at once than t.Parallel would allow.
 	var running errgroup.Group
@@ -44,7 +44,11 @@ func run(t *testing.T, env testenv.Env, areas map[string]cases) *Coverage {
 		for _, name := range slices.Sorted(maps.Keys(areas[area])) {
 			coverage.Cases++
 			running.Go(func() error {
-				t.Run(area+"/"+name, func(t *testing.T) { areas[area][name](newSession(t, env, coverage)) })
+				t.Run(area+"/"+name, func(t *testing.T) {
+					s := newSession(t, env, coverage)
+					prepare(s)
+					areas[area][name](s)
+				})
 				return nil
 			})
 		}

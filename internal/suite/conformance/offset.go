@@ -31,6 +31,15 @@ var offsetCases = cases{
 		s.commit(5, fields{"consumerGroup": "TOOLS_CONSUMER"}).ok()
 		s.committedIs(3)
 	},
+	"only stored ones are in the table of all": func(s *session) {
+		s.fill(nil)
+		s.configureGroup("")
+		s.committedIs(0)
+		s.NotContains(string(s.call(43, nil).ok().Body), s.topic)
+		s.commit(7).ok()
+		s.commit(0, fields{"queueId": "1"}).ok()
+		s.call(43, nil).ok().holds(`"offsetTable":{`, `"`+s.topic+"@"+s.group+`":{0:7,1:0}`)
+	},
 	"may move back": func(s *session) {
 		s.configureGroup("")
 		s.commit(9).ok()

@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/rocketmq/rocketmq"
+	"github.com/rocketmq/rocketmq/internal/protocol"
 	"github.com/rocketmq/rocketmq/internal/testenv"
 	"github.com/rocketmq/rocketmq/remoting"
 )
@@ -34,10 +36,11 @@ func (f fields) request(code int32, body string) *remoting.Command {
 
 // A peer is one connection to a server.
 type peer struct {
-	s     *session
-	conn  *remoting.Conn
-	codes map[int32]bool
-	inbox chan *remoting.Command // the server's requests
+	s      *session
+	conn   *remoting.Conn
+	codes  map[int32]bool
+	signer rocketmq.Credentials   // zero: unsigned
+	inbox  chan *remoting.Command // the server's requests
 }
 
 func (s *session) dial(addr string, codes map[int32]bool) *peer {
@@ -58,6 +61,9 @@ func (p *peer) try(ctx context.Context, req *remoting.Command) (reply, error) {
 	p.s.coverage.mu.Lock()
 	p.codes[req.Code] = true
 	p.s.coverage.mu.Unlock()
+	if p.signer.AccessKey != "" {
+		req = protocol.Signed(req, p.signer)
+	}
 	resp, err := p.conn.Call(ctx, req)
 	return reply{resp, p.s}, err
 }

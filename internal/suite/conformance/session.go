@@ -35,7 +35,6 @@ func newSession(t *testing.T, env testenv.Env, coverage *Coverage) *session {
 		group: testenv.Name("group"), topic: testenv.Name("topic"), born: time.Now().UnixMilli(),
 	}
 	s.peer = s.connect()
-	s.configureTopic(nil).ok()
 	return s
 }
 
