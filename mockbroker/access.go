@@ -121,7 +121,7 @@ func needsOnNames(cmd *remoting.Command, rights Right) []need {
 		beat, _ := protocol.Unmarshal[protocol.Heartbeat](cmd.Body)
 		groups = groups[len(beat.Producers):]
 	case protocol.ReqUnregister:
-		groups = []string{cmd.Fields.Get("consumerGroup")}
+		topics, groups = nil, []string{cmd.Fields.Get("consumerGroup")}
 	case protocol.ReqSendBack:
 		topics = nil
 	}
@@ -164,7 +164,7 @@ func needsOfV4(cmd *remoting.Command) (needs []need, adminOnly bool) {
 func needsOfV5(cmd *remoting.Command) (needs []need, adminOnly bool) {
 	switch cmd.Code {
 	case protocol.ReqCreateTopic, protocol.ReqDeleteTopic, protocol.ReqCreateGroup, protocol.ReqDeleteGroup,
-		protocol.ReqResetOffset, protocol.ReqProducerConns:
+		protocol.ReqResetOffset, protocol.ReqProducerConns, protocol.ReqAllTopicConfig, protocol.ReqAllGroupConfig:
 		return nil, true
 	case protocol.ReqSendV1:
 		return needsOfSend(cmd, "topic", "group"), false
