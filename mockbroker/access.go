@@ -14,7 +14,7 @@ import (
 // An Account is a key pair and its rights. A security token is signed along with the rest but not checked, as on RocketMQ.
 type Account struct {
 	AccessKey, SecretKey string
-	// Admin may do everything, and alone may change topics and groups.
+	// Admin may do everything, including what no Right allows, such as creating a topic.
 	Admin bool
 	// Topics and Groups give the rights on each wire name. The entry "*" covers names that are not listed.
 	// A retry topic counts as its group.
@@ -163,8 +163,8 @@ func needsOfV4(cmd *remoting.Command) (needs []need, adminOnly bool) {
 
 func needsOfV5(cmd *remoting.Command) (needs []need, adminOnly bool) {
 	switch cmd.Code {
-	case protocol.ReqCreateTopic, protocol.ReqDeleteTopic, protocol.ReqCreateGroup, protocol.ReqDeleteGroup,
-		protocol.ReqResetOffset, protocol.ReqProducerConns, protocol.ReqAllTopicConfig, protocol.ReqAllGroupConfig:
+	case protocol.ReqCreateTopic, protocol.ReqDeleteTopic, protocol.ReqDeleteGroup, protocol.ReqResetOffset,
+		protocol.ReqProducerConns: // but not ReqCreateGroup, which 5.x overlooks
 		return nil, true
 	case protocol.ReqSendV1:
 		return needsOfSend(cmd, "topic", "group"), false

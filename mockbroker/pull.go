@@ -139,8 +139,7 @@ func (b *broker) read(r *request, h *protocol.PullRequest) (resp *remoting.Comma
 	default:
 		code, status = protocol.Success, "FOUND"
 	}
-	// A replica corrects no offset, and on 5.x holds no pull either.
-	if b.isReplica() && (code == protocol.PullOffsetMoved || code == protocol.PullNotFound && b.Version == V5) {
+	if b.isReplica() && code == protocol.PullOffsetMoved { // it corrects no offset
 		code, batch.Next = protocol.PullRetryImmediately, h.Offset
 	}
 	resp = protocol.NewCommand(code, &protocol.PullResponse{NextOffset: batch.Next, MinOffset: batch.First, MaxOffset: batch.End}, batch.Records)

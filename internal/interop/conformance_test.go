@@ -26,7 +26,7 @@ func TestConformanceOfAReplica(t *testing.T) {
 	t.Parallel()
 	ForEachLine(t, func(t *testing.T, line Line) {
 		f := Private(t, Options{Line: line, Replica: true})
-		t.Log(conformance.RunReplica(t, f.Env, f.Cluster.Replica.Addr()).Cases, "cases")
+		t.Log(conformance.RunReplica(t, f.Env, f.Cluster.Replica.Addr).Cases, "cases")
 	})
 }
 

@@ -129,12 +129,12 @@ var rightsNeeded = map[string]right{
 	"topic statistics":       {"psi", "i", naming(202)},
 	"group statistics":       {"psi", "i", naming(208)},
 	"list connections":       {"psi", "i", naming(203)},
-	"list topic settings":    {"psi", "", naming(21)},
+	"list topic settings":    {"psi", "psi", naming(21)},
 	"reset offsets":          {"psi", "", naming(222, fields{"isForce": "true", "queueId": "99"})},
 	"delete a topic":         {"", "", naming(215, fields{"topic": "absent"})},
 	"delete a group":         {"", "", naming(207, fields{"groupName": "absent"})},
 	"query by key":           {"s", "si", func(s *session) *remoting.Command { return s.find("key").request(12, "") }},
-	"create a group":         {"", "", posting(200, func(*session) string { return `{"groupName":"created"}` })},
+	"create a group":         {"", "psi", posting(200, func(*session) string { return `{"groupName":"created"}` })},
 	"lock":                   {"psi", "s", posting(41, func(s *session) string { return s.lockBody("c", 0) })},
 	"lock for another group": {"psi", "", posting(41, func(s *session) string {
 		return strings.Replace(s.lockBody("c", 0), Granted, "other", 1)

@@ -60,9 +60,15 @@ var adminCases = cases{
 	},
 	"a deleted group is no longer listed": func(s *session) {
 		s.configureGroup("")
-		s.call(207, fields{"groupName": s.group}).ok()
+		s.call(207, fields{"groupName": s.group, "cleanOffset": "true"}).ok()
 		s.NotContains(string(s.call(201, nil).ok().Body), s.group)
 		s.commit(1).is(on[int32](s, 0, 26))
+	},
+	"a group deleted without its offsets comes back with defaults on 5.x": func(s *session) {
+		s.configureGroup(`,"consumeEnable":false`)
+		s.call(207, fields{"groupName": s.group}).ok()
+		s.Equal(s.env.V5, strings.Contains(string(s.call(201, nil).ok().Body), s.group))
+		s.pull().is(19)
 	},
 	"a deleted group keeps its offsets unless asked": func(s *session) {
 		s.consumeTwo()

@@ -18,7 +18,7 @@ func RunReplica(t *testing.T, env testenv.Env, addr string) *Coverage {
 			p := replica(s)
 			testenv.Await(s.t, "replication", func() bool { return p.do(s.pullRequest()).Code == 0 })
 			p.do(s.pullRequest()).yields(0).has(position(1, 1))
-			p.do(s.pullRequest(fields{"queueOffset": "1"})).is(on[int32](s, 19, 20)).has(position(1, 1))
+			p.do(s.pullRequest(fields{"queueOffset": "1"})).is(19).has(position(1, 1))
 			p.do(s.pullRequest(fields{"queueOffset": "9"})).is(20).has(position(9, 1))
 		},
 		"refuses sends": func(s *session) {
