@@ -61,6 +61,12 @@ func (t *topicState) hurry() bool {
 	return true
 }
 
+// nextRefresh comes sooner for a young route. It may lack a broker that was down when the client first asked, and
+// nothing else would tell of that broker's return.
+func (c *Client) nextRefresh(t *topicState) time.Time {
+	return t.fetched.Add(min(max(t.fetched.Sub(t.found), time.Second), c.cfg.RouteRefresh))
+}
+
 func (c *Client) refreshDue() {
 	now := time.Now()
 	var due []string
@@ -70,7 +76,8 @@ func (c *Client) refreshDue() {
 			if t.due.Sub(t.fetched) > maxPause {
 				t.hurried = 0
 			}
-			due, t.fetched, t.due = append(due, topic), now, now.Add(c.cfg.RouteRefresh)
+			due, t.fetched = append(due, topic), now
+			t.due = c.nextRefresh(t)
 		}
 	}
 	c.mu.Unlock()

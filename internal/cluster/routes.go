@@ -17,6 +17,7 @@ type topicState struct {
 	route   *Route // nil until found
 	watched bool
 
+	found        time.Time // zero if the first route was a template
 	due, fetched time.Time
 	hurried      int                  // early refreshes in a row, which slow each other down
 	failing      bool                 // the last refresh failed, and that was reported
@@ -151,7 +152,10 @@ func (c *Client) adopt(topic string, data *protocol.TopicRoute, template bool) (
 	}
 	t.update(r, time.Now())
 	if before == nil {
-		t.hurried, t.due = 0, t.fetched.Add(c.cfg.RouteRefresh)
+		if !template {
+			t.found = t.fetched
+		}
+		t.hurried, t.due = 0, c.nextRefresh(t)
 	}
 	notify := r != before && t.watched
 	c.mu.Unlock()
