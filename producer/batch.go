@@ -2,7 +2,7 @@ package producer
 
 import (
 	"context"
-	"maps"
+	"errors"
 	"slices"
 	"time"
 
@@ -23,33 +23,26 @@ func (p *Producer) SendBatch(ctx context.Context, msgs []*rocketmq.Message) ([]R
 	}
 	defer gen.leave()
 
-	b := batch{waiter: newWaiter(1), runs: map[*lane][]*pending{}}
+	b := batch{Producer: p, waiter: newWaiter(1), lanes: map[*lane]*run{}}
 	sends := make([]pending, len(msgs))
 	template := p.newPending(ctx, ModeBatch, time.Now())
 	template.waiter = b.waiter
-	var noRoute error // of the message before, so that a batch does not ask a failing name server once for each
 	for i, msg := range msgs {
 		s := &sends[i]
 		*s = *template
 		s.born = time.Now()
-		if noRoute != nil && msg != nil && msg.Topic == msgs[i-1].Topic {
-			err = noRoute
-		} else if err, noRoute = p.prepare(ctx, s, msg, nil), nil; err == nil && !p.room.tryTake(s) {
-			b.submit() // what the batch itself holds may be what it would wait for
-			err = p.room.take(ctx, s)
-		} else if err != nil && s.Properties != nil && p.cluster.Cached(msg.Topic) == nil {
-			noRoute = err
-		}
-		if err != nil {
+		if err := b.add(ctx, s, msg); err != nil {
 			p.failed.Add(1)
 			s.res, s.err = Result{}, err
-			continue
 		}
-		b.runs[s.lane] = append(b.runs[s.lane], s)
 	}
 	b.submit()
 	b.waiter.add(-1)
-	b.waiter.wait(ctx, slices.Collect(maps.Keys(b.runs))...)
+	b.waiter.wait(ctx, func(cause error) {
+		for l, r := range b.lanes {
+			l.cancel(cause, r.sends...)
+		}
+	})
 
 	for i := range sends {
 		s := &sends[i]
@@ -63,21 +56,64 @@ func (p *Producer) SendBatch(ctx context.Context, msgs []*rocketmq.Message) ([]R
 
 // A batch gathers messages by lane, so that each lane sees its part at once and can fill its requests.
 type batch struct {
-	waiter *waiter
-	runs   map[*lane][]*pending // has every lane used so far
+	*Producer
+	waiter   *waiter
+	lanes    map[*lane]*run
+	noRoute  map[string]error   // by topic, so that a failing name server is asked once
+	unqueued map[[2]string]bool // topic and key of valid messages that never reached a lane
+}
+
+// A run is a batch's messages for one lane.
+type run struct {
+	sends     []*pending
+	submitted int
+}
+
+func (b *batch) add(ctx context.Context, s *pending, msg *rocketmq.Message) error {
+	if err := b.build(ctx, s, msg, nil); err != nil {
+		return err
+	}
+	key := [2]string{msg.Topic, s.key}
+	err := b.noRoute[msg.Topic]
+	if err == nil && s.keyed && b.unqueued[key] {
+		return ErrAborted
+	}
+	if err == nil {
+		s.lane, err = b.chooseLane(ctx, s, msg)
+	}
+	if err == nil && !b.room.tryTake(s) {
+		b.submit() // what the batch itself holds may be what it would wait for
+		err = b.room.take(ctx, s)
+	}
+	if err != nil {
+		if b.noRoute == nil {
+			b.noRoute, b.unqueued = map[string]error{}, map[[2]string]bool{}
+		}
+		if b.unqueued[key] = !errors.Is(err, rocketmq.ErrInvalid); b.cluster.Cached(msg.Topic) == nil {
+			b.noRoute[msg.Topic] = err
+		}
+		return err
+	}
+	r := b.lanes[s.lane]
+	if r == nil {
+		r = new(run)
+		b.lanes[s.lane] = r
+	}
+	r.sends = append(r.sends, s)
+	return nil
 }
 
 func (b *batch) submit() {
-	for l, run := range b.runs {
-		if len(run) == 0 {
+	for l, r := range b.lanes {
+		fresh := r.sends[r.submitted:]
+		if len(fresh) == 0 {
 			continue
 		}
-		run[0].runLength = len(run)
-		for _, s := range run {
-			run[0].runBytes += s.size()
+		r.submitted, fresh[0].runLength = len(r.sends), len(fresh)
+		for _, s := range fresh {
+			fresh[0].runBytes += s.size()
 		}
-		b.waiter.add(len(run))
-		l.enqueue(run...)
-		b.runs[l] = run[:0]
+		b.waiter.add(len(fresh))
+		l.enqueue(fresh...)
 	}
 }

@@ -9,7 +9,7 @@ import (
 )
 
 // pendingOverhead is what a message costs beyond its bytes: its record, its id and the queue's pointer to it.
-const pendingOverhead = 384
+const pendingOverhead = 416
 
 // A budget is the room for pending messages. Those who wait for it are served in turn.
 type budget struct {

@@ -48,6 +48,7 @@ func (c *callbacks) drain() {
 		c.mu.Lock()
 		if len(c.queue) == 0 {
 			c.running = false
+			c.allowance.Store(0)
 			c.mu.Unlock()
 			return
 		}
@@ -55,7 +56,10 @@ func (c *callbacks) drain() {
 		c.mu.Unlock()
 		for i, s := range batch {
 			batch[i] = nil
-			c.ran.Add(1)
+			// One more may be sent for each that starts, so that a callback which sends does not wait for itself.
+			if ran := c.ran.Add(1); c.added.Load()-ran > maxBacklog {
+				c.allowance.Add(1)
+			}
 			c.run(s)
 		}
 	}
@@ -68,6 +72,7 @@ func (c *callbacks) admit(ctx context.Context, deadline time.Time) error {
 		if c.added.Load()-ran <= maxBacklog || c.allowance.Add(-1) >= 0 {
 			return nil
 		}
+		c.allowance.Add(1)
 		err := backoff.Sleep(ctx, stallAfter)
 		if err == nil && time.Now().After(deadline) {
 			err = context.DeadlineExceeded
@@ -76,7 +81,7 @@ func (c *callbacks) admit(ctx context.Context, deadline time.Time) error {
 			return fmt.Errorf("producer: waiting for earlier callbacks to return: %w", err)
 		}
 		if c.ran.Load() == ran {
-			c.allowance.Store(stallAllowance)
+			c.allowance.Add(stallAllowance)
 			return nil
 		}
 	}

@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/rocketmq/rocketmq"
-	"github.com/rocketmq/rocketmq/internal/cluster"
 	"github.com/rocketmq/rocketmq/internal/safe"
 )
 
@@ -54,25 +53,20 @@ func (p *Producer) chooseLane(ctx context.Context, s *pending, msg *rocketmq.Mes
 	if l := p.findLane(key); l != nil && l.listedIn.Load() == route && q.Topic == msg.Topic {
 		return l, nil
 	}
-	if route = p.routeWith(ctx, s, msg.Topic, q, route); route == nil {
-		return nil, invalid(fmt.Sprintf("%s %v is not a writable queue of topic %q", chooser, q, msg.Topic))
+	if !slices.Contains(route.Pinned, q) { // it may be new
+		ctx, cancel := context.WithDeadline(ctx, s.deadline)
+		defer cancel()
+		var err error
+		if route, err = p.cluster.Refresh(ctx, msg.Topic); err != nil {
+			return nil, fmt.Errorf("producer: looking for %s %v: %w", chooser, q, err)
+		}
+		if !slices.Contains(route.Pinned, q) {
+			return nil, invalid(fmt.Sprintf("%s %v is not a writable queue of topic %q", chooser, q, msg.Topic))
+		}
 	}
 	l := p.lane(key)
 	l.listedIn.Store(route)
 	return l, nil
-}
-
-// routeWith returns a route of topic that lists q, fetching a new one if need be, or nil.
-func (p *Producer) routeWith(ctx context.Context, s *pending, topic string, q rocketmq.Queue, route *cluster.Route) *cluster.Route {
-	if slices.Contains(route.Pinned, q) {
-		return route
-	}
-	ctx, cancel := context.WithDeadline(ctx, s.deadline)
-	defer cancel()
-	if route, err := p.cluster.Refresh(ctx, topic); err == nil && slices.Contains(route.Pinned, q) {
-		return route
-	}
-	return nil
 }
 
 func errNoQueue(topic string) error {

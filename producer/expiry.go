@@ -3,7 +3,6 @@ package producer
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/rocketmq/rocketmq"
@@ -25,94 +24,61 @@ func (l *lane) wakeBy(deadline time.Time) {
 	}
 }
 
-// expire ends the messages whose deadline has passed.
+// expire ends the messages whose deadline has passed. A request goes on for those that it has left.
 func (l *lane) expire() {
 	l.mu.Lock()
 	defer l.unlock()
 	l.alarmAt = time.Time{}
 	now := time.Now()
-	l.sweep(func(s *pending) error {
-		if now.Before(s.deadline) {
+	for s := range l.unfinished {
+		switch {
+		case now.Before(s.deadline):
 			l.wakeBy(s.deadline)
-			return nil
+		case s.err == nil && l.lastErr != nil:
+			l.fail(s, fmt.Errorf("producer: %w behind a request that failed: %s", context.DeadlineExceeded, l.lastErr.Error()))
+		default:
+			l.fail(s, fmt.Errorf("producer: waiting for the broker: %w", context.DeadlineExceeded))
 		}
-		if s.err == nil && l.lastErr != nil {
-			return fmt.Errorf("producer: %w behind a request that failed: %s", context.DeadlineExceeded, l.lastErr.Error())
-		}
-		return fmt.Errorf("producer: waiting for the broker: %w", context.DeadlineExceeded)
-	})
+	}
 }
 
-// cancel ends the messages that w waits for.
-func (l *lane) cancel(w *waiter, cause error) {
+// cancel ends those of sends that are not finished.
+func (l *lane) cancel(cause error, sends ...*pending) {
 	l.mu.Lock()
 	defer l.unlock()
-	l.sweep(func(s *pending) error {
-		if s.waiter != w {
-			return nil
+	for _, s := range sends {
+		if !s.finished {
+			l.fail(s, cause)
 		}
-		return cause
-	})
+	}
 }
 
 // close ends all messages. The producer's life has ended, so no more will be lined up.
 func (l *lane) close() {
 	l.mu.Lock()
 	defer l.unlock()
-	l.sweep(func(*pending) error { return rocketmq.ErrClosed })
+	for s := range l.unfinished {
+		l.fail(s, rocketmq.ErrClosed)
+	}
 	if l.alarm != nil {
 		l.alarm.Stop()
 	}
 }
 
-// sweep ends each message for which cause gives an error, and aborts those waiting behind it with its key.
-// A request goes on for the messages that it has left. l.mu is held.
-func (l *lane) sweep(cause func(*pending) error) {
-	var failed keySet
+// unfinished yields the lane's messages in order. l.mu is held.
+func (l *lane) unfinished(yield func(*pending) bool) {
+	each := func(sends []*pending) bool {
+		for _, s := range sends {
+			if !s.finished && !yield(s) {
+				return false
+			}
+		}
+		return true
+	}
 	for _, r := range l.active {
-		for _, s := range r.sends {
-			if s.finished {
-				continue
-			}
-			if err := cause(s); err != nil {
-				l.fail(s, err, &failed)
-			}
+		if !each(r.sends) {
+			return
 		}
 	}
-	l.sweepWaiting(cause, failed)
-}
-
-func (l *lane) sweepWaiting(cause func(*pending) error, failed keySet) {
-	l.waiting = slices.DeleteFunc(l.waiting, func(s *pending) bool {
-		err := cause(s)
-		if err == nil && failed[s.key] {
-			err = ErrAborted
-		}
-		if err != nil {
-			l.waitingBytes -= s.size()
-			l.fail(s, err, &failed)
-		}
-		return err != nil
-	})
-}
-
-// fail ends s for cause, and adds its key to failed if the order of that key is now broken.
-func (l *lane) fail(s *pending, cause error, failed *keySet) {
-	if l.finish(s, s.endedBy(cause)); l.breaksOrder(s) {
-		failed.add(s.key)
-	}
-}
-
-// breaksOrder reports whether s is finished, has a key, and may be missing from its queue.
-func (l *lane) breaksOrder(s *pending) bool {
-	return l.kind == pinned && s.key != "" && s.finished && s.err != nil && s.res.offsetID == ""
-}
-
-type keySet map[string]bool
-
-func (k *keySet) add(key string) {
-	if *k == nil {
-		*k = keySet{}
-	}
-	(*k)[key] = true
+	each(l.line)
 }

@@ -54,9 +54,11 @@ type lane struct {
 	listedIn  atomic.Pointer[cluster.Route] // the last route known to have a pinned lane's queue
 
 	mu           sync.Mutex // guards all below, and the messages; released by unlock
-	waiting      []*pending
+	line         []*pending // may also hold some that were finished while they waited
+	waiting      int
 	waitingBytes int
 	active       []*request
+	lastOfKey    map[string]*pending
 	starting     bool // a goroutine is on its way to take messages
 	blocked      blockage
 	turn         uint
@@ -67,46 +69,8 @@ type lane struct {
 
 	// What has finished under the lock, for unlock to pass on.
 	completed []*pending
+	orphans   []*pending // each came next, with its key, after one that failed
 	freed     int64
-}
-
-// unlock passes on what was finished before it lets go, which keeps callbacks in order.
-func (l *lane) unlock() {
-	if l.freed > 0 {
-		l.p.room.give(l.freed)
-		l.freed = 0
-	}
-	if len(l.completed) > 0 {
-		async := l.completed[:0]
-		for _, s := range l.completed {
-			if s.waiter != nil {
-				s.waiter.add(-1)
-			} else {
-				async = append(async, s)
-			}
-		}
-		if len(async) > 0 {
-			l.p.callbacks.add(async)
-		}
-		clear(l.completed)
-		l.completed = l.completed[:0]
-	}
-	l.mu.Unlock()
-}
-
-// finish ends s, whose result is already filled in as far as it goes.
-func (l *lane) finish(s *pending, err error) {
-	s.finished, s.err, s.Body, s.Properties = true, err, nil, nil
-	l.freed += s.cost
-	l.completed = append(l.completed, s)
-	if err == nil {
-		l.p.sent.Add(1)
-		return
-	}
-	l.p.failed.Add(1)
-	if s.mode == ModeBatch && l.breaksOrder(s) {
-		s.waiter.fail(s.key)
-	}
 }
 
 // enqueue lines up messages that have their room.
@@ -119,10 +83,11 @@ func (l *lane) enqueue(sends ...*pending) {
 // enqueueOrSend is enqueue for a caller who will wait anyway. If nothing is ahead of s, it sends s itself.
 func (l *lane) enqueueOrSend(ctx context.Context, s *pending) {
 	l.mu.Lock()
-	if len(l.waiting) == 0 && l.blocked == unblocked && l.p.life.Err() == nil {
+	if l.waiting == 0 && l.blocked == unblocked && l.p.life.Err() == nil {
 		if q, ok := l.pick(false); ok {
 			r := &request{lane: l, queue: q, caller: ctx}
 			r.sends = append(r.one[:0], s)
+			l.chain(s)
 			l.active = append(l.active, r)
 			l.unlock()
 
@@ -141,18 +106,25 @@ func (l *lane) enqueueOrSend(ctx context.Context, s *pending) {
 
 func (l *lane) push(sends []*pending) {
 	for _, s := range sends {
+		l.chain(s)
 		switch {
 		case l.p.life.Err() != nil:
 			l.finish(s, rocketmq.ErrClosed)
-		case s.mode == ModeBatch && s.key != "" && s.waiter.hasFailed(s.key):
+		case s.mode == ModeBatch && s.keyed && s.waiter.hasFailed(l, s.key):
 			l.finish(s, ErrAborted)
 		default:
-			l.waiting = append(l.waiting, s)
-			l.waitingBytes += s.size()
+			l.line, s.inLine = append(l.line, s), true
+			l.waiting, l.waitingBytes = l.waiting+1, l.waitingBytes+s.size()
 			l.wakeBy(s.deadline)
 		}
 	}
 	l.dispatch()
+}
+
+func (l *lane) leaveLine(s *pending) {
+	if s.inLine {
+		s.inLine, l.waiting, l.waitingBytes = false, l.waiting-1, l.waitingBytes-s.size()
+	}
 }
 
 // dispatch starts a goroutine for the waiting messages, if a request may start.
@@ -165,10 +137,10 @@ func (l *lane) dispatch() {
 
 // reserve returns a new, empty request if there is need and room for one.
 func (l *lane) reserve() *request {
-	if len(l.waiting) == 0 || l.starting || l.blocked == blockedEntirely || l.p.life.Err() != nil {
+	if l.waiting == 0 || l.starting || l.blocked == blockedEntirely || l.p.life.Err() != nil {
 		return nil
 	}
-	full := l.waitingBytes >= coalesceBytes || len(l.waiting) >= protocol.MaxBatchEntries
+	full := l.waitingBytes >= coalesceBytes || l.waiting >= protocol.MaxBatchEntries
 	if l.blocked == blockedUnlessFull && !full {
 		return nil
 	}
@@ -194,7 +166,7 @@ func (l *lane) remove(r *request) {
 func (l *lane) work(r *request) {
 	l.mu.Lock()
 	for ; r != nil; r = l.reserve() {
-		if l.waitingBytes > l.p.maxBatchBytes()/2 { // where to split may depend on the broker's line, so find it out
+		if l.waitingBytes > l.p.maxBatchBytes/2 { // where to split may depend on the broker's line, so find it out
 			l.starting = true
 			l.unlock()
 			_, _ = l.p.connect(l.p.life, r.queue, slowAnswer) // the attempt meets any error again
@@ -215,37 +187,43 @@ func (l *lane) work(r *request) {
 
 // take removes from the head of the line as many messages as can share a request to broker.
 func (l *lane) take(broker string) []*pending {
-	if len(l.waiting) == 0 {
-		return nil
+	var (
+		taken       = make([]*pending, 0, min(l.waiting, 64))
+		seen, bytes int
+		extra       int
+	)
+	if l.waiting > 1 {
+		extra = l.p.entryExtraBytes(broker)
 	}
-	head := l.waiting[0]
-	n, bytes := 1, head.size()
-	if !head.alone {
-		extra, limit := l.p.entryExtraBytes(broker), l.p.maxBatchBytes()
-		for bytes += extra; n < min(len(l.waiting), protocol.MaxBatchEntries); n++ {
-			s, before := l.waiting[n], l.waiting[n-1]
-			if s.class != head.class || bytes+s.size()+extra > limit {
+	for _, s := range l.line {
+		if !s.finished {
+			if len(taken) > 0 && !l.joins(s, taken, bytes, extra) {
 				break
 			}
-			// Another caller's messages join only if all of them fit, and the request stays small.
-			if s.waiter == nil || s.waiter != before.waiter {
-				count := max(s.runLength, 1)
-				if l.p.opts.DisableCoalescing || n+count > protocol.MaxBatchEntries ||
-					bytes+max(s.runBytes, s.size())+count*extra > min(coalesceBytes, limit) {
-					break
-				}
-			}
-			bytes += s.size() + extra
+			l.leaveLine(s)
+			taken, bytes = append(taken, s), bytes+s.size()+extra
 		}
-		bytes -= n * extra
+		seen++
 	}
-	taken := slices.Clone(l.waiting[:n])
-	l.waitingBytes -= bytes
-	if rest := len(l.waiting) - n; rest <= n { // keep the array when that is cheap
-		l.waiting = slices.Delete(l.waiting, 0, n)
+	if len(l.line) <= 2*seen { // keep the array when that is cheap
+		l.line = slices.Delete(l.line, 0, seen)
 	} else {
-		clear(l.waiting[:n])
-		l.waiting = l.waiting[n:]
+		clear(l.line[:seen])
+		l.line = l.line[seen:]
 	}
 	return taken
+}
+
+// joins reports whether s can be added to a request of that many bytes, in which each entry grows by extra.
+func (l *lane) joins(s *pending, taken []*pending, bytes, extra int) bool {
+	last, limit := taken[len(taken)-1], l.p.maxBatchBytes
+	count, size := 1, s.size()
+	// Another caller's messages join only if all of them fit, and the request stays small.
+	if s.waiter == nil || s.waiter != last.waiter {
+		if l.p.opts.DisableCoalescing {
+			return false
+		}
+		count, size, limit = max(s.runLength, 1), max(s.runBytes, size), min(limit, coalesceBytes)
+	}
+	return !s.alone && s.class == last.class && len(taken)+count <= protocol.MaxBatchEntries && bytes+size+count*extra <= limit
 }

@@ -29,6 +29,8 @@ type pending struct {
 	borrowed bool // Body is the caller's, and must not be read once the send is finished
 	written  bool // part of an attempt that is under way
 	unknown  bool // an earlier attempt may have stored it
+	inLine   bool
+	orphaned bool // one before it with its key has failed
 	finished bool
 
 	key      string
@@ -37,6 +39,8 @@ type pending struct {
 	deadline time.Time
 	cost     int64
 	lane     *lane
+
+	prevOfKey, nextOfKey *pending // unfinished, in a pinned lane
 
 	// The first of the messages that SendBatch put in a lane together has their count and size.
 	runLength, runBytes int
@@ -69,7 +73,12 @@ type waiter struct {
 	mu         sync.Mutex
 	open       int
 	idle       chan struct{} // gets a token when open falls to zero
-	failedKeys map[string]bool
+	failedKeys map[keyInLane]bool
+}
+
+type keyInLane struct {
+	lane *lane
+	key  string
 }
 
 func newWaiter(open int) *waiter { return &waiter{open: open, idle: make(chan struct{}, 1)} }
@@ -83,30 +92,27 @@ func (w *waiter) add(n int) {
 }
 
 // fail notes a key whose later messages, which a long batch may not have queued yet, must be aborted.
-func (w *waiter) fail(key string) {
+func (w *waiter) fail(l *lane, key string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.failedKeys == nil {
-		w.failedKeys = map[string]bool{}
+		w.failedKeys = map[keyInLane]bool{}
 	}
-	w.failedKeys[key] = true
+	w.failedKeys[keyInLane{l, key}] = true
 }
 
-func (w *waiter) hasFailed(key string) bool {
+func (w *waiter) hasFailed(l *lane, key string) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return w.failedKeys[key]
+	return w.failedKeys[keyInLane{l, key}]
 }
 
-// wait returns once the sends are finished. If ctx ends first, it finishes those in the given lanes.
-func (w *waiter) wait(ctx context.Context, lanes ...*lane) {
+// wait returns once the sends are finished. If ctx ends first, cancel must finish them.
+func (w *waiter) wait(ctx context.Context, cancel func(cause error)) {
 	select {
 	case <-w.idle:
-		return
 	case <-ctx.Done():
+		cancel(ctx.Err())
+		<-w.idle
 	}
-	for _, l := range lanes {
-		l.cancel(w, ctx.Err())
-	}
-	<-w.idle
 }

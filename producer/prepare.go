@@ -28,7 +28,15 @@ func (p *Producer) newPending(ctx context.Context, mode Mode, now time.Time) *pe
 
 // prepare takes msg through the first half of the pipeline: validate, intercept, encode, and choose a lane.
 // system holds properties that the mode adds, encoded.
-func (p *Producer) prepare(ctx context.Context, s *pending, msg *rocketmq.Message, system []byte) error {
+func (p *Producer) prepare(ctx context.Context, s *pending, msg *rocketmq.Message, system []byte) (err error) {
+	if err = p.build(ctx, s, msg, system); err == nil {
+		s.lane, err = p.chooseLane(ctx, s, msg)
+	}
+	return err
+}
+
+// build is prepare up to the choice of a lane.
+func (p *Producer) build(ctx context.Context, s *pending, msg *rocketmq.Message, system []byte) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
@@ -49,8 +57,7 @@ func (p *Producer) prepare(ctx context.Context, s *pending, msg *rocketmq.Messag
 		return err
 	}
 	p.traceSend(s, msg)
-	s.lane, err = p.chooseLane(ctx, s, msg)
-	return err
+	return nil
 }
 
 func (p *Producer) validate(msg *rocketmq.Message, mode Mode) error {

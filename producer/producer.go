@@ -24,11 +24,12 @@ const (
 
 // A Producer sends messages. It is safe for concurrent use, and works best when a program shares one.
 type Producer struct {
-	opts    Options
-	group   string // on the wire
-	cluster *cluster.Client
-	tracer  *trace.Tracer
-	ids     *protocol.IDSource
+	opts          Options
+	group         string // on the wire
+	cluster       *cluster.Client
+	tracer        *trace.Tracer
+	ids           *protocol.IDSource
+	maxBatchBytes int // of a batch request's body
 
 	life    context.Context // ends once Close has flushed, or given up
 	stop    context.CancelFunc
@@ -63,6 +64,7 @@ func New(cfg rocketmq.Config, opts Options) (*Producer, error) {
 		return nil, err
 	}
 	p.group = ns.Wrap(cmp.Or(opts.Group, anonymousGroup))
+	p.maxBatchBytes = min(p.opts.MaxMessageBytes, p.cluster.Config().MaxFrameBytes-headerRoom)
 	p.life, p.stop = context.WithCancel(context.Background())
 	p.room = newBudget(p.opts.MaxBufferedBytes)
 	p.callbacks.run = p.callBack

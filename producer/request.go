@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -61,6 +62,11 @@ func (r *request) deliver(ctx context.Context, sends []*pending) bool {
 		if verdict == malformed {
 			return false
 		}
+		if l.kind == free && isQueueGone(out.err) {
+			refresh, cancel := context.WithTimeout(ctx, slowAnswer)
+			_, _ = p.cluster.Refresh(refresh, l.queue.Topic) // or else the next attempt may fail likewise
+			cancel()
+		}
 		if !l.move(r) {
 			r.pause(ctx, backoff.Delay(2*attempt-1, firstPause, maxPause))
 		}
@@ -106,7 +112,7 @@ func (r *request) attempt(ctx context.Context, sends []*pending, attempt int) (o
 
 	var to destination
 	if to, out.err = p.connect(ctx, q, limit); out.err == nil {
-		if out.sends[0].timed && !to.v5 {
+		if out.sends[0].timed && !to.v5() {
 			out.err = fmt.Errorf("%w: DeliverAt needs a 5.x broker, and %s would deliver at once; use DelayLevel", rocketmq.ErrUnsupported, q.Broker)
 			return out
 		}
@@ -130,7 +136,7 @@ func (r *request) attempt(ctx context.Context, sends []*pending, attempt int) (o
 
 	// Neither a caller who gave up nor a requester who has gone says anything about the broker.
 	if took := time.Since(start); l.kind != direct && (ctx.Err() == nil || took >= slowAnswer) {
-		p.health.observe(q.Broker, took, judge(out.err) == retry)
+		p.health.observe(q.Broker, took, judge(out.err) == retry && !isQueueGone(out.err))
 		p.cluster.Observe(q.Topic, out.err)
 	}
 	return out
@@ -155,45 +161,26 @@ func (r *request) limit(sends []*pending, attempt int, now time.Time) time.Durat
 
 // alive returns those of sends that should still be sent, and finishes the others. The lane's mutex is held.
 func (r *request) alive(ctx context.Context, sends []*pending, now time.Time) []*pending {
-	l := r.lane
-	var broken, failed keySet // failed has the keys that fail here, which those waiting have not been swept for
-	for _, s := range r.sends {
-		if !s.finished {
-			switch {
-			case l.p.life.Err() != nil:
-				l.fail(s, rocketmq.ErrClosed, &failed)
-			case ctx.Err() != nil:
-				l.fail(s, ctx.Err(), &failed)
-			case !now.Before(s.deadline):
-				l.fail(s, context.DeadlineExceeded, &failed)
-			case broken[s.key]:
-				l.finish(s, s.endedBy(ErrAborted))
-			}
-		}
-		if l.breaksOrder(s) {
-			broken.add(s.key)
+	l, ended := r.lane, ctx.Err()
+	if l.p.life.Err() != nil {
+		ended = rocketmq.ErrClosed
+	}
+	for _, s := range sends {
+		switch {
+		case s.finished:
+		case ended != nil:
+			l.fail(s, ended)
+		case !now.Before(s.deadline):
+			l.fail(s, context.DeadlineExceeded)
+		case s.orphaned:
+			l.finish(s, s.endedBy(ErrAborted))
 		}
 	}
-	l.abortWaiting(failed)
-
-	for i, s := range sends {
-		if s.finished { // rare, so only now is a copy made
-			alive := append([]*pending(nil), sends[:i]...)
-			for _, s := range sends[i:] {
-				if !s.finished {
-					alive = append(alive, s)
-				}
-			}
-			return alive
-		}
+	l.abortOrphans()
+	if finished := func(s *pending) bool { return s.finished }; slices.ContainsFunc(sends, finished) {
+		return slices.DeleteFunc(slices.Clone(sends), finished)
 	}
 	return sends
-}
-
-func (l *lane) abortWaiting(failed keySet) {
-	if len(failed) > 0 {
-		l.sweepWaiting(func(*pending) error { return nil }, failed)
-	}
 }
 
 // settle applies an attempt's outcome to its messages, and reports whether any is left to send.
@@ -211,23 +198,25 @@ func (r *request) settle(ctx context.Context, out outcome, v verdict) (more bool
 
 	l.mu.Lock()
 	defer l.unlock()
+	for _, s := range out.sends {
+		if s.written = false; s.finished {
+			l.free(s)
+		}
+	}
 	if l.lastErr = out.err; v == accepted {
 		l.p.health.learn(r.queue.Broker, &stored)
 		r.accept(out, &stored)
 		return false
 	}
-	var failed keySet
 	unknown := out.written && mayHaveStored(out.err)
 	for _, s := range out.sends {
 		if s.finished {
 			continue
 		}
-		s.written, s.unknown, s.err = false, s.unknown || unknown, out.err
-		if v == refused && ctx.Err() == nil {
-			l.fail(s, out.err, &failed)
+		if s.unknown, s.err = s.unknown || unknown, out.err; v == refused && ctx.Err() == nil {
+			l.fail(s, out.err)
 		}
 	}
-	l.abortWaiting(failed)
 	return len(r.alive(ctx, out.sends, time.Now())) > 0
 }
 

@@ -41,7 +41,7 @@ func (p *Producer) await(ctx context.Context, s *pending, err error) (Result, er
 	}
 	s.waiter = newWaiter(1)
 	s.lane.enqueueOrSend(ctx, s)
-	s.waiter.wait(ctx, s.lane)
+	s.waiter.wait(ctx, func(cause error) { s.lane.cancel(cause, s) })
 	return s.res, s.err
 }
 

@@ -15,16 +15,21 @@ const headerRoom = 4096
 
 // A destination is a master to which there is a connection.
 type destination struct {
-	addr string
-	v5   bool
+	addr    string
+	version int
 }
+
+func (d destination) v5() bool { return d.version >= protocol.FirstV5Version }
+
+// lastCopyingVersion is 5.3.3, the last whose store copies the properties of a batch's header over each entry's own.
+const lastCopyingVersion = 479
 
 func (p *Producer) connect(ctx context.Context, q rocketmq.Queue, limit time.Duration) (to destination, err error) {
 	if q.Broker == "" {
 		return to, errNoQueue(q.Topic)
 	}
 	if to.addr, err = p.cluster.Master(ctx, q); err == nil {
-		to.v5, err = p.cluster.Connect(ctx, to.addr, limit)
+		to.version, err = p.cluster.Connect(ctx, to.addr, limit)
 	}
 	return to, err
 }
@@ -33,11 +38,6 @@ func (p *Producer) oneway(ctx context.Context, addr string, cmd *remoting.Comman
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	return p.cluster.Oneway(ctx, addr, cmd)
-}
-
-// maxBatchBytes is the largest body of a batch request.
-func (p *Producer) maxBatchBytes() int {
-	return min(p.opts.MaxMessageBytes, p.cluster.Config().MaxFrameBytes-headerRoom)
 }
 
 // appendBrokerProperties appends what a 5.x broker adds to a single message but not to the entries of a batch.
@@ -82,12 +82,14 @@ func (r *request) encode(sends []*pending, to destination) *remoting.Command {
 	)
 	if h.Batch {
 		var extra []byte
-		if to.v5 {
+		if to.v5() {
 			extra = p.appendBrokerProperties(scratch[128:128], h.Broker)
 		}
 		body = r.encodeBatch(sends, extra)
-		// The proxy reads a request's message type from its header. 4.9 would copy this over each entry's own key.
-		if to.v5 {
+		// The proxy reads a request's message type from its header. An old one refuses a batch of mixed keys for
+		// the lack of it, and those are then sent singly.
+		otherKey := func(s *pending) bool { return s.key != first.key }
+		if to.version > lastCopyingVersion || to.v5() && !slices.ContainsFunc(sends, otherKey) {
 			props = protocol.AppendProperty(props, protocol.PropShardingKey, first.key)
 		}
 	} else {

@@ -64,23 +64,24 @@ func (c *Client) Oneway(ctx context.Context, addr string, req *remoting.Command)
 	return nil
 }
 
-// Connect waits up to limit for a connection to the broker or proxy at addr, and reports whether that is of the 5.x
-// line. Connecting goes on after the limit.
-func (c *Client) Connect(ctx context.Context, addr string, limit time.Duration) (v5 bool, err error) {
+// Connect waits up to limit for a connection to the broker or proxy at addr, and returns its version number.
+// Connecting goes on after the limit.
+func (c *Client) Connect(ctx context.Context, addr string, limit time.Duration) (version int, err error) {
 	l := c.readyLink(addr)
 	if l == nil {
 		ctx, cancel := context.WithTimeout(ctx, limit)
 		defer cancel()
 		if l, err = c.connect(ctx, endpoint{addr, true}); err != nil {
-			return false, err
+			return 0, err
 		}
 	}
-	return l.version.Load() >= protocol.FirstV5Version, nil
+	return int(l.version.Load()), nil
 }
 
-// IsV5 is Connect with the time of one request.
+// IsV5 reports whether the broker or proxy at addr is of the 5.x line. It connects if need be.
 func (c *Client) IsV5(ctx context.Context, addr string) (bool, error) {
-	return c.Connect(ctx, addr, c.cfg.RequestTimeout)
+	version, err := c.Connect(ctx, addr, c.cfg.RequestTimeout)
+	return version >= protocol.FirstV5Version, err
 }
 
 // KnownV4 reports whether there is a connection to addr, and it leads to a 4.x broker.

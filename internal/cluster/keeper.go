@@ -108,12 +108,16 @@ func (c *Client) refreshOne(topic string) {
 	expected := missing && (t.route != nil && t.route.Template || protocol.IsRetryTopic(topic))
 	report := err != nil && !expected && !t.failing
 	t.failing = err != nil && !expected
+	newQueues := t.newQueues
 	if t.route == nil || len(t.absent) > 0 || err != nil && !missing && !errors.Is(err, rocketmq.ErrDenied) {
 		t.fetched = time.Now()
 		t.hurry()
 	}
 	c.mu.Unlock()
 
+	if missing && newQueues > 0 {
+		_, _ = c.borrow(topic, newQueues) // the old one stays in use
+	}
 	if report && c.life.Err() == nil {
 		c.Report(&rocketmq.OpError{Op: "route", Queue: rocketmq.Queue{Topic: topic}, Err: err})
 	}

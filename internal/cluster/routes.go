@@ -14,8 +14,9 @@ import (
 
 // topicState is a topic that the keeper refreshes. Client.mu guards it.
 type topicState struct {
-	route   *Route // nil until found
-	watched bool
+	route     *Route // nil until found
+	watched   bool
+	newQueues int // while route is a template
 
 	found        time.Time // zero if the first route was a template
 	due, fetched time.Time
@@ -54,18 +55,24 @@ func (c *Client) SendRoute(ctx context.Context, topic string, newQueues int) (*R
 		if !errors.Is(err, rocketmq.ErrTopicNotFound) {
 			return r, err
 		}
-		data, templateErr := c.fetch(c.life, protocol.TemplateTopic)
+		r, templateErr := c.borrow(topic, newQueues)
 		if _, answered := Code(templateErr); answered {
 			return nil, fmt.Errorf("%w; create the topic, since no broker does so on demand", err)
-		} else if templateErr != nil {
-			return nil, templateErr
 		}
-		for i, qd := range data.Queues {
-			n := min(newQueues, qd.WriteQueues)
-			data.Queues[i].ReadQueues, data.Queues[i].WriteQueues = n, n
-		}
-		return c.adopt(topic, data, true)
+		return r, templateErr
 	})
+}
+
+func (c *Client) borrow(topic string, newQueues int) (*Route, error) {
+	data, err := c.fetch(c.life, protocol.TemplateTopic)
+	if err != nil {
+		return nil, err
+	}
+	for i, qd := range data.Queues {
+		n := min(newQueues, qd.WriteQueues)
+		data.Queues[i].ReadQueues, data.Queues[i].WriteQueues = n, n
+	}
+	return c.adopt(topic, data, newQueues)
 }
 
 // shared runs one fetch for all who want it. A caller that gives up does not cancel it for the others.
@@ -96,7 +103,7 @@ func (c *Client) Refresh(ctx context.Context, topic string) (*Route, error) {
 	if err != nil {
 		return nil, err
 	}
-	return c.adopt(topic, data, false)
+	return c.adopt(topic, data, 0)
 }
 
 // Lookup returns the route as the name servers have it now, and does not go on refreshing it.
@@ -133,11 +140,12 @@ func (c *Client) adoptBrokers(data *protocol.TopicRoute) []*Broker {
 	return brokers
 }
 
-func (c *Client) adopt(topic string, data *protocol.TopicRoute, template bool) (*Route, error) {
+// adopt takes in a route, which is a template if newQueues is not zero.
+func (c *Client) adopt(topic string, data *protocol.TopicRoute, newQueues int) (*Route, error) {
 	c.mu.Lock()
 	t := c.track(topic)
-	before := t.route
-	if template && before != nil {
+	before, template := t.route, newQueues > 0
+	if template && before != nil && !before.Template {
 		c.mu.Unlock()
 		return before, nil
 	}
@@ -146,7 +154,7 @@ func (c *Client) adopt(topic string, data *protocol.TopicRoute, template bool) (
 		c.mu.Unlock()
 		return nil, fmt.Errorf("route of topic %q: %w", topic, err)
 	}
-	r.Template = template
+	r.Template, t.newQueues = template, newQueues
 	if r.equal(before) {
 		r = before
 	}

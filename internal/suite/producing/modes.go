@@ -207,3 +207,13 @@ func (s Suite) requestGetsReply(t *testing.T) {
 	require.NoError(t, requester.Close(ctx))
 	require.Error(t, responder.Reply(ctx, &request, answer), "the requester has gone")
 }
+
+func (s Suite) freeMessagesSurviveAShrinkingTopic(t *testing.T) {
+	topic, p := s.Topic(t, 8), s.Producer(t, producer.Options{})
+	_, err := p.Queues(testenv.Context(t), topic)
+	require.NoError(t, err)
+	require.NoError(t, s.CreateTopic(topic, 1))
+	msgs := Numbered(topic, 300)
+	s.requireStored(t, topic, msgs, append(sendEach(t, p, msgs[:2]), SendAll(t, p, msgs[2:])...))
+	assert.Positive(t, p.Stats().Retries, "a queue that had gone was tried")
+}

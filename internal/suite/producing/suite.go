@@ -29,6 +29,7 @@ func (s Suite) Run(t *testing.T) {
 		"a first send creates its topic":                 s.firstSendCreatesTopic,
 		"async sends are coalesced":                      s.asyncSendsAreCoalesced,
 		"one-way sends arrive":                           s.onewaySendsArrive,
+		"free messages survive a shrinking topic":        s.freeMessagesSurviveAShrinkingTopic,
 		"a key's messages keep their queue and order":    s.keysKeepOrder,
 		"targets and selectors pin":                      s.targetsAndSelectorsPin,
 		"large bodies are compressed":                    s.largeBodiesAreCompressed,
