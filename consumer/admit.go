@@ -20,12 +20,9 @@ const (
 
 // admit puts as much of an answer in the ledger as the budget allows, and leaves the rest to be pulled again.
 // It reports whether the answer had anything to give.
-func (f *fetcher) admit(ctx context.Context, p *pull, h *protocol.PullResponse) (progressed bool, err error) {
+func (f *fetcher) admit(ctx context.Context, p *pull, h *protocol.PullResponse) (progressed bool) {
 	e, q := f.e, f.q
-	msgs, next, err := f.decode(p, h)
-	if err != nil {
-		return false, err
-	}
+	msgs, next := f.decode(p, h)
 	f.foresee(p, h, len(msgs), next)
 
 	bytes, packed, kept := len(p.resp.Body), false, 0
@@ -82,17 +79,14 @@ func (f *fetcher) admit(ctx context.Context, p *pull, h *protocol.PullResponse) 
 	}
 	e.budget.refund(p.reserved)
 	p.reserved = 0
-	return next > p.offset || f.need > 0, nil
+	return next > p.offset || f.need > 0
 }
 
 // decode returns an answer's messages, ascending, and the offset that follows them.
-func (f *fetcher) decode(p *pull, h *protocol.PullResponse) (msgs []protocol.Pulled, next int64, err error) {
+func (f *fetcher) decode(p *pull, h *protocol.PullResponse) (msgs []protocol.Pulled, next int64) {
 	id, body := f.q.id, p.resp.Body
-	if next = max(h.NextOffset, p.offset); p.resp.Code == protocol.PullNotFound {
-		next = p.offset
-	}
-	if p.resp.Code != protocol.Success {
-		return nil, next, nil
+	if next = max(h.NextOffset, p.offset); p.resp.Code != protocol.Success {
+		return nil, next
 	}
 	msgs, damage := protocol.DecodeMessages(body, f.e.ns, id)
 	f.single = damage != nil
@@ -101,7 +95,7 @@ func (f *fetcher) decode(p *pull, h *protocol.PullResponse) (msgs []protocol.Pul
 	case len(msgs) > 0:
 		next = max(min(next, msgs[len(msgs)-1].Offset+h.OffsetDelta+1), p.offset)
 	case p.count > 1:
-		return nil, p.offset, nil
+		return nil, p.offset
 	default:
 		// The body is one record, so its length is the size that it should have had.
 		if len(body) >= protocol.MinRecordBytes {
@@ -126,7 +120,7 @@ func (f *fetcher) decode(p *pull, h *protocol.PullResponse) (msgs []protocol.Pul
 		last = max(last+1, p.offset)
 		m.Offset, m.LogOffset = last, -1
 	}
-	return msgs, max(next, last+1), nil
+	return msgs, max(next, last+1)
 }
 
 // foresee notes whether the next pulls can be sent before their predecessors are answered.

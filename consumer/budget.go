@@ -1,6 +1,8 @@
 package consumer
 
-import "slices"
+import (
+	"slices"
+)
 
 // A budget is the memory that all queues share. Queues that must wait for it are served in turn.
 // engine.mu guards it.

@@ -109,7 +109,8 @@ func (e *engine) commitLast(q *queue) {
 
 // A saving is one queue's part in a commit.
 type saving struct {
-	q         *queue
+	id        rocketmq.Queue
+	q         *queue // nil for a seed
 	offset    int64
 	onReplica bool
 	err       error
@@ -121,7 +122,7 @@ func (e *engine) save(queues []*queue) {
 	e.mu.Lock()
 	for q := range setOf(queues) {
 		if e.checkLease(q); q.unsaved() {
-			q.resave, savings = false, append(savings, saving{q: q, offset: q.position()})
+			q.resave, savings = false, append(savings, saving{id: q.id, q: q, offset: q.position()})
 		} else if q.saveErr = nil; q.lock.lost {
 			q.saveErr = fmt.Errorf("%w: %w", ErrNotAssigned, errLockLost)
 		}
@@ -133,17 +134,11 @@ func (e *engine) save(queues []*queue) {
 
 	ctx, cancel := context.WithTimeout(e.life, e.storeTimeout())
 	defer cancel()
-	if e.store != nil {
-		e.saveToStore(ctx, savings)
+	if e.write(ctx, savings); e.store != nil {
+		e.faults.note(opCommit, rocketmq.Queue{}, savings[0].err)
 	} else {
-		var calls errgroup.Group
-		calls.SetLimit(parallelOffsets)
-		for i := range savings {
-			calls.Go(func() error { e.saveToBroker(ctx, &savings[i]); return nil })
-		}
-		_ = calls.Wait()
 		for _, s := range savings {
-			e.faults.note(opCommit, s.q.id, s.err)
+			e.faults.note(opCommit, s.id, s.err)
 		}
 	}
 
@@ -157,20 +152,33 @@ func (e *engine) save(queues []*queue) {
 	}
 }
 
-func (e *engine) saveToStore(ctx context.Context, savings []saving) {
+func eachAtOnce(savings []saving, f func(int, *saving)) {
+	var calls errgroup.Group
+	calls.SetLimit(parallelOffsets)
+	for i := range savings {
+		calls.Go(func() error { f(i, &savings[i]); return nil })
+	}
+	_ = calls.Wait()
+}
+
+// write stores offsets, and leaves each one's outcome in it.
+func (e *engine) write(ctx context.Context, savings []saving) {
+	if e.store == nil || len(savings) == 0 {
+		eachAtOnce(savings, func(_ int, s *saving) { e.saveToBroker(ctx, s) })
+		return
+	}
 	offsets := make(map[rocketmq.Queue]int64, len(savings))
 	for _, s := range savings {
-		offsets[s.q.id] = s.offset
+		offsets[s.id] = s.offset
 	}
 	err := safe.Call("Offsets.Save", func() error { return e.store.Save(ctx, offsets) })
-	e.faults.note(opCommit, rocketmq.Queue{}, err)
 	for i := range savings {
 		savings[i].err = err
 	}
 }
 
 func (e *engine) saveToBroker(ctx context.Context, s *saving) {
-	id, group := s.q.id, e.opts.Group
+	id, group := s.id, e.opts.Group
 	addr, err := e.cluster.Master(ctx, id)
 	if err != nil {
 		s.err = fmt.Errorf("%w: %w", remoting.ErrNotSent, err)

@@ -19,7 +19,7 @@ import (
 
 const (
 	// lastTry is how long Close goes on after its context has ended, to commit finished work.
-	lastTry = 500 * time.Millisecond
+	lastTry = time.Second
 	// endRefresh is how old a queue's End may get while the queue is not pulled.
 	endRefresh = 2 * time.Second
 )
@@ -89,6 +89,7 @@ type engine struct {
 	commits    map[string]*lane[*queue]
 	inquiries  map[string]*lane[*inquiry]
 	announcing lane[announcement]
+	comparing  lane[memberList]
 }
 
 func newEngine(cfg rocketmq.Config, opts PushOptions, polled bool) (*engine, error) {
@@ -119,7 +120,8 @@ func newEngine(cfg rocketmq.Config, opts PushOptions, polled bool) (*engine, err
 	e.life, e.endLife = context.WithCancel(context.Background())
 	e.patient, e.losePatience = context.WithCancel(e.life)
 	e.open, e.beginClose = context.WithCancel(e.patient)
-	e.changed.L, e.budget.limit, e.announcing.job = &e.mu, e.opts.MaxBufferedBytes, e.callOnRebalance
+	e.changed.L, e.budget.limit = &e.mu, e.opts.MaxBufferedBytes
+	e.announcing.job, e.announcing.gather, e.comparing.job = e.callOnRebalance, e.gatherNews, e.compareMembers
 	e.faults = faults{failing: map[source]cause{}, runs: map[cause]int{}, report: func(fault *rocketmq.OpError) {
 		if e.life.Err() == nil {
 			e.cluster.Report(fault)
@@ -281,6 +283,11 @@ func (e *engine) close(ctx context.Context) error {
 	stopped := make(chan struct{})
 	go func() { e.goroutines.Wait(); close(stopped) }() // ends once the user's code has returned
 	leaveErr, traceErr := e.cluster.Close(ctx), e.tracer.Close(ctx)
+	if late != nil {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, cancelGrace)
+		defer cancel()
+	}
 	late = cmp.Or(late, leaveErr, traceErr, waitFor(ctx, stopped))
 	if file != nil {
 		failures = errors.Join(failures, file.Close())

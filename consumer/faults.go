@@ -17,6 +17,7 @@ const (
 	opCommit    = "commit"
 	opSendBack  = "send back"
 	opLock      = "lock"
+	opLease     = "renew lock"
 	opUnlock    = "unlock"
 	opRebalance = "rebalance"
 	opDispatch  = "dispatch"

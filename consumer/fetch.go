@@ -2,7 +2,6 @@ package consumer
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -18,6 +17,8 @@ const (
 	// only when a pull ends. The broker looks for pulls whose time is up once in a sweep.
 	hold  = 5 * time.Second
 	sweep = 5 * time.Second
+	// avoidFor is how long a replica that works is kept to, after its master has failed.
+	avoidFor = 10 * time.Second
 
 	// A queue reads ahead of its handlers by at most this many pulls, and this many bytes.
 	aheadPulls = 8
@@ -62,6 +63,7 @@ type fetcher struct {
 	fruitless int
 	suggested int64  // the broker id to read from
 	avoid     string // the address that last failed
+	failedAt  time.Time
 	addr      string
 }
 
@@ -147,10 +149,10 @@ func (f *fetcher) awaitRoom(ctx context.Context) *pull {
 	}()
 	for ctx.Err() == nil {
 		ahead, count := f.window()
-		q.rewound, q.resumeAt = false, ahead-count
+		q.rewound, q.resumeAt = false, -1
 		switch {
-		case q.paused || q.backlog() > q.resumeAt:
-			if waitingFor != nil {
+		case q.paused || q.backlog() > ahead-count:
+			if q.resumeAt = ahead - count; waitingFor != nil {
 				e.budget.withdraw(waitingFor)
 				waitingFor = nil
 			}
@@ -220,6 +222,9 @@ func (f *fetcher) planAhead(ctx context.Context) *pull {
 
 // chooseAddr prefers the master, or the replica that it suggests, and takes another after a failure.
 func (f *fetcher) chooseAddr() {
+	if f.avoid != "" && f.failures == 0 && time.Since(f.failedAt) > avoidFor {
+		f.avoid = ""
+	}
 	b := f.e.cluster.Broker(f.q.id.Broker)
 	if b != nil && f.avoid == "" && b.Addrs[f.suggested] != "" {
 		f.addr = b.Addrs[f.suggested]
@@ -262,7 +267,7 @@ func (f *fetcher) receive(ctx context.Context, p *pull) {
 	case p.resp.Code == protocol.PullOffsetMoved:
 		f.offsetMoved(ctx, p, &h)
 	default:
-		progressed, err = f.admit(ctx, p, &h)
+		progressed = f.admit(ctx, p, &h)
 	}
 	if p.resp = nil; p.reserved > 0 {
 		e.mu.Lock()
@@ -284,7 +289,7 @@ func (f *fetcher) receive(ctx context.Context, p *pull) {
 	if f.fruitless++; progressed || time.Since(p.began) > hold/10 {
 		f.fruitless = 0
 	}
-	f.answered, f.failures, f.avoid, f.suggested = true, 0, "", h.SuggestedBroker
+	f.answered, f.failures, f.suggested = true, 0, h.SuggestedBroker
 	if f.fruitless > maxFlights {
 		_ = backoff.Sleep(ctx, backoff.Delay(f.fruitless-maxFlights, 5*time.Millisecond, hold/10))
 	}
@@ -295,7 +300,7 @@ func (f *fetcher) failed(ctx context.Context, err error) {
 	if f.stride = 0; len(f.flights) > 0 {
 		return // the pull that is made again in its place will tell
 	}
-	f.answered, f.avoid = false, f.addr
+	f.answered, f.avoid, f.failedAt = false, f.addr, time.Now()
 	f.failures++
 	e.cluster.Observe(q.id.Topic, err)
 	e.faults.fail(opPull, q.id, err)
@@ -303,7 +308,7 @@ func (f *fetcher) failed(ctx context.Context, err error) {
 	case code == protocol.SubscriptionNotExist, code == protocol.SubscriptionNotLatest,
 		code == protocol.FilterDataNotExist, code == protocol.FilterDataNotLatest:
 		_ = e.cluster.HeartbeatTo(ctx, f.addr) // the next pull shows whether it helped
-	case !answered && !errors.Is(err, protocol.ErrBadRecordSize):
+	case !answered:
 		e.mu.Lock()
 		q.resave = q.resave || e.store == nil // a broker that has crashed forgets the last few seconds of commits
 		e.mu.Unlock()

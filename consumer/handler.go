@@ -50,12 +50,15 @@ func (f *Failure) Unwrap() error {
 }
 
 // failureOf returns what err asks for.
-func failureOf(err error) Failure {
-	var f *Failure
-	if errors.As(err, &f) && f != nil {
-		return *f
-	}
-	return Failure{}
+func failureOf(err error) (how Failure) {
+	// An error whose own methods panic, as those of a nil pointer may, is a plain failure.
+	_ = safe.Call("an error's method", func() error {
+		if f := (*Failure)(nil); errors.As(err, &f) && f != nil {
+			how = *f
+		}
+		return nil
+	})
+	return how
 }
 
 // An Interceptor wraps each handler call and each Poll result. It calls next, with ctx or a context derived from it,

@@ -8,11 +8,12 @@ import (
 	"time"
 
 	"github.com/rocketmq/rocketmq"
+	"github.com/rocketmq/rocketmq/internal/backoff"
 	"github.com/rocketmq/rocketmq/internal/cluster"
 	"github.com/rocketmq/rocketmq/internal/protocol"
 )
 
-// maxJoinFailures is how often dividing a topic may fail, for a reason that could pass, before Start gives up.
+// maxJoinFailures is how often joining or dividing a topic may fail, for a reason that could pass, before Start gives up.
 const maxJoinFailures = 6
 
 // prepare checks a subscription with the brokers, before the consumer has joined the group for it.
@@ -34,11 +35,18 @@ func (e *engine) prepare(ctx context.Context, sub *subscription) error {
 			return err
 		}
 	}
+	if !sub.since.IsZero() {
+		return nil // an earlier Start failed, and what it stored is no history
+	}
+	since := time.Now()
 	unstarted, err := e.findUnstarted(ctx, sub, route)
+	if err != nil {
+		return err
+	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	sub.unstarted, sub.since = unstarted, time.Now()
-	return err
+	sub.unstarted, sub.since = unstarted, since
+	return nil
 }
 
 // checkSQL has a broker compile the filter, once, because in a pull one that fails to compile filters nothing.
@@ -54,7 +62,9 @@ func (e *engine) checkSQL(ctx context.Context, f *filter, broker, addr string) e
 	}
 	body := protocol.CheckClientConfig{ClientID: e.cluster.ID(), Group: e.wireGroup(), Subscription: f.Subscription}
 	req := protocol.NewCommand(protocol.ReqCheckClientConfig, &protocol.BrokerRequest{Broker: broker}, protocol.Marshal(body))
-	if _, err := e.cluster.Call(ctx, addr, req); err != nil {
+	if _, err := e.cluster.Call(ctx, addr, req); errors.Is(err, rocketmq.ErrUnsupported) {
+		return fmt.Errorf("an SQL Filter needs enablePropertyFilter=true on the broker: %w", err)
+	} else if err != nil {
 		return fmt.Errorf("check the SQL of Filter: %w", err)
 	}
 	e.mu.Lock()
@@ -70,8 +80,18 @@ func (e *engine) introduce(ctx context.Context) error {
 	subs := e.userSubs()
 	for _, sub := range subs {
 		e.cluster.Watch(sub.topic)
+		if route := e.cluster.Cached(sub.topic); route != nil {
+			e.noteBrokers([]*cluster.Route{route})
+		}
 	}
 	accepted, err := e.cluster.Heartbeat(ctx)
+	// A connection that broke just now, or a busy broker, is no reason to fail.
+	for try, began := 1, time.Now(); err != nil && accepted == 0 && !isFinal(err) && try < maxJoinFailures; try++ {
+		if time.Since(began) > e.requestTimeout() || backoff.Sleep(ctx, pauseAfter(try, err)) != nil {
+			break
+		}
+		accepted, err = e.cluster.Heartbeat(ctx)
+	}
 	if err != nil && (accepted == 0 || errors.Is(err, rocketmq.ErrDenied)) {
 		return fmt.Errorf("join group %q: %w", e.opts.Group, err)
 	}
@@ -85,6 +105,7 @@ func (e *engine) introduce(ctx context.Context) error {
 // awaitShares waits until the subscriptions have been divided, and each queue won has its offset or a reason to wait.
 func (e *engine) awaitShares(ctx context.Context, subs []*subscription) error {
 	var failure, obstacle error
+	awaited := setOf(subs)
 	settled := func() bool {
 		for _, sub := range subs {
 			if e.subs[sub.topic] == sub && sub.divided != sub.revision {
@@ -95,10 +116,10 @@ func (e *engine) awaitShares(ctx context.Context, subs []*subscription) error {
 			}
 		}
 		for _, q := range e.queues {
-			switch {
-			case q.leaving && (e.byHand || q.sub.share[q.id]): // to wait for its commit, or for its next owner
+			switch sub := e.subs[q.id.Topic]; {
+			case q.leaving && (e.byHand || awaited[sub] && sub.share[q.id]): // to wait for its commit, or to be won again
 				return false
-			case q.leaving || q.sub.retry || !slices.Contains(subs, q.sub):
+			case q.leaving || !awaited[sub]:
 			case isFinal(q.obstacle):
 				failure = q.obstacle
 				return true

@@ -3,9 +3,10 @@ package consumer
 // A lane runs one job at a time, on everything that asked for it while the one before ran. A job never begins before
 // the join that asked for it. engine.mu guards a lane, and is not held during a job.
 type lane[T any] struct {
-	job  func(items []T)
-	next *trip[T]
-	busy bool
+	job    func(items []T)
+	gather func() // if not nil, may wait for more items before each job; e.mu is held
+	next   *trip[T]
+	busy   bool
 }
 
 type trip[T any] struct {
@@ -28,6 +29,9 @@ func (l *lane[T]) join(e *engine, item T) <-chan struct{} {
 func (l *lane[T]) run(e *engine) {
 	for {
 		e.mu.Lock()
+		if l.next != nil && l.gather != nil {
+			l.gather()
+		}
 		t := l.next
 		l.next, l.busy = nil, t != nil
 		e.mu.Unlock()

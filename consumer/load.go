@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -16,8 +18,12 @@ import (
 	"github.com/rocketmq/rocketmq/remoting"
 )
 
-// parallelOffsets bounds the offset requests that one job has under way.
-const parallelOffsets = 32
+const (
+	// parallelOffsets bounds the offset requests that one job has under way.
+	parallelOffsets = 32
+	// staleStart is the time after subscribing from which Latest means the end as it was then.
+	staleStart = 10 * time.Second
+)
 
 // A stored is a store's answer for one queue.
 type stored struct {
@@ -32,7 +38,7 @@ func (e *engine) load(ctx context.Context, q *queue, late bool) error {
 	e.mu.Lock()
 	placed, start := q.placed, rocketmq.Earliest()
 	if q.sub.unstarted[q.id] {
-		if start = e.opts.Start; start == rocketmq.Latest() && (late || q.excused) {
+		if start = e.opts.Start; start == rocketmq.Latest() && (late || q.excused || time.Since(q.sub.since) > staleStart) {
 			start = rocketmq.AtTime(q.sub.since)
 		}
 	}
@@ -109,7 +115,6 @@ func (e *engine) replicas(id rocketmq.Queue) []string {
 }
 
 // findUnstarted returns the queues that begin at the Start option: all, if the group has no offset for any.
-// It runs before the consumer joins, so that members which start together do not take each other for history.
 func (e *engine) findUnstarted(ctx context.Context, sub *subscription, route *cluster.Route) (map[rocketmq.Queue]bool, error) {
 	if sub.assigned != nil || e.opts.Start == rocketmq.Earliest() || len(route.Read) == 0 {
 		return setOf(route.Read), nil
@@ -120,6 +125,7 @@ func (e *engine) findUnstarted(ctx context.Context, sub *subscription, route *cl
 		case known:
 			return nil, nil
 		case err == nil:
+			e.seed(ctx, route.Read)
 			return setOf(route.Read), nil
 		case isFinal(err) || errors.Is(err, remoting.ErrNotSent):
 			return nil, fmt.Errorf("offsets of topic %q: %w", sub.topic, err)
@@ -132,6 +138,27 @@ func (e *engine) findUnstarted(ctx context.Context, sub *subscription, route *cl
 		if late != nil {
 			return nil, fmt.Errorf("%w, while retrying: offsets of topic %q: %w", late, sub.topic, err)
 		}
+	}
+}
+
+// seed stores a new group's start for all of a topic's queues, whoever is to own them. Otherwise the next member to
+// subscribe would take those without an offset for queues added later. Whatever fails is left to the queue's owner.
+//
+// The offsets are found before the last look at the store, so they skip nothing that was sent after another member's
+// Start had returned.
+func (e *engine) seed(ctx context.Context, queues []rocketmq.Queue) {
+	if e.opts.Broadcast {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, e.storeTimeout())
+	defer cancel()
+	savings := make([]saving, len(queues))
+	eachAtOnce(savings, func(i int, s *saving) {
+		s.id = queues[i]
+		s.offset, s.err = e.cluster.Resolve(ctx, e.opts.Group, s.id, e.opts.Start)
+	})
+	if known, err := e.hasProgress(ctx, queues); !known && err == nil {
+		e.write(ctx, slices.DeleteFunc(savings, func(s saving) bool { return s.err != nil }))
 	}
 }
 

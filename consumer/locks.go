@@ -11,6 +11,7 @@ import (
 	"github.com/rocketmq/rocketmq/internal/backoff"
 	"github.com/rocketmq/rocketmq/internal/cluster"
 	"github.com/rocketmq/rocketmq/internal/protocol"
+	"github.com/rocketmq/rocketmq/remoting"
 )
 
 const (
@@ -123,7 +124,7 @@ func (e *engine) forfeit(q *queue, why error) {
 	q.lock.lapsed = true
 	e.release(q, 0)
 	e.dispatch.interrupt(q, why)
-	e.spawn(func() { e.faults.fail(opLock, q.id, why) })
+	e.spawn(func() { e.faults.fail(opLease, rocketmq.Queue{Broker: q.id.Broker}, fmt.Errorf("%v: %w", q.id, why)) })
 	signal(e.kick)
 }
 
@@ -239,6 +240,9 @@ func (l *locker) ask(queues []*queue) {
 	e, asked := l.e, time.Now()
 	granted, err := l.call(protocol.ReqLock, e.cluster.ID(), queues)
 	l.note(opLock, err)
+	if len(granted) > 0 {
+		e.faults.clear(rocketmq.Queue{Broker: l.broker}, opLease)
+	}
 	_, refused := cluster.Code(err)
 
 	e.mu.Lock()
@@ -246,8 +250,11 @@ func (l *locker) ask(queues []*queue) {
 	defer e.changed.Broadcast()
 	if err != nil && e.exclusive() {
 		again := time.Now().Add(min(pauseAfter(l.retries, err), e.timing.renew))
-		if l.retryAt = again; again.Before(l.renewAt) {
+		if again.Before(l.renewAt) {
 			l.renewAt = again
+		}
+		if !l.retryAt.IsZero() { // unless there is news
+			l.retryAt = again
 		}
 	}
 	for _, q := range queues {
@@ -255,7 +262,6 @@ func (l *locker) ask(queues []*queue) {
 		switch {
 		case granted[q.id]:
 			q.lock.grantedAt = asked
-			e.faults.clear(q.id, opLock)
 		case !q.lock.wanted:
 			if err == nil && e.exclusive() && !q.lock.grantedAt.IsZero() {
 				q.lock.lost = true
@@ -265,7 +271,7 @@ func (l *locker) ask(queues []*queue) {
 			q.excused, q.obstacle = true, err
 			continue
 		case !refused:
-			q.excused = q.excused || err == nil
+			q.excused = q.excused || err == nil || errors.Is(err, remoting.ErrNotSent)
 			continue
 		}
 		if q.lock.wanted {

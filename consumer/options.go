@@ -49,7 +49,8 @@ type PushOptions struct {
 	// A negative value turns the hand-over off.
 	HandoverWait time.Duration
 	// OnRebalance hears of queues before their first delivery, and again once they are drained but still locked.
-	// Calls do not overlap, and those queues wait for it.
+	// Queues that are ready within moments of each other share a call, so one rebalance may take several.
+	// Calls do not overlap, and those queues wait for it, so it must not wait for a change of subscriptions.
 	OnRebalance func(context.Context, Change)
 	// Interceptors wrap each handler call, the first outermost.
 	Interceptors []Interceptor

@@ -41,12 +41,13 @@ type queue struct {
 	refetch context.CancelFunc // abandons the pulls under way
 	wake    chan struct{}      // to the owner
 
-	phase    phase
-	placed   bool  // the ledger has a position
-	excused  bool  // Start need not wait for it: another member holds it, or its broker is down
-	obstacle error // the last failure to acquire it
-	leaving  bool
-	drain    time.Duration
+	phase     phase
+	placed    bool  // the ledger has a position
+	excused   bool  // Start need not wait for it: another member holds it, or its broker is down
+	obstacle  error // the last failure to acquire it
+	announced bool  // OnRebalance has heard, or is about to, that it was added and not that it was removed
+	leaving   bool
+	drain     time.Duration
 
 	listed    bool // in engine.ready
 	nextReady *queue
@@ -59,7 +60,7 @@ type queue struct {
 	refusals  int // send-backs that failed in a row
 
 	stalled  bool // the owner waits for room to pull
-	resumeAt int  // the backlog at which there is room
+	resumeAt int  // the backlog at which there is room, or -1 if it waits for something else
 	wantEnd  bool
 	end      int64
 
@@ -133,7 +134,7 @@ func (e *engine) own(q *queue) {
 
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	q.phase = sealed
+	q.phase, q.placed = sealed, false
 	q.discard(q.next)
 	delete(e.queues, q.id)
 	if sub := e.subs[q.id.Topic]; sub != nil && sub.share[q.id] && !e.closing() {
@@ -245,99 +246,4 @@ func (e *engine) moveTo(q *queue, offset int64) {
 	e.dispatch.moved(q)
 	e.commitLane(q).join(e, q)
 	signal(q.wake)
-}
-
-// A readyList holds the queues that may have something to deliver, in turn.
-type readyList struct{ head, tail *queue }
-
-func (l *readyList) push(q *queue) {
-	if q.listed = true; l.tail == nil {
-		l.head = q
-	} else {
-		l.tail.nextReady = q
-	}
-	l.tail = q
-}
-
-func (l *readyList) pop() *queue {
-	q := l.head
-	if l.head = q.nextReady; l.head == nil {
-		l.tail = nil
-	}
-	q.listed, q.nextReady = false, nil
-	return q
-}
-
-func (e *engine) deliverable(q *queue) bool {
-	return q.waiting > 0 && !q.leaving && !q.paused && e.dispatch.accepts(q)
-}
-
-// enlist puts q in line if it can deliver. e.mu is held, here and below.
-func (e *engine) enlist(q *queue) bool {
-	if q.listed || !e.deliverable(q) {
-		return false
-	}
-	e.ready.push(q)
-	return true
-}
-
-func (e *engine) offer(q *queue) {
-	if e.enlist(q) {
-		e.dispatch.wake()
-	}
-}
-
-// nextReady returns the queue whose turn it is, or nil. After taking from it, call took.
-func (e *engine) nextReady() *queue {
-	for e.ready.head != nil {
-		q := e.ready.pop()
-		if e.checkLease(q); e.deliverable(q) {
-			return q
-		}
-	}
-	return nil
-}
-
-func (e *engine) took(q *queue) {
-	e.enlist(q)
-	if q.stalled && q.backlog() <= q.resumeAt {
-		q.resumeAt = -1
-		signal(q.wake)
-	}
-}
-
-// pauses says which queues are paused, owned or not.
-type pauses struct {
-	all    bool
-	except map[rocketmq.Queue]bool
-}
-
-func (p *pauses) has(q rocketmq.Queue) bool { return p.all != p.except[q] }
-
-func (e *engine) setPaused(paused bool, queues []rocketmq.Queue) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if len(queues) == 0 || e.pauses.except == nil {
-		e.pauses = pauses{all: paused && len(queues) == 0, except: map[rocketmq.Queue]bool{}}
-	}
-	for _, id := range queues {
-		if paused == e.pauses.all {
-			delete(e.pauses.except, id)
-		} else {
-			e.pauses.except[id] = true
-		}
-	}
-	for _, q := range e.queues {
-		if q.paused == e.pauses.has(q.id) {
-			continue
-		}
-		// A paused queue leaves its memory to the others. Its pull is let be, since that may bring word of a reset.
-		if q.paused = !q.paused; q.paused {
-			q.rewound = q.unread() || q.rewound
-		} else if q.rewound {
-			q.refetch()
-		}
-		e.offer(q)
-		signal(q.wake)
-	}
 }

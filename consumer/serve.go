@@ -203,7 +203,7 @@ func (e *engine) consumeDirectly(h handlers, m *protocol.Pulled) protocol.Direct
 	}
 	result := protocol.DirectResult{AutoCommit: true, Orderly: e.opts.Orderly, Result: "CR_SUCCESS", Millis: time.Since(began).Milliseconds()}
 	if err != nil {
-		result.Result, result.Remark = "CR_LATER", err.Error()
+		result.Result, result.Remark = "CR_LATER", fmt.Sprint(err)
 		if errors.As(err, new(*safe.Panic)) {
 			result.Result = "CR_THROW_EXCEPTION"
 		}

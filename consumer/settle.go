@@ -150,7 +150,7 @@ func (e *engine) sendBack(ctx context.Context, q *queue, s *slot, last bool, del
 	h := protocol.SendBackRequest{
 		Group: e.wireGroup(), LogOffset: s.logOffset, Broker: q.id.Broker,
 		OriginTopic: e.ns.Wrap(s.topic), // 5.5 cannot dead-letter without it
-		DelayLevel: int32(rocketmq.DelayLevelFor(delay)), MaxReconsumes: &limit,
+		DelayLevel:  int32(rocketmq.DelayLevelFor(delay)), MaxReconsumes: &limit,
 	}
 	if last {
 		h.DelayLevel = -1

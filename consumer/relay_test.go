@@ -1,0 +1,181 @@
+package consumer_test
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/rocketmq/rocketmq"
+	"github.com/rocketmq/rocketmq/consumer"
+	"github.com/rocketmq/rocketmq/internal/protocol"
+	"github.com/rocketmq/rocketmq/internal/suite/consuming"
+	"github.com/rocketmq/rocketmq/mockbroker"
+	"github.com/rocketmq/rocketmq/remoting"
+	"github.com/rocketmq/rocketmq/remoting/eventloop"
+)
+
+// A relay stands where a proxy would: routes name it, while messages name the broker behind it.
+type relay struct {
+	requests consuming.Log[*remoting.Command]
+	rewrite  atomic.Pointer[func(req, resp *remoting.Command)]
+}
+
+func newRelayedBench(t *testing.T) (bench, *relay) {
+	t.Parallel()
+	r := new(relay)
+	return newBench(t, mockbroker.Options{Advertise: func(broker string) string {
+		var upstreams sync.Map
+		server, err := eventloop.Listen("127.0.0.1:0", remoting.Options{Handler: func(client *remoting.Conn, req *remoting.Command) {
+			r.requests.Add(req)
+			dial, _ := upstreams.LoadOrStore(client, sync.OnceValues(func() (*remoting.Conn, error) {
+				upstream, err := remoting.Dial(context.Background(), broker, remoting.Options{})
+				if err == nil {
+					go func() { <-client.Done(); upstream.Close() }()
+				}
+				return upstream, err
+			}))
+			go r.forward(client, dial.(func() (*remoting.Conn, error)), req)
+		}}, nil)
+		require.NoError(t, err)
+		t.Cleanup(func() { assert.NoError(t, server.Close()) })
+		return server.Addr().String()
+	}}, 1), r
+}
+
+func (r *relay) forward(client *remoting.Conn, dial func() (*remoting.Conn, error), req *remoting.Command) {
+	var resp *remoting.Command
+	upstream, err := dial()
+	if err == nil {
+		resp, err = upstream.Call(context.Background(), req)
+	}
+	if err != nil {
+		client.Close()
+		return
+	}
+	if rewrite := r.rewrite.Load(); rewrite != nil {
+		(*rewrite)(req, resp)
+	}
+	_ = client.Reply(req, resp) // the client may have gone
+}
+
+func (r *relay) onAnswer(code int32, f func(req, resp *remoting.Command)) {
+	rewrite := func(req, resp *remoting.Command) {
+		if req.Code == code {
+			f(req, resp)
+		}
+	}
+	r.rewrite.Store(&rewrite)
+}
+
+func (r *relay) count(code int32) (n int) {
+	for _, req := range r.requests.All() {
+		if req.Code == code {
+			n++
+		}
+	}
+	return n
+}
+
+func TestRequestsFollowTheRouteAndNameTheirBroker(t *testing.T) {
+	b, relay := newRelayedBench(t)
+	for i, orderly := range []bool{false, true} {
+		c := b.Push(consumer.PushOptions{Orderly: orderly, MaxAttempts: 2}, consuming.FailFirst(2))
+		b.Send(1)
+		b.AwaitDeadLetters(i + 1)
+		b.Close(c)
+	}
+	assert.Equal(t, 3, relay.count(protocol.ReqSendBack))
+	for _, req := range relay.requests.All() {
+		if !slices.Contains([]int32{protocol.ReqHeartbeat, protocol.ReqUnregister, protocol.ReqSend}, req.Code) {
+			require.Equal(t, "broker-a", req.Fields.Get("bname"), "request %d", req.Code)
+		}
+		if req.Code == protocol.ReqPull {
+			require.Equal(t, "*", req.Fields.Get("subscription"))
+			require.Equal(t, "0", req.Fields.Get("commitOffset"))
+		}
+	}
+}
+
+func TestADamagedRecordTakesNoNeighbourWithIt(t *testing.T) {
+	t.Parallel()
+	for name, at := range map[string]int{"size": 0, "magic number": 4, "body length": 84} {
+		t.Run(name, func(t *testing.T) {
+			b, relay := newRelayedBench(t)
+			bodies := b.Send(7)
+			relay.onAnswer(protocol.ReqPull, func(_, resp *remoting.Command) {
+				var rec protocol.Record
+				for rest := resp.Body; len(rest) > 0; {
+					size, _ := rec.Decode(rest)
+					if string(rec.Body) == "3" {
+						rest[at] = 0x7F
+					}
+					rest = rest[size:]
+				}
+			})
+			b.Push(consumer.PushOptions{}, nil)
+			b.AwaitCaughtUp()
+			assert.EqualValues(t, 3, b.AwaitFault("decode").Message.Offset)
+			assert.ElementsMatch(t, slices.Delete(bodies, 3, 4), consuming.Bodies(b.Calls.All()))
+			require.Len(t, b.mock.DeadLetters(b.Group), 1)
+			assert.Equal(t, "3", string(b.mock.DeadLetters(b.Group)[0].Body))
+		})
+	}
+}
+
+func TestPullsGoAheadButNeverPastTheEnd(t *testing.T) {
+	b, relay := newRelayedBench(t)
+	bodies, gate := b.Send(1000), consuming.NewGate(t)
+	relay.onAnswer(protocol.ReqPull, func(req, _ *remoting.Command) {
+		// These answers come in the wrong order.
+		switch req.Fields.Get("queueOffset") {
+		case "32":
+			gate.Wait()
+		case "96":
+			gate.Open()
+		}
+	})
+	b.Push(consumer.PushOptions{Orderly: true}, nil)
+	b.AwaitCaughtUp()
+	assert.Equal(t, bodies, consuming.Bodies(b.Calls.All()))
+	for _, req := range relay.requests.All() {
+		var h protocol.PullRequest
+		if req.Code == protocol.ReqPull && protocol.DecodeFields(req.Fields, &h) == nil {
+			require.LessOrEqual(t, h.Offset, int64(1000))
+		}
+	}
+}
+
+func TestABrokerThatForgotTheSubscriptionGetsAHeartbeat(t *testing.T) {
+	b, relay := newRelayedBench(t)
+	b.Faults()
+	b.Push(consumer.PushOptions{}, nil)
+	before := relay.count(protocol.ReqHeartbeat)
+	relay.onAnswer(protocol.ReqPull, func(_, resp *remoting.Command) {
+		if relay.count(protocol.ReqHeartbeat) == before {
+			*resp = remoting.Command{Code: protocol.SubscriptionNotLatest}
+		}
+	})
+	b.AwaitBodies(b.Send(1))
+}
+
+func TestA4xZeroStandsWhenTheBrokerCannotExplainIt(t *testing.T) {
+	b, relay := newRelayedBench(t)
+	bodies := b.Send(3)
+	rewrite := func(req, resp *remoting.Command) {
+		switch resp.Version = 407; req.Code {
+		case protocol.ReqQueryOffset:
+			resp.Code, resp.Fields = protocol.Success, remoting.Fields{{Key: "offset", Value: "0"}}
+		case protocol.ReqAllOffsets:
+			resp.Code = protocol.SystemError
+		}
+	}
+	relay.rewrite.Store(&rewrite)
+	b.Start = rocketmq.Latest()
+	b.Push(consumer.PushOptions{}, nil)
+	b.AwaitBodies(bodies)
+}
