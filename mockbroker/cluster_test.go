@@ -37,6 +37,7 @@ func TestBadTopicsAreRefused(t *testing.T) {
 		assert.ErrorIs(t, c.CreateTopic(name, 1), rocketmq.ErrInvalid, name)
 	}
 	assert.ErrorIs(t, c.CreateTopic(topic, 0), rocketmq.ErrInvalid)
+	assert.ErrorIs(t, c.CreateTopic(topic, 1<<16+1), rocketmq.ErrInvalid)
 }
 
 func TestAFailedStartFreesTheStore(t *testing.T) {

@@ -16,6 +16,7 @@ import (
 const (
 	readWrite  = protocol.PermRead | protocol.PermWrite
 	replyTopic = clusterName + protocol.ReplyTopicSuffix
+	maxQueues  = 1 << 16 // of a topic on one broker, since statistics list them all
 )
 
 func newTopic(name string, queues, perm int) protocol.TopicConfig {
@@ -60,6 +61,9 @@ func loadJSON[T any](table map[string]string, into map[string]T) error {
 }
 
 func (s *shard) putTopic(t protocol.TopicConfig) error {
+	if n := max(t.ReadQueues, t.WriteQueues); n > maxQueues {
+		return fmt.Errorf("%w: topic %s cannot have %d queues on a broker; the mock's limit is %d", rocketmq.ErrInvalid, t.Name, n, maxQueues)
+	}
 	if err := s.store.State.Set(topicTable, t.Name, string(protocol.Marshal(t))); err != nil {
 		return err
 	}
