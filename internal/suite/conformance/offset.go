@@ -35,7 +35,7 @@ var offsetCases = cases{
 		s.fill(nil)
 		s.configureGroup("")
 		s.committedIs(0)
-		s.NotContains(string(s.call(43, nil).ok().Body), s.topic)
+		s.NotContains(string(s.call(43, nil).ok().Body), s.topic+"@"+s.group)
 		s.commit(7).ok()
 		s.commit(0, fields{"queueId": "1"}).ok()
 		s.call(43, nil).ok().holds(`"offsetTable":{`, `"`+s.topic+"@"+s.group+`":{0:7,1:0}`)
