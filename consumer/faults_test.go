@@ -18,6 +18,7 @@ import (
 	"github.com/rocketmq/rocketmq/internal/protocol"
 	"github.com/rocketmq/rocketmq/internal/suite/consuming"
 	"github.com/rocketmq/rocketmq/internal/testenv"
+	"github.com/rocketmq/rocketmq/internal/testenv/mockenv"
 	"github.com/rocketmq/rocketmq/mockbroker"
 )
 
@@ -313,8 +314,9 @@ func TestAFailedCommitIsRepeatedAndCloseOwnsUpToTheLast(t *testing.T) {
 	require.NoError(t, failures.Wait(b.Ctx, 3))
 	failures.Clear()
 	b.AwaitCommitted(b.Queues[0], 3)
+	b.await("the retry queue", func() bool { return len(c.Stats().Queues) == 2 })
 
-	b.inject(mockbroker.Commit, mockbroker.Fail)
+	b.mock.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Commit, Topic: b.Topic, Effect: mockbroker.Fail})
 	b.AwaitBodies(b.Send(1))
 	assert.ErrorContains(t, c.Close(b.Ctx), "commit "+b.Queues[0].String())
 	assert.Empty(t, b.mock.Locks(b.Group+".handover"))
@@ -336,6 +338,21 @@ func TestAWrongKeyFailsStartWithoutShowingTheSecret(t *testing.T) {
 			assert.NotContains(t, err.Error(), "mistyped")
 		}
 	}
+}
+
+func TestTheRightToSubscribeIsEnoughOn5x(t *testing.T) {
+	t.Parallel()
+	all := map[string]mockbroker.Right{"*": mockbroker.Subscribe}
+	_, env := mockenv.Start(t, mockbroker.Options{Accounts: []mockbroker.Account{
+		{AccessKey: "admin", SecretKey: "a", Admin: true}, {AccessKey: "reader", SecretKey: "r", Topics: all, Groups: all},
+	}})
+	r := consuming.NewRigIn(t, env, 2, rocketmq.Config{Credentials: rocketmq.Credentials{AccessKey: "admin", SecretKey: "a"}})
+	r.Send(4)
+	r.Start, r.Config.Credentials = rocketmq.Latest(), rocketmq.Credentials{AccessKey: "reader", SecretKey: "r"}
+	r.Push(consumer.PushOptions{}, nil)
+	later := r.Send(4)
+	r.AwaitCaughtUp()
+	assert.ElementsMatch(t, later, consuming.Bodies(r.Calls.All()))
 }
 
 func TestADeniedStepFailsStartWhichCanBeRepeated(t *testing.T) {

@@ -2,10 +2,12 @@ package consumer
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
 
+	"github.com/rocketmq/rocketmq"
 	"github.com/rocketmq/rocketmq/internal/backoff"
 	"github.com/rocketmq/rocketmq/internal/cluster"
 	"github.com/rocketmq/rocketmq/internal/protocol"
@@ -59,6 +61,7 @@ type fetcher struct {
 	stride, strides int
 
 	answered  bool // the last pull was, so the next may be held
+	endDenied bool // so End moves only with pulls
 	failures  int
 	fruitless int
 	suggested int64  // the broker id to read from
@@ -181,11 +184,12 @@ func (f *fetcher) awaitRoom(ctx context.Context) *pull {
 // idle waits for news, with e.mu released meanwhile. It asks for the queue's end when the housekeeper says so.
 func (f *fetcher) idle(ctx context.Context) {
 	e, q := f.e, f.q
-	wantEnd := q.wantEnd
+	wantEnd := q.wantEnd && !f.endDenied
 	e.mu.Unlock()
 	end := int64(-1)
 	if wantEnd {
-		if n, err := e.cluster.MaxOffset(ctx, q.id); err == nil { // the next pull reports what is wrong
+		n, err := e.cluster.MaxOffset(ctx, q.id)
+		if f.endDenied = errors.Is(err, rocketmq.ErrDenied); err == nil { // the next pull reports any other fault
 			end = n
 		}
 	} else {
@@ -248,9 +252,14 @@ func (f *fetcher) send(ctx context.Context, p *pull, addr string) {
 		h.SysFlag, h.SuspendMillis, limit = h.SysFlag|protocol.PullSuspend, hold.Milliseconds(), limit+hold+sweep
 	}
 	p.resp, p.err = e.cluster.CallFor(ctx, addr, protocol.NewCommand(protocol.ReqPull, &h, nil), limit)
-	if p.resp != nil && p.resp.Code >= protocol.PullNotFound && p.resp.Code <= protocol.PullOffsetMoved {
+	if isPullOutcome(p.resp) {
 		p.err = nil
 	}
+}
+
+// isPullOutcome reports whether resp is one of the answers that bring no message and yet are no failure.
+func isPullOutcome(resp *remoting.Command) bool {
+	return resp != nil && resp.Code >= protocol.PullNotFound && resp.Code <= protocol.PullOffsetMoved
 }
 
 func (f *fetcher) receive(ctx context.Context, p *pull) {

@@ -35,8 +35,9 @@ func (e *engine) prepare(ctx context.Context, sub *subscription) error {
 			return err
 		}
 	}
-	if !sub.since.IsZero() {
-		return nil // an earlier Start failed, and what it stored is no history
+	// Only the first look counts, which for a topic subscribed to again, or after a failed Start, is past.
+	if current := e.subs[sub.topic]; current != nil && current != sub || !sub.since.IsZero() {
+		return nil
 	}
 	since := time.Now()
 	unstarted, err := e.findUnstarted(ctx, sub, route)

@@ -4,15 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/rocketmq/rocketmq"
-	"github.com/rocketmq/rocketmq/internal/backoff"
-	"github.com/rocketmq/rocketmq/internal/cluster"
 	"github.com/rocketmq/rocketmq/internal/protocol"
 	"github.com/rocketmq/rocketmq/internal/safe"
 	"github.com/rocketmq/rocketmq/remoting"
@@ -53,7 +47,7 @@ func (e *engine) load(ctx context.Context, q *queue, late bool) error {
 	}
 	offset := have.offset
 	if !have.found || have.doubtful && start != rocketmq.Earliest() {
-		if offset, err = e.cluster.Resolve(ctx, e.opts.Group, q.id, start); err != nil {
+		if offset, err = e.resolve(ctx, q.id, start); err != nil {
 			return fmt.Errorf("find the start at %v: %w", start, err)
 		}
 		if have.doubtful && offset > 0 && e.inquire(ctx, q.id) != absent {
@@ -71,6 +65,25 @@ func (e *engine) load(ctx context.Context, q *queue, late bool) error {
 		}
 	}
 	return ctx.Err()
+}
+
+// resolve returns the offset of a position. On 5.x the right to subscribe does not cover asking for a queue's end,
+// but the answer to any pull tells it.
+func (e *engine) resolve(ctx context.Context, id rocketmq.Queue, p rocketmq.Position) (int64, error) {
+	offset, err := e.cluster.Resolve(ctx, e.opts.Group, id, p)
+	if p != rocketmq.Latest() || !errors.Is(err, rocketmq.ErrDenied) {
+		return offset, err
+	}
+	resp, err := e.cluster.CallMaster(ctx, id, protocol.NewCommand(protocol.ReqPull, &protocol.PullRequest{
+		QueueRequest: e.ns.QueueRequest(id), Group: e.wireGroup(), MaxMessages: 1,
+		SysFlag: protocol.PullSubscription, Expression: "*", ExpressionType: protocol.ExpressionTag,
+	}, nil))
+	if err != nil && !isPullOutcome(resp) {
+		return 0, err
+	}
+	var h protocol.PullResponse
+	err = protocol.DecodeFields(resp.Fields, &h)
+	return h.MaxOffset, err
 }
 
 // lookUp never takes a failure for "not found".
@@ -112,100 +125,6 @@ func (e *engine) replicas(id rocketmq.Queue) []string {
 		return b.Replicas()
 	}
 	return nil
-}
-
-// findUnstarted returns the queues that begin at the Start option: all, if the group has no offset for any.
-func (e *engine) findUnstarted(ctx context.Context, sub *subscription, route *cluster.Route) (map[rocketmq.Queue]bool, error) {
-	if sub.assigned != nil || e.opts.Start == rocketmq.Earliest() || len(route.Read) == 0 {
-		return setOf(route.Read), nil
-	}
-	for failures := 1; ; failures++ {
-		known, err := e.hasProgress(ctx, route.Read)
-		switch {
-		case known:
-			return nil, nil
-		case err == nil:
-			e.seed(ctx, route.Read)
-			return setOf(route.Read), nil
-		case isFinal(err) || errors.Is(err, remoting.ErrNotSent):
-			return nil, fmt.Errorf("offsets of topic %q: %w", sub.topic, err)
-		}
-		e.faults.fail(opLoad, rocketmq.Queue{Topic: sub.topic}, err)
-		late := backoff.Sleep(ctx, pauseAfter(failures, err))
-		if failures == 1 {
-			defer e.faults.clear(rocketmq.Queue{Topic: sub.topic}, opLoad)
-		}
-		if late != nil {
-			return nil, fmt.Errorf("%w, while retrying: offsets of topic %q: %w", late, sub.topic, err)
-		}
-	}
-}
-
-// seed stores a new group's start for all of a topic's queues, whoever is to own them. Otherwise the next member to
-// subscribe would take those without an offset for queues added later. Whatever fails is left to the queue's owner.
-//
-// The offsets are found before the last look at the store, so they skip nothing that was sent after another member's
-// Start had returned.
-func (e *engine) seed(ctx context.Context, queues []rocketmq.Queue) {
-	if e.opts.Broadcast {
-		return
-	}
-	ctx, cancel := context.WithTimeout(ctx, e.storeTimeout())
-	defer cancel()
-	savings := make([]saving, len(queues))
-	eachAtOnce(savings, func(i int, s *saving) {
-		s.id = queues[i]
-		s.offset, s.err = e.cluster.Resolve(ctx, e.opts.Group, s.id, e.opts.Start)
-	})
-	if known, err := e.hasProgress(ctx, queues); !known && err == nil {
-		e.write(ctx, slices.DeleteFunc(savings, func(s saving) bool { return s.err != nil }))
-	}
-}
-
-// hasProgress reports whether the group has an offset for any of the queues. It goes without those on a broker that
-// is down, if another answers.
-func (e *engine) hasProgress(ctx context.Context, queues []rocketmq.Queue) (known bool, err error) {
-	ctx, enough := context.WithCancel(ctx)
-	defer enough()
-	var (
-		calls       errgroup.Group
-		mu          sync.Mutex
-		doubtful    []rocketmq.Queue
-		answered    bool
-		unreachable error
-	)
-	calls.SetLimit(parallelOffsets)
-	for _, id := range queues {
-		calls.Go(func() error {
-			if ctx.Err() != nil {
-				return ctx.Err()
-			}
-			have, err := e.lookUp(ctx, id)
-			mu.Lock()
-			defer mu.Unlock()
-			switch {
-			case errors.Is(err, remoting.ErrNotSent) && ctx.Err() == nil:
-				unreachable = err
-				return nil
-			case err != nil:
-				return err
-			case have.doubtful:
-				doubtful = append(doubtful, id)
-			case have.found:
-				known = true
-				enough()
-			}
-			answered = true
-			return nil
-		})
-	}
-	if err := calls.Wait(); known || err != nil {
-		return known, err
-	}
-	if !answered {
-		return false, unreachable
-	}
-	return len(doubtful) > 0 && e.inquire(ctx, doubtful...) == present, ctx.Err()
 }
 
 type verdict uint8

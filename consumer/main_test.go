@@ -21,7 +21,8 @@ func TestMain(m *testing.M) {
 	check(os.Setenv("HOME", home))
 	check(os.Setenv("USERPROFILE", home))
 	check(flag.Set("test.parallel", "8"))
-	goleak.VerifyTestMain(m, goleak.Cleanup(func(code int) {
+	// On import, gnet stops two goroutines of a dependency, which may outlive a short run.
+	goleak.VerifyTestMain(m, goleak.IgnoreCurrent(), goleak.Cleanup(func(code int) {
 		check(os.RemoveAll(home))
 		os.Exit(code)
 	}))

@@ -144,7 +144,7 @@ func (c *Pull) Seek(ctx context.Context, id rocketmq.Queue, to rocketmq.Position
 	if err != nil {
 		return err
 	}
-	offset, err := e.cluster.Resolve(ctx, e.opts.Group, id, to)
+	offset, err := e.resolve(ctx, id, to)
 	if err != nil {
 		return fmt.Errorf("seek %v to %v: %w", id, to, err)
 	}

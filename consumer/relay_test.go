@@ -176,6 +176,11 @@ func TestA4xZeroStandsWhenTheBrokerCannotExplainIt(t *testing.T) {
 	}
 	relay.rewrite.Store(&rewrite)
 	b.Start = rocketmq.Latest()
-	b.Push(consumer.PushOptions{}, nil)
+	b.Push(consumer.PushOptions{}, consuming.NewGate(t).Handle)
 	b.AwaitBodies(bodies)
+	for _, req := range relay.requests.All() {
+		if req.Code == protocol.ReqUpdateOffset {
+			assert.Equal(t, "0", req.Fields.Get("commitOffset"), "the 0 may be the group's own")
+		}
+	}
 }
