@@ -172,7 +172,10 @@ func (h *history) checkStalls(r *Report, end time.Time) {
 		}
 		for t := range h.fronts {
 			stood := h.standstill(t, i, until)
-			if r.LongestStall = max(r.LongestStall, stood); stood > h.limitAfter(i) {
+			if len(b.faults) > 0 {
+				r.LongestStall = max(r.LongestStall, stood)
+			}
+			if stood > h.limitAfter(i) {
 				r.breaks(noStall, "%v, member %d, queue %d stood still for %v after the burst that ended at %s",
 					t.group, t.member, t.queue, stood.Round(time.Millisecond), clock(b.end.UnixNano()))
 			}

@@ -11,7 +11,10 @@ import (
 )
 
 // Defaults are a command's size of run.
-type Defaults struct{ Messages, Rate, Faults, PerBurst int }
+type Defaults struct {
+	Messages, Rate, Faults, PerBurst int
+	Longest                          time.Duration
+}
 
 // Main is the body of a command that runs a random plan. run gets the RocketMQ line, 4 or 5.
 func Main(d Defaults, run func(ctx context.Context, line int, opts Options) (*Report, error)) {
@@ -24,7 +27,7 @@ func Main(d Defaults, run func(ctx context.Context, line int, opts Options) (*Re
 		line     = flag.Int("version", 5, "the RocketMQ line: 4 or 5")
 		faults   = flag.Int("faults", d.Faults, "how many faults")
 		perBurst = flag.Int("burst", d.PerBurst, "how many of them overlap")
-		longest  = flag.Duration("longest", 3*time.Second, "the longest fault, not counting a server's start")
+		longest  = flag.Duration("longest", d.Longest, "the longest fault, not counting a server's start; requests time out in a third of it")
 		timeout  = flag.Duration("timeout", 20*time.Minute, "the limit of the whole run")
 	)
 	flag.Parse()

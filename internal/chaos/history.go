@@ -85,7 +85,8 @@ type history struct {
 	outcomes   [outcomeCount]int
 	deliveries []delivery
 	duplicates int
-	owed       [groupCount]int
+	owed       int
+	behind     int                // the owed that are waiting neither for a lock nor to be found among the dead letters
 	fronts     map[track][]moment // when each track reached a newer message than ever before, and which
 	bursts     []burst
 	twice      []serial // sends that completed more than once
@@ -122,7 +123,7 @@ func (h *history) settle(n serial, o outcome) {
 	if h.messages[n].outcome != pending {
 		h.twice = append(h.twice, n)
 	}
-	h.change(&h.messages[n], func(m *message) { m.outcome = o })
+	h.change(n, func(m *message) { m.outcome = o })
 	h.outcomes[o]++
 }
 
@@ -142,13 +143,19 @@ func (h *history) find(n serial) *message {
 	return &h.messages[n]
 }
 
-func (h *history) change(m *message, edit func(*message)) {
-	if m.owed() {
-		h.owed[m.group]--
+func (h *history) change(n serial, edit func(*message)) {
+	m := &h.messages[n]
+	count := func(by int) {
+		if !m.owed() {
+			return
+		}
+		if h.owed += by; m.group != orderly && !n.fails(m.group, maxAttempts) {
+			h.behind += by
+		}
 	}
-	if edit(m); m.owed() {
-		h.owed[m.group]++
-	}
+	count(-1)
+	edit(m)
+	count(1)
 }
 
 func (h *history) deliver(d delivery) {
@@ -162,7 +169,7 @@ func (h *history) deliver(d delivery) {
 	if m.handledBy&(1<<t.member) != 0 {
 		h.duplicates++
 	}
-	h.change(m, func(m *message) { m.handledBy |= 1 << t.member })
+	h.change(d.Serial, func(m *message) { m.handledBy |= 1 << t.member })
 	if front, tracked := h.fronts[t]; tracked && (front == nil || d.Serial > front[len(front)-1].next) {
 		h.fronts[t] = append(front, moment{time.Unix(0, d.End), d.Serial})
 	}
@@ -171,8 +178,8 @@ func (h *history) deliver(d delivery) {
 func (h *history) deadLetter(n serial) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if m := h.find(n); m != nil {
-		h.change(m, func(m *message) { m.deadLettered = true })
+	if h.find(n) != nil {
+		h.change(n, func(m *message) { m.deadLettered = true })
 	}
 }
 
@@ -186,22 +193,16 @@ func (h *history) addBurst(b burst) {
 func (h *history) counts() (acked, owed, duplicates int) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	for _, n := range h.owed {
-		owed += n
-	}
-	return h.outcomes[acknowledged], owed, h.duplicates
+	return h.outcomes[acknowledged], h.owed, h.duplicates
 }
 
-// backlog counts the messages that are being sent or are owed, apart from those that may be waiting for a lock.
+// backlog counts the messages that the producers and consumers are working on.
 func (h *history) backlog() int {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	backlog := len(h.messages) - h.owed[orderly]
-	for _, n := range h.outcomes {
-		backlog -= n
-	}
-	for _, n := range h.owed {
-		backlog += n
+	backlog := len(h.messages) + h.behind
+	for _, settled := range h.outcomes {
+		backlog -= settled
 	}
 	return backlog
 }

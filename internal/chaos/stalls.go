@@ -5,8 +5,12 @@ import (
 	"time"
 )
 
-// lockLifetime is how long a broker keeps a lock that is not renewed.
-const lockLifetime = time.Minute
+const (
+	// lockLifetime is how long a broker keeps a lock that is not renewed.
+	lockLifetime = time.Minute
+	// startPatience allows for JVMs that are still warming up.
+	startPatience = 2 * time.Minute
+)
 
 func (t track) broker() target { return target{broker, int(t.queue) / queuesPerBroker} }
 
@@ -46,10 +50,10 @@ func (b burst) has(match func(happening) bool) bool { return slices.ContainsFunc
 
 func (f fault) restarts(t target) bool { return f.kind == kill && f.target == t }
 
-// limitAfter is the longest that a track may stand still after burst i. The first is the start of the run.
+// limitAfter is the longest that a track may stand still after burst i. The one without faults is the start.
 func (h *history) limitAfter(i int) time.Duration {
-	if i == 0 {
-		return defaultStallLimit
+	if len(h.bursts[i].faults) == 0 {
+		return startPatience
 	}
 	return h.stallLimit
 }

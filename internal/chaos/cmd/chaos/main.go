@@ -3,13 +3,14 @@ package main
 
 import (
 	"context"
+	"time"
 
 	"github.com/rocketmq/rocketmq/internal/chaos"
 	"github.com/rocketmq/rocketmq/mockbroker"
 )
 
 func main() {
-	defaults := chaos.Defaults{Messages: 1_000_000, Rate: 8000, Faults: 200, PerBurst: 10}
+	defaults := chaos.Defaults{Messages: 1_000_000, Rate: 8000, Faults: 200, PerBurst: 10, Longest: 3 * time.Second}
 	chaos.Main(defaults, func(ctx context.Context, line int, opts chaos.Options) (*chaos.Report, error) {
 		version := mockbroker.V5
 		if line == 4 {
