@@ -136,3 +136,19 @@ func TestAFailingBrokerIsPassedOver(t *testing.T) {
 	}
 	require.Empty(t, faults)
 }
+
+func TestATopicWithNoQueuesIsReportedOnce(t *testing.T) {
+	c, tracer, faults := start(t, mockbroker.Options{})
+	ctx := testenv.Context(t)
+	tracer.topic = "read-only"
+	_, err := tracer.cluster.Call(ctx, c.Broker(0).Addr(), protocol.NewCommand(protocol.ReqCreateTopic, &protocol.CreateTopicRequest{
+		Topic: tracer.topic, TemplateTopic: protocol.TemplateTopic, FilterType: "SINGLE_TAG", ReadQueues: 1, Perm: protocol.PermRead,
+	}, nil))
+	require.NoError(t, err)
+	for range 5 {
+		tracer.Sent(Send{ID: "id", Tag: strings.Repeat("t", maxBodyBytes)})
+	}
+	require.NoError(t, tracer.Close(ctx))
+	require.Len(t, faults, 1)
+	require.ErrorContains(t, <-faults, "no queue")
+}
