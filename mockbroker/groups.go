@@ -57,7 +57,7 @@ func (b *broker) deleteGroup(_ *request, h *protocol.DeleteGroupRequest) *remoti
 	if pick(b.Version, h.RemoveOffsets, h.CleanOffsets) {
 		err = errors.Join(err, b.removeOffsets(func(k groupQueue) bool { return k.group == h.Group }))
 	} else if b.Version == V5 {
-		b.findGroup(h.Group) // 5.5.1 creates it again on the way out
+		b.findGroup(h.Group) // 5.5.0 creates it again on the way out
 	}
 	return outcome(err)
 }

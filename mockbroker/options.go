@@ -17,12 +17,12 @@ type Version int
 
 // The lines.
 const (
-	V5 Version = iota // 5.5.1
-	V4                // 4.9.8
+	V5 Version = iota // 5.5.0
+	V4                // 4.9.7
 )
 
-// String returns the release, such as "4.9.8".
-func (v Version) String() string { return pick(v, "4.9.8", "5.5.1") }
+// String returns the release, such as "4.9.7".
+func (v Version) String() string { return pick(v, "4.9.7", "5.5.0") }
 
 // number is the position in RocketMQ's list of releases that every frame carries. Both report the release before them.
 func (v Version) number() int { return pick(v, 407, 513) }
