@@ -1,0 +1,46 @@
+package examples_test
+
+import (
+	"os"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	// Importing what the programs import makes go test run them again when that changes.
+	_ "github.com/rocketmq/rocketmq/admin"
+	_ "github.com/rocketmq/rocketmq/consumer"
+	"github.com/rocketmq/rocketmq/internal/suite/programs"
+	"github.com/rocketmq/rocketmq/mockbroker"
+	_ "github.com/rocketmq/rocketmq/producer"
+)
+
+func TestExamples(t *testing.T) {
+	examples := programs.Build(t, ".")
+
+	t.Run("pass with no set-up", func(t *testing.T) { examples.RunAll(t) })
+
+	t.Run("fail on a cluster that refuses sends", func(t *testing.T) {
+		cluster := mockbroker.Run(t, mockbroker.Options{})
+		cluster.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Send, Effect: mockbroker.Denied})
+		for _, name := range examples.Names {
+			_, err := examples.Run(t, name, cluster.Config().NameServers...)
+			assert.Error(t, err, name)
+		}
+	})
+
+	t.Run("filter names the setting that turns SQL92 on", func(t *testing.T) {
+		cluster := mockbroker.Run(t, mockbroker.Options{DisableSQL: true})
+		out, err := examples.Run(t, "filter", cluster.Config().NameServers...)
+		require.Error(t, err)
+		assert.Contains(t, out, "enablePropertyFilter")
+	})
+
+	t.Run("are listed", func(t *testing.T) {
+		index, err := os.ReadFile("README.md")
+		require.NoError(t, err)
+		for _, name := range examples.Names {
+			assert.Contains(t, string(index), "("+name+"/main.go)")
+		}
+	})
+}
