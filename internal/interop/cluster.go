@@ -95,10 +95,11 @@ func (c *Cluster) start(ctx context.Context) error {
 	}
 	var err error
 	if c.opts.Replica {
-		c.Replica, err = c.newBroker(c.Brokers[0].Name, map[string]string{
-			"brokerId": "1", "brokerRole": "SLAVE", "haMasterAddress": fmt.Sprintf("%s:%d", c.brokerHost(), c.Brokers[0].port+1),
-		})
-		if err != nil {
+		role := map[string]string{"brokerId": "1", "brokerRole": "SLAVE"}
+		if c.Line == V4 { // which otherwise learns its master only at its second registration; with it, 5.x never copies
+			role["haMasterAddress"] = fmt.Sprintf("%s:%d", c.brokerHost(), c.Brokers[0].port+1)
+		}
+		if c.Replica, err = c.newBroker(c.Brokers[0].Name, role); err != nil {
 			return err
 		}
 	}

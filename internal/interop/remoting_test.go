@@ -11,14 +11,18 @@ import (
 
 	"github.com/rocketmq/rocketmq/internal/testenv"
 	"github.com/rocketmq/rocketmq/remoting"
+	"github.com/rocketmq/rocketmq/remoting/eventloop"
 )
 
 func TestRemotingTalksToRealServers(t *testing.T) {
 	t.Parallel()
 	OnBothLines(t, func(t *testing.T, f Fixture) {
+		loop := eventloop.New()
+		defer loop.Close()
 		for name, opts := range map[string]remoting.Options{
-			"net": {},
-			"tls": {TLS: &tls.Config{InsecureSkipVerify: true}}, // the server signs its own certificate
+			"net":       {},
+			"eventloop": {Transport: loop},
+			"tls":       {TLS: &tls.Config{InsecureSkipVerify: true}}, // the server signs its own certificate
 		} {
 			t.Run(name, func(t *testing.T) {
 				opts.MaxFrameBytes = 17 << 20
