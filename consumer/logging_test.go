@@ -1,0 +1,69 @@
+package consumer_test
+
+import (
+	"errors"
+	"log"
+	"log/slog"
+	"os"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/rocketmq/rocketmq"
+	"github.com/rocketmq/rocketmq/consumer"
+	"github.com/rocketmq/rocketmq/internal/protocol"
+	"github.com/rocketmq/rocketmq/internal/suite/consuming"
+	"github.com/rocketmq/rocketmq/mockbroker"
+	"github.com/rocketmq/rocketmq/producer"
+)
+
+// It changes the folders and the default log of the process, so it runs alone.
+func TestClientsInAReadOnlyHomeWriteToTheirOwnLoggersAndNowhereElse(t *testing.T) {
+	b := newBench(t, mockbroker.Options{}, 1)
+	home := t.TempDir()
+	require.NoError(t, os.Chmod(home, 0o500))
+	for _, name := range []string{"HOME", "USERPROFILE", "TMPDIR"} {
+		t.Setenv(name, home)
+	}
+	t.Chdir(home)
+	var sending, receiving, elsewhere consuming.Log[string]
+	defer log.SetOutput(log.Writer())
+	log.SetOutput(lineWriter{&elsewhere}) // the default slog.Logger writes here too
+	defer slog.SetLogLoggerLevel(slog.SetLogLoggerLevel(slog.LevelDebug))
+	loggingTo := func(lines *consuming.Log[string]) rocketmq.Config {
+		cfg := b.Config
+		cfg.TraceTopic = rocketmq.DefaultTraceTopic
+		cfg.Logger = slog.New(slog.NewTextHandler(lineWriter{lines}, &slog.HandlerOptions{Level: slog.LevelDebug}))
+		return cfg
+	}
+
+	p, err := producer.New(loggingTo(&sending), producer.Options{})
+	require.NoError(t, err)
+	defer p.Close(b.Ctx)
+	c, err := consumer.NewPush(loggingTo(&receiving), consumer.PushOptions{Group: b.Group})
+	require.NoError(t, err)
+	defer b.Close(c)
+	require.NoError(t, c.Subscribe(b.Ctx, consumer.Subscription{Topic: b.Topic, Handler: consuming.Accept}))
+	require.NoError(t, c.Start(b.Ctx))
+	msg := &rocketmq.Message{Topic: b.Topic, Body: []byte("x")}
+	_, err = p.Send(b.Ctx, msg)
+	require.NoError(t, err)
+	b.await("the message", func() bool { return c.Stats().Handled == 1 })
+	assert.Empty(t, append(sending.All(), receiving.All()...), "healthy clients are quiet")
+
+	b.StoreRaw(b.Queues[0], protocol.Zlib.SysFlag(), []byte("not zlib"))
+	b.mock.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Send, Topic: b.Topic, Effect: mockbroker.Denied})
+	require.NoError(t, p.SendAsync(b.Ctx, msg, nil))
+	b.await("both reports", func() bool { return len(sending.All()) > 0 && len(receiving.All()) > 0 })
+	require.NoError(t, errors.Join(p.Close(b.Ctx), c.Close(b.Ctx)))
+
+	require.Len(t, sending.All(), 1)
+	assert.Contains(t, sending.All()[0], "no permission")
+	require.Len(t, receiving.All(), 1)
+	assert.Contains(t, receiving.All()[0], "decode")
+	assert.Empty(t, elsewhere.All())
+	files, err := os.ReadDir(home) // root may write there all the same
+	require.NoError(t, err)
+	assert.Empty(t, files)
+}

@@ -1,0 +1,52 @@
+package consumer_test
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/rocketmq/rocketmq"
+	"github.com/rocketmq/rocketmq/consumer"
+	"github.com/rocketmq/rocketmq/mockbroker"
+)
+
+func openSockets(t *testing.T) (sockets []string) {
+	descriptors, err := filepath.Glob("/proc/self/fd/*")
+	require.NoError(t, err)
+	for _, path := range descriptors {
+		if target, err := os.Readlink(path); err == nil && strings.HasPrefix(target, "socket:") {
+			sockets = append(sockets, target)
+		}
+	}
+	return sockets
+}
+
+// It lists the sockets of the process, so it runs alone.
+func TestClosedConsumersLeaveNoSocketOpen(t *testing.T) {
+	b := newBench(t, mockbroker.Options{Brokers: 2}, 1)
+	busy, busyQueues := b.NewTopic(1)
+	b.Send(200, busyQueues...)
+	require.NoError(t, errors.Join(b.Producer.Close(b.Ctx), b.Cluster.Close(b.Ctx)))
+	before := openSockets(t)
+	require.NotEmpty(t, before, "the mock listens")
+
+	defer debug.SetGCPercent(debug.SetGCPercent(-1)) // a finalizer would close what was leaked
+	for _, b.Config.TraceTopic = range []string{"", rocketmq.DefaultTraceTopic} {
+		for _, topic := range []string{b.Topic, busy} {
+			b.Group += "x"
+			calls := len(b.Calls.All())
+			c := b.PushTo(consumer.PushOptions{}, consumer.Subscription{Topic: topic})
+			b.await("work on the busy topic", func() bool { return topic != busy || len(b.Calls.All()) > calls })
+			b.Close(c)
+		}
+	}
+	b.await("the sockets to close", func() bool {
+		return !slices.ContainsFunc(openSockets(t), func(socket string) bool { return !slices.Contains(before, socket) })
+	})
+}
