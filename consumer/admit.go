@@ -204,20 +204,25 @@ func (f *fetcher) offsetMoved(ctx context.Context, p *pull, h *protocol.PullResp
 		e.mu.Unlock()
 		return
 	}
-	if q.end = h.MaxOffset; !reset && h.NextOffset > p.offset {
-		q.next = h.NextOffset // what was fetched before the broker deleted it is still to be handled
+	next := h.NextOffset
+	switch q.end = h.MaxOffset; {
+	case reset:
+		e.moveTo(q, next)
+	case next > p.offset:
+		q.next = next // what was fetched before the broker deleted it is still to be handled
 		e.commitLane(q).join(e, q)
-	} else {
-		e.moveTo(q, h.NextOffset)
+	default:
+		next = min(next, q.position()) // the queue has lost its tail, and unfinished messages may lie before that
+		e.moveTo(q, next)
 	}
 	e.mu.Unlock()
 
 	if reset {
-		e.logReset(q.id, h.NextOffset)
+		e.logReset(q.id, next)
 		return
 	}
 	e.cluster.Report(&rocketmq.OpError{Op: opPull, Queue: q.id, Err: fmt.Errorf(
-		"offset %d is out of range, since the queue runs from %d to %d; going on from %d", p.offset, h.MinOffset, h.MaxOffset, h.NextOffset)})
+		"offset %d is out of range, since the queue runs from %d to %d; going on from %d", p.offset, h.MinOffset, h.MaxOffset, next)})
 }
 
 func (e *engine) logReset(id rocketmq.Queue, offset int64) {

@@ -184,3 +184,24 @@ func TestA4xZeroStandsWhenTheBrokerCannotExplainIt(t *testing.T) {
 		}
 	}
 }
+
+func TestAQueueThatLostItsTailDoesNotSkipUnfinishedMessages(t *testing.T) {
+	b, relay := newRelayedBench(t)
+	b.Faults()
+	b.Send(10)
+	var told atomic.Bool
+	relay.onAnswer(protocol.ReqPull, func(req, resp *remoting.Command) {
+		if req.Fields.Get("queueOffset") == "10" && !told.Swap(true) {
+			*resp = *protocol.NewCommand(protocol.PullOffsetMoved, &protocol.PullResponse{NextOffset: 8, MaxOffset: 8}, nil)
+		}
+	})
+	gate := consuming.NewGate(t)
+	c := b.Push(consumer.PushOptions{Orderly: true}, gate.Handle)
+	b.AwaitCalls(1)
+	b.Send(1) // which ends a pull that is held
+	assert.ErrorContains(t, b.AwaitFault("pull"), "going on from 0")
+	gate.Open()
+	b.AwaitCaughtUp()
+	b.Close(c)
+	assert.Len(t, slices.Compact(consuming.Bodies(b.Calls.All())), 11)
+}
