@@ -43,7 +43,7 @@ func (f *fetcher) admit(ctx context.Context, p *pull, h *protocol.PullResponse) 
 	if msgs = msgs[:kept]; kept == 0 {
 		bytes = 0
 	}
-	f.need = 0
+	f.need, f.needFor = 0, p.count
 	if !f.charge(p, bytes) {
 		f.need, f.stride, next, msgs = bytes, 0, p.offset, nil
 	} else if packed {

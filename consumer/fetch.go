@@ -56,6 +56,7 @@ type fetcher struct {
 	flights []*pull // by offset
 	cost    int     // of a message in memory, lately
 	need    int     // what the answer that was last thrown away needed
+	needFor int     // the count that it was asked for; a pull for fewer needs less
 	single  bool    // a record's size is damaged, so go one by one
 	// stride is how far each pull gets while there is a backlog, or 0 if that cannot be foreseen.
 	stride, strides int
@@ -162,7 +163,9 @@ func (f *fetcher) awaitRoom(ctx context.Context) *pull {
 		case waitingFor == nil:
 			bytes := 0
 			if known := q.end - q.next; known > 0 && f.failures == 0 {
-				bytes = max(f.need, f.cost*int(min(known, int64(count))))
+				if bytes = f.cost * int(min(known, int64(count))); count >= f.needFor {
+					bytes = max(bytes, f.need)
+				}
 			}
 			if bytes == 0 || e.budget.take(bytes, 0) {
 				return &pull{offset: q.next, count: count, reserved: bytes, suspend: f.answered && bytes == 0, filter: q.sub.filter}

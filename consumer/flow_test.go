@@ -233,3 +233,24 @@ func TestMessagesOfVeryDifferentSizesKeepTheirOrder(t *testing.T) {
 	}
 	assert.Zero(t, c.BufferedBytes())
 }
+
+func TestAnAnswerTooLargeForTheBudgetIsPulledInPartsBesideASlowMessage(t *testing.T) {
+	b := newParallelBench(t, 2)
+	slow, other, gate := b.Queues[0], b.Queues[1], consuming.NewGate(t)
+	b.Send(1, slow)
+	for range 10 {
+		b.StoreRaw(other, 0, make([]byte, 20<<10))
+	}
+	c := b.NewPush(consumer.PushOptions{MaxBufferedBytes: 64 << 10})
+	require.NoError(t, c.Subscribe(b.Ctx, consumer.Subscription{Topic: b.Topic, Handler: func(_ context.Context, m *rocketmq.Received) error {
+		if m.Queue == slow {
+			gate.Wait()
+		}
+		return nil
+	}}))
+	c.Pause(other)
+	require.NoError(t, c.Start(b.Ctx))
+	b.AwaitCalls(1)
+	c.Resume()
+	b.AwaitCommitted(other, 10)
+}
