@@ -22,6 +22,9 @@ const (
 // It reports whether the answer had anything to give.
 func (f *fetcher) admit(ctx context.Context, p *pull, h *protocol.PullResponse) (progressed bool) {
 	e, q := f.e, f.q
+	if f.misplaced(p) {
+		return true
+	}
 	msgs, next := f.decode(p, h)
 	f.foresee(p, h, len(msgs), next)
 
@@ -80,6 +83,17 @@ func (f *fetcher) admit(ctx context.Context, p *pull, h *protocol.PullResponse) 
 	e.budget.refund(p.reserved)
 	p.reserved = 0
 	return next > p.offset || f.need > 0
+}
+
+// misplaced reports whether p went ahead to an offset that its predecessor did not reach. Its answer then says
+// nothing about the pull that comes next.
+func (f *fetcher) misplaced(p *pull) bool {
+	if p.done == nil {
+		return false
+	}
+	f.e.mu.Lock()
+	defer f.e.mu.Unlock()
+	return p.offset != f.q.next
 }
 
 // decode returns an answer's messages, ascending, and the offset that follows them.

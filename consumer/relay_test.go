@@ -205,3 +205,20 @@ func TestAQueueThatLostItsTailDoesNotSkipUnfinishedMessages(t *testing.T) {
 	b.Close(c)
 	assert.Len(t, slices.Compact(consuming.Bodies(b.Calls.All())), 11)
 }
+
+func TestPullsThatGoAheadDoNotCrowdOutALargeMessage(t *testing.T) {
+	const budget = 256 << 10
+	b, relay := newRelayedBench(t)
+	b.Send(64)
+	b.StoreRaw(b.Queues[0], 0, make([]byte, budget))
+	b.Send(500)
+	var downloads atomic.Int32
+	relay.onAnswer(protocol.ReqPull, func(_, resp *remoting.Command) {
+		if len(resp.Body) > budget {
+			downloads.Add(1)
+		}
+	})
+	b.Push(consumer.PushOptions{MaxBufferedBytes: budget}, nil)
+	b.AwaitCaughtUp()
+	assert.Less(t, downloads.Load(), int32(10))
+}
