@@ -144,6 +144,13 @@ func (l *ledger) uncharge(b *batch) {
 	b.bytes = 0
 }
 
+// unchargeIfTaken does so once each of its messages has been taken.
+func (l *ledger) unchargeIfTaken(b *batch) {
+	if len(l.fresh) == 0 || l.fresh[0].first > b.first {
+		l.uncharge(b)
+	}
+}
+
 func (l *ledger) remove(b *batch) {
 	l.uncharge(b)
 	if i := l.batchOf(b.first); i == 0 {

@@ -101,6 +101,7 @@ func (p *poller) take(loans []loan, limit int) []loan {
 				loans = append(loans, loan{q, r})
 			} else {
 				q.sending = true
+				q.unchargeIfTaken(r.b)
 				e.spawn(func() { e.turnAway(q, r) })
 			}
 		}
@@ -135,9 +136,8 @@ func (p *poller) lend(l loan) {
 		return
 	}
 	l.slot().msg, l.slot().state = nil, lent
-	if l.q.lent++; len(l.q.fresh) == 0 || l.q.fresh[0].first > l.b.first {
-		l.q.uncharge(l.b)
-	}
+	l.q.lent++
+	l.q.unchargeIfTaken(l.b)
 }
 
 // recall takes a message back from the user, if the user still has it.

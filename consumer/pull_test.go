@@ -11,6 +11,7 @@ import (
 
 	"github.com/rocketmq/rocketmq"
 	"github.com/rocketmq/rocketmq/consumer"
+	"github.com/rocketmq/rocketmq/internal/protocol"
 	"github.com/rocketmq/rocketmq/internal/suite/consuming"
 	"github.com/rocketmq/rocketmq/mockbroker"
 )
@@ -120,4 +121,28 @@ func TestAssignRefusesAQueueThatDoesNotExist(t *testing.T) {
 	q.ID = 7
 	assert.ErrorIs(t, c.Assign(b.Ctx, rocketmq.Filter{}, q), rocketmq.ErrInvalid)
 	assert.Equal(t, b.Queues, consuming.Owned(c, b.Topic))
+}
+
+func TestPausingBetweenPollsDoesNotUseUpTheBudget(t *testing.T) {
+	b := newParallelBench(t, 1)
+	bodies := b.Send(100)
+	c := b.Pull(consumer.PullOptions{ManualCommit: true, MaxBufferedBytes: 64 << 10})
+	for _, body := range bodies[:20] {
+		require.Equal(t, body, string(b.Poll(c, 1)[0].Body))
+		c.Pause()
+		c.Resume()
+	}
+}
+
+func TestADamagedMessageAfterPolledOnesDoesNotUseUpTheBudget(t *testing.T) {
+	b := newParallelBench(t, 1)
+	b.Faults()
+	for range 20 {
+		b.Send(1)
+		b.StoreRaw(b.Queues[0], protocol.LZ4.SysFlag(), make([]byte, 8<<10))
+	}
+	c := b.Pull(consumer.PullOptions{ManualCommit: true, MaxBufferedBytes: 64 << 10, PullBatchSize: 2}, b.Queues[0])
+	for range 20 {
+		b.Poll(c, 1)
+	}
 }

@@ -112,10 +112,18 @@ func (e *engine) lastDrain() time.Duration {
 func (e *engine) release(q *queue, drain time.Duration) {
 	if !q.leaving || drain == 0 {
 		q.leaving, q.drain = true, drain
-		q.unread()
+		e.unread(q)
 		q.disown()
 		signal(q.wake)
 	}
+}
+
+// unread is the ledger's. What remains of a batch that a poller has begun is the user's memory. e.mu is held.
+func (e *engine) unread(q *queue) bool {
+	if e.polled && len(q.fresh) > 0 {
+		q.uncharge(q.fresh[0])
+	}
+	return q.unread()
 }
 
 func (e *engine) own(q *queue) {

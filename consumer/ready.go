@@ -90,7 +90,7 @@ func (e *engine) setPaused(paused bool, queues []rocketmq.Queue) {
 		}
 		// A paused queue leaves its memory to the others. Its pull is let be, since that may bring word of a reset.
 		if q.paused = !q.paused; q.paused {
-			q.rewound = q.unread() || q.rewound
+			q.rewound = e.unread(q) || q.rewound
 		} else if q.rewound {
 			q.refetch()
 		}

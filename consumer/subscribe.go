@@ -197,7 +197,7 @@ func (e *engine) install(byHand bool, subs []*subscription) (added []*subscripti
 			sub.filter.Version = max(sub.filter.Version, old.filter.Version+1)
 			old.interest, subs[i] = sub.interest, old
 			for q := range e.queuesOf(old) {
-				q.unread()
+				e.unread(q)
 				q.refetch()
 			}
 		}
