@@ -76,6 +76,7 @@ type engine struct {
 	byHand    bool                   // queues come from Assign
 	direct    int                    // calls that a broker asked for, and that are running
 	closeErr  error
+	cutShort  context.CancelFunc // ends the context of the first Close
 
 	subs   map[string]*subscription
 	queues map[rocketmq.Queue]*queue
@@ -253,9 +254,16 @@ func (e *engine) close(ctx context.Context) error {
 	e.mu.Lock()
 	if e.closing() {
 		e.mu.Unlock()
-		return waitFor(ctx, e.closed)
+		late := waitFor(ctx, e.closed)
+		if late != nil {
+			e.cutShort()
+			<-e.closed
+		}
+		return late
 	}
 	defer close(e.closed)
+	ctx, e.cutShort = context.WithCancel(ctx)
+	defer e.cutShort()
 	e.beginClose()
 	for _, q := range e.queues {
 		e.release(q, e.lastDrain())

@@ -327,3 +327,26 @@ func TestBadInputIsRefusedByName(t *testing.T) {
 	refused("broker", pull.Assign(ctx, rocketmq.Filter{}, rocketmq.Queue{Topic: "t"}))
 	assert.NoError(t, pull.Close(ctx))
 }
+
+func TestASecondCloseEndsAtItsOwnDeadline(t *testing.T) {
+	b := newParallelBench(t, 1)
+	b.Send(1)
+	cancelled := make(chan error, 1)
+	c := b.Push(consumer.PushOptions{Instance: "closing"}, func(ctx context.Context, _ *rocketmq.Received) error {
+		<-ctx.Done()
+		cancelled <- context.Cause(ctx)
+		return ctx.Err()
+	})
+	b.AwaitCalls(1)
+	first := make(chan error, 1)
+	go func() { first <- c.Close(b.Ctx) }()
+	b.await("Close to begin", func() bool {
+		return b.RunningInfo(cluster.ID("closing"), false).Queues[protocol.MessageQueue(b.Queues[0])].Dropped
+	})
+
+	ctx, cancel := context.WithTimeout(b.Ctx, time.Millisecond)
+	defer cancel()
+	assert.Equal(t, context.DeadlineExceeded, c.Close(ctx))
+	assert.Equal(t, context.Canceled, <-first)
+	assert.ErrorIs(t, <-cancelled, rocketmq.ErrClosed)
+}
