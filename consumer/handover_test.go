@@ -255,3 +255,19 @@ func TestAConsumerWithNoSubscriptionLeftTakesNoShare(t *testing.T) {
 	b.AwaitDivided(first)
 	assert.Len(t, b.mock.Members(b.Group), 1)
 }
+
+func TestAQueueWonJustAfterStartSkipsNothingSentSince(t *testing.T) {
+	b := newParallelBench(t, 2)
+	q := b.Queues[1]
+	heartbeat := protocol.Heartbeat{ClientID: "~killed", Consumers: []protocol.ConsumerData{{Group: b.Group, Model: protocol.Clustering}}}
+	b.Ask(q, protocol.NewCommand(protocol.ReqHeartbeat, nil, protocol.Marshal(heartbeat)))
+	b.mock.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Commit, Effect: mockbroker.Busy, Times: len(b.Queues)})
+	b.Start = rocketmq.Latest()
+	b.Push(consumer.PushOptions{}, nil)
+	require.EqualValues(t, -1, b.Committed(q), "the group's start could not be stored")
+
+	bodies := b.Send(1, q)
+	b.Ask(q, protocol.NewCommand(protocol.ReqUnregister, &protocol.UnregisterRequest{ClientID: "~killed", ConsumerGroup: b.Group}, nil))
+	b.AwaitCommitted(q, 1)
+	assert.Equal(t, bodies, consuming.Bodies(b.Calls.All()))
+}

@@ -143,8 +143,13 @@ func (e *engine) awaitShares(ctx context.Context, subs []*subscription) error {
 		return fmt.Errorf("%w, while retrying: %w", err, obstacle)
 	case err != nil:
 		return err
+	case failure != nil:
+		return failure
 	}
-	return failure
+	for _, sub := range subs {
+		sub.promised = !e.byHand
+	}
+	return nil
 }
 
 // heartbeat announces the group. Queues assigned by hand make no member, which would take a share from the others.

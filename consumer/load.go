@@ -32,7 +32,7 @@ func (e *engine) load(ctx context.Context, q *queue, late bool) error {
 	e.mu.Lock()
 	placed, start := q.placed, rocketmq.Earliest()
 	if q.sub.unstarted[q.id] {
-		if start = e.opts.Start; start == rocketmq.Latest() && (late || q.excused || time.Since(q.sub.since) > staleStart) {
+		if start = e.opts.Start; start == rocketmq.Latest() && (late || q.excused || q.sub.promised || time.Since(q.sub.since) > staleStart) {
 			start = rocketmq.AtTime(q.sub.since)
 		}
 	}

@@ -22,6 +22,7 @@ type subscription struct {
 	// subscribed at the time since.
 	unstarted map[rocketmq.Queue]bool
 	since     time.Time
+	promised  bool // Start or Subscribe has returned, so no later message may be missed
 
 	share    map[rocketmq.Queue]bool // what the last division gave this member
 	revision int                     // of interest
