@@ -67,10 +67,13 @@ func (e *engine) load(ctx context.Context, q *queue, late bool) error {
 	return ctx.Err()
 }
 
-// resolve returns the offset of a position. On 5.x the right to subscribe does not cover asking for a queue's end,
-// but the answer to any pull tells it.
+// resolve returns the offset of a position. On 5.x the right to subscribe does not cover asking for a queue's end
+// or for a time, but pulls tell both.
 func (e *engine) resolve(ctx context.Context, id rocketmq.Queue, p rocketmq.Position) (int64, error) {
 	offset, err := e.cluster.Resolve(ctx, e.opts.Group, id, p)
+	if t, timed := p.Time(); timed && errors.Is(err, rocketmq.ErrDenied) {
+		return e.bisect(ctx, id, t)
+	}
 	if p != rocketmq.Latest() || !errors.Is(err, rocketmq.ErrDenied) {
 		return offset, err
 	}
@@ -84,6 +87,26 @@ func (e *engine) resolve(ctx context.Context, id rocketmq.Queue, p rocketmq.Posi
 	var h protocol.PullResponse
 	err = protocol.DecodeFields(resp.Fields, &h)
 	return h.MaxOffset, err
+}
+
+// bisect returns the offset of the first message stored in t's millisecond or later, or else the queue's end.
+func (e *engine) bisect(ctx context.Context, id rocketmq.Queue, t time.Time) (low int64, err error) {
+	high, err := e.resolve(ctx, id, rocketmq.Latest())
+	for err == nil && low < high {
+		var (
+			msgs []protocol.Pulled
+			next int64
+			mid  = low + (high-low)/2
+		)
+		msgs, next, err = e.cluster.Read(ctx, e.opts.Group, id, mid, 1)
+		// Where there is no message, the broker has deleted it and names its oldest.
+		if next > mid && (len(msgs) == 0 || msgs[0].Err == nil && msgs[0].StoredAt.UnixMilli() < t.UnixMilli()) {
+			low = next
+		} else {
+			high = mid
+		}
+	}
+	return low, err
 }
 
 // lookUp never takes a failure for "not found".
