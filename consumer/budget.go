@@ -9,6 +9,7 @@ import (
 type budget struct {
 	limit, used int
 	line        []*claim
+	headroom    headroom
 }
 
 // A claim is a queue's place in the line. Once granted, its bytes are the queue's to refund.
@@ -27,6 +28,7 @@ func (b *budget) take(more, held int) bool {
 		return false
 	}
 	b.used += more
+	b.headroom.yield(b.used, b.limit)
 	return true
 }
 
@@ -52,6 +54,8 @@ func (b *budget) refund(bytes int) {
 		b.line, b.used, c.granted = dropFirst(b.line), b.used+c.bytes, true
 		signal(c.wake)
 	}
+	b.headroom.yield(b.used, b.limit)
+	b.headroom.pass(bytes, b.limit)
 }
 
 // signal leaves a token in a channel with room for one.

@@ -238,6 +238,7 @@ func (e *engine) lookOver() {
 	for _, sub := range e.subs {
 		sub.rates.age(now)
 	}
+	e.budget.headroom.age(e.budget.used, e.budget.limit)
 }
 
 // clusterChanged hears of new routes, and of brokers that may have restarted and forgotten their locks.
@@ -285,6 +286,7 @@ func (e *engine) close(ctx context.Context) error {
 	}
 	e.endLife()
 	e.dispatch.stop()
+	e.budget.headroom = headroom{crowded: true}
 	failures, file := e.closeErr, e.file
 	e.mu.Unlock()
 
