@@ -32,11 +32,8 @@ func (p *Producer) chooseLane(ctx context.Context, s *pending, msg *rocketmq.Mes
 	q, chooser := msg.Target, "Target"
 	if q == (rocketmq.Queue{}) {
 		chooser = "the Selector's queue"
-		err := safe.Call("Selector", func() (err error) {
-			q, err = p.opts.Selector(ctx, msg, slices.Clip(route.Pinned))
-			return err
-		})
-		if err != nil {
+		var err error
+		if q, err = p.selectQueue(ctx, msg, route.Pinned); err != nil {
 			return nil, err
 		}
 	}
@@ -67,6 +64,19 @@ func (p *Producer) chooseLane(ctx context.Context, s *pending, msg *rocketmq.Mes
 	l := p.lane(key)
 	l.listedIn.Store(route)
 	return l, nil
+}
+
+// selectQueue gives the user's Selector a copy, so that a sender's Message need not be on the heap.
+func (p *Producer) selectQueue(ctx context.Context, msg *rocketmq.Message, queues []rocketmq.Queue) (q rocketmq.Queue, err error) {
+	if p.opts.Selector == nil {
+		return HashJava(ctx, msg, queues)
+	}
+	own := *msg
+	err = safe.Call("Selector", func() (err error) {
+		q, err = p.opts.Selector(ctx, &own, slices.Clip(queues))
+		return err
+	})
+	return q, err
 }
 
 func errNoQueue(topic string) error {

@@ -34,7 +34,7 @@ func (l *lane) unlock() {
 func (l *lane) finish(s *pending, err error) {
 	l.leaveLine(s)
 	l.unchain(s)
-	s.finished, s.err, s.Body, s.Properties = true, err, nil, nil
+	s.finished, s.err, s.Body, s.Properties, s.buffer = true, err, nil, nil, nil
 	l.completed = append(l.completed, s)
 	if !s.written { // or else its request holds its bytes until the attempt ends
 		l.free(s)

@@ -113,9 +113,6 @@ func (o Options) complete(ns protocol.Namespace) (Options, error) {
 	o.CompressFrom = cmp.Or(o.CompressFrom, 4096)
 	o.NewTopicQueues = min(cmp.Or(o.NewTopicQueues, 4), 1<<16)
 	o.Interceptors = slices.Clone(o.Interceptors)
-	if o.Selector == nil {
-		o.Selector = HashJava
-	}
 	return o, nil
 }
 

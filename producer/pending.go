@@ -33,6 +33,7 @@ type pending struct {
 	orphaned bool // one before it with its key has failed
 	finished bool
 
+	buffer   *[]byte // holds an asynchronous message's bytes until a batch has them
 	key      string
 	ctx      context.Context // for its values only
 	born     time.Time

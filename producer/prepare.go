@@ -130,7 +130,8 @@ func (p *Producer) encode(s *pending, msg *rocketmq.Message, props []byte) error
 	}
 
 	if s.mode == ModeAsync && s.borrowed { // so that the caller may reuse its buffer at once
-		both := slices.Concat(props, s.Body)
+		s.buffer = getBuffer(len(props) + len(s.Body))
+		both := append(append(*s.buffer, props...), s.Body...)
 		s.Properties, s.Body, s.borrowed = both[:len(props)], both[len(props):], false
 	} else {
 		s.Properties = slices.Concat(props)

@@ -129,6 +129,8 @@ func (r *request) encodeBatch(sends []*pending, extra []byte) []byte {
 		propsAt := len(body) - len(extra) - len(s.Properties)
 		s.Properties = body[propsAt : propsAt+len(s.Properties)]
 		s.Body, s.borrowed = body[propsAt-2-len(s.Body):propsAt-2], false
+		putBuffer(s.buffer)
+		s.buffer = nil
 	}
 	putBuffer(r.buffer)
 	r.buffer = buffer

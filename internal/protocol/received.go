@@ -1,8 +1,9 @@
 package protocol
 
 import (
-	"bytes"
 	"cmp"
+	"encoding/binary"
+	"math/bits"
 	"strings"
 	"time"
 
@@ -35,26 +36,15 @@ func (p *Pulled) Unpack(limit int) error {
 // from gives the broker's name, and the topic for a record whose own cannot be read. A damaged record gets an Err
 // and spares the others. The error is ErrBadRecordSize, and comes with the messages before that point.
 func DecodeMessages(data []byte, ns Namespace, from rocketmq.Queue) ([]Pulled, error) {
-	var (
-		rec                    Record
-		count, textBytes, keys int
-		tailErr                error
-	)
-	end := 0
-	for end < len(data) {
-		size, err := rec.Decode(data[end:])
-		if size == 0 {
-			tailErr = err
-			break
-		}
-		end, count, textBytes = end+size, count+1, textBytes+len(rec.Properties)
-		keys += 1 + bytes.Count(rec.Properties, []byte{' '})
-	}
-
-	d := decoder{ns: ns, from: from, out: make([]Pulled, 0, count), keyRoom: keys, wireTopic: ns.Wrap(from.Topic), topic: from.Topic}
+	d := decoder{ns: ns, from: from, wireTopic: ns.Wrap(from.Topic), topic: from.Topic}
+	count, textBytes := survey(data, len(d.wireTopic))
+	d.out = make([]Pulled, 0, count)
 	d.text.Grow(textBytes)
-	for data = data[:end]; len(data) > 0; {
+	for rec := (Record{}); len(data) > 0; {
 		size, err := rec.Decode(data)
+		if size == 0 {
+			return d.out, err
+		}
 		data = data[size:]
 		if err == nil && rec.SysFlag&FlagInnerBatch == FlagInnerBatch {
 			if err = d.addInnerBatch(rec); err == nil {
@@ -63,7 +53,23 @@ func DecodeMessages(data []byte, ns Namespace, from rocketmq.Queue) ([]Pulled, e
 		}
 		d.add(&rec, err)
 	}
-	return d.out, tailErr
+	return d.out, nil
+}
+
+// survey counts the records in data, and estimates the length of their properties, from two fields of each.
+func survey(data []byte, topicBytes int) (count, textBytes int) {
+	const sysFlagAt, bodyLenAt = 36, 84
+	for be := binary.BigEndian; len(data) >= MinRecordBytes; count++ {
+		size, flags := int(int32(be.Uint32(data))), be.Uint32(data[sysFlagAt:])
+		wider := 12 * bits.OnesCount32(flags&(FlagBornHostV6|FlagStoreHostV6))
+		if size < MinRecordBytes+wider || size > len(data) {
+			break
+		}
+		body := int(min(be.Uint32(data[bodyLenAt+wider:]), uint32(size)))
+		textBytes += max(size-MinRecordBytes-wider-body-topicBytes, 0)
+		data = data[size:]
+	}
+	return count, textBytes
 }
 
 // FromRecord is DecodeMessages for one record that is already decoded.
@@ -80,7 +86,6 @@ type decoder struct {
 	out              []Pulled
 	text             strings.Builder
 	keys             []string
-	keyRoom          int
 	wireTopic, topic string // of the last record
 }
 
@@ -151,7 +156,7 @@ func (d *decoder) readProperties(p *Pulled) {
 
 func (d *decoder) splitKeys(text string) []string {
 	if d.keys == nil {
-		d.keys = make([]string, 0, d.keyRoom)
+		d.keys = make([]string, 0, cap(d.out)*min(1+strings.Count(text, " "), 8)) // the others are likely alike
 	}
 	start := len(d.keys)
 	for key := range strings.SplitSeq(text, " ") {
