@@ -2,6 +2,7 @@ package producer
 
 import (
 	"context"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -60,6 +61,7 @@ type lane struct {
 	active       []*request
 	lastOfKey    map[string]*pending
 	starting     bool // a goroutine is on its way to take messages
+	crowded      bool // the last request had several messages, whose senders are likely to be back soon
 	blocked      blockage
 	turn         uint
 	lastErr      error // of the last attempt, to explain a timeout in line
@@ -83,7 +85,7 @@ func (l *lane) enqueue(sends ...*pending) {
 // enqueueOrSend is enqueue for a caller who will wait anyway. If nothing is ahead of s, it sends s itself.
 func (l *lane) enqueueOrSend(ctx context.Context, s *pending) {
 	l.mu.Lock()
-	if l.waiting == 0 && l.blocked == unblocked && l.p.life.Err() == nil {
+	if l.waiting == 0 && !l.crowded && l.blocked == unblocked && l.p.life.Err() == nil {
 		if q, ok := l.pick(false); ok {
 			r := &request{lane: l, queue: q, caller: ctx}
 			r.sends = append(r.one[:0], s)
@@ -159,7 +161,7 @@ func (l *lane) reserve() *request {
 func (l *lane) remove(r *request) {
 	i := slices.Index(l.active, r)
 	l.active = slices.Delete(l.active, i, i+1)
-	l.blocked = unblocked
+	l.blocked, l.crowded = unblocked, len(r.sends) > 1
 }
 
 // work makes requests, starting with r, while messages wait. It takes them as late as it can, to get more.
@@ -170,6 +172,12 @@ func (l *lane) work(r *request) {
 			l.starting = true
 			l.unlock()
 			_, _ = l.p.connect(l.p.life, r.queue, slowAnswer) // the attempt meets any error again
+			l.mu.Lock()
+		}
+		if l.crowded { // let the senders that are ready to run join, or the first would go alone
+			l.starting = true
+			l.unlock()
+			runtime.Gosched()
 			l.mu.Lock()
 		}
 		l.starting = false

@@ -84,6 +84,9 @@ type keyInLane struct {
 
 func newWaiter(open int) *waiter { return &waiter{open: open, idle: make(chan struct{}, 1)} }
 
+// loneWaiters serve one message at a time.
+var loneWaiters = sync.Pool{New: func() any { return newWaiter(0) }}
+
 func (w *waiter) add(n int) {
 	w.mu.Lock()
 	defer w.mu.Unlock()

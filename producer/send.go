@@ -39,7 +39,9 @@ func (p *Producer) await(ctx context.Context, s *pending, err error) (Result, er
 		p.failed.Add(1)
 		return Result{}, err
 	}
-	s.waiter = newWaiter(1)
+	s.waiter = loneWaiters.Get().(*waiter)
+	defer loneWaiters.Put(s.waiter)
+	s.waiter.add(1)
 	s.lane.enqueueOrSend(ctx, s)
 	s.waiter.wait(ctx, func(cause error) { s.lane.cancel(cause, s) })
 	return s.res, s.err
