@@ -130,7 +130,7 @@ func open(conn net.Conn, opts Options, plainClient bool) (*Conn, error) {
 	}
 	link.init(conn)
 	c.link = link
-	go c.readLoop(conn)
+	go c.readLoop(link.reader(conn))
 	return c, nil
 }
 

@@ -4,6 +4,7 @@ package remoting
 
 import (
 	"errors"
+	"io"
 	"net"
 )
 
@@ -13,3 +14,5 @@ type direct struct{}
 func (*direct) init(net.Conn) {}
 
 func (*direct) TryWrite([]byte) (int, error) { return 0, errors.ErrUnsupported }
+
+func (*direct) reader(conn net.Conn) io.Reader { return conn }
