@@ -9,6 +9,13 @@ func (c *Push) SetLockTiming(renew, lease, ttl time.Duration) {
 	c.e.timing = timing{renew: renew, lease: lease, lockTTL: ttl, tick: renew}
 }
 
+// SetUnlockPatience sets how long Close tries to return a lock.
+func (c *Push) SetUnlockPatience(d time.Duration) {
+	c.e.mu.Lock()
+	defer c.e.mu.Unlock()
+	c.e.timing.unlock = d
+}
+
 // BufferedBytes is how much of the budget is in use.
 func (c *Push) BufferedBytes() int {
 	c.e.mu.Lock()

@@ -86,7 +86,7 @@ func (e *engine) lockQueue(q *queue) bool {
 	return !q.leaving
 }
 
-// unlockQueue waits for one attempt. The locker goes on trying, since the next owner would wait out the broker's minute.
+// unlockQueue waits for one attempt, or during Close for a few. The locker goes on trying, since the next owner would wait out the broker's minute.
 func (e *engine) unlockQueue(q *queue) {
 	e.mu.Lock()
 	l := e.lockers[q.id.Broker]
@@ -203,7 +203,8 @@ func (l *locker) giveBack(queues []*queue) {
 		if l.returns[q.id] == q && (err == nil || isFinal(err) || time.Since(q.lock.since) > l.e.timing.lockTTL) {
 			delete(l.returns, q.id)
 		}
-		q.lock.unlocked = true
+		// No locker outlives Close, and an orderly lock that is left holds up the next owner for a minute.
+		q.lock.unlocked = l.returns[q.id] != q || !l.e.closing() || !l.e.exclusive() || time.Since(q.lock.since) > l.e.timing.unlock
 		signal(q.wake)
 	}
 }

@@ -25,6 +25,7 @@ type subscription struct {
 	promised  bool // Start or Subscribe has returned, so no later message may be missed
 
 	share    map[rocketmq.Queue]bool // what the last division gave this member
+	retrying int                     // calls of its handler with messages from a retry queue
 	revision int                     // of interest
 	divided  int                     // the revision that share was made for
 	failures int                     // divisions that failed in a row
@@ -101,8 +102,9 @@ func (e *engine) exclusively(ctx context.Context, f func(context.Context) error)
 }
 
 func (e *engine) start(ctx context.Context) error {
+	repeated := false
 	err := e.exclusively(ctx, func(ctx context.Context) error {
-		if e.active {
+		if repeated = e.active; repeated {
 			return nil
 		}
 		if err := e.launch(); err != nil {
@@ -123,7 +125,7 @@ func (e *engine) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err = e.awaitShares(ctx, e.userSubs()); err != nil {
+	if err = e.awaitShares(ctx, e.userSubs()); err != nil && !repeated {
 		_ = e.exclusively(context.WithoutCancel(ctx), func(context.Context) error { e.setActive(false); return nil })
 	}
 	return err
@@ -232,13 +234,17 @@ func (e *engine) unsubscribe(ctx context.Context, topic string) error {
 	if err != nil {
 		return err
 	}
+	draining, cancel := context.WithTimeout(ctx, e.opts.DrainTimeout)
+	defer cancel()
 	e.mu.Lock()
 	defer e.mu.Unlock()
+	// The retry queues stay, but calls that they began are this topic's.
+	_ = e.await(draining, &e.changed, func() bool { return sub.retrying == 0 })
 	return e.await(ctx, &e.changed, func() bool {
 		for range e.queuesOf(sub) {
 			return false
 		}
-		return true
+		return sub.retrying == 0 || ctx.Err() == nil
 	})
 }
 

@@ -60,7 +60,8 @@ type worker struct {
 	cancel context.CancelCauseFunc
 	spell  int
 
-	q         *queue // nil unless a handler runs
+	q         *queue        // nil unless a handler runs
+	borrower  *subscription // the handler's, if q is a retry queue
 	refs      []ref
 	cancelled error
 	timedOut  bool
@@ -204,7 +205,10 @@ func (p *pool) serve(w *worker, q *queue) {
 		w.ctx, w.cancel = context.WithCancelCause(context.Background())
 		w.cancelled, w.timedOut, w.abandoned = nil, false, false
 	}
-	w.q = q
+	if w.q = q; sub != q.sub {
+		w.borrower = sub
+		sub.retrying++
+	}
 	if w.calls++; !p.watchdog.set {
 		p.watchdog.arm(p.watchEvery(), p.watch)
 	}
@@ -243,7 +247,11 @@ func (p *pool) serve(w *worker, q *queue) {
 // conclude settles the messages of w's call. e.mu is held, but not while they are handed back.
 func (p *pool) conclude(w *worker, err error, batched bool) {
 	e, q, refs := p.e, w.q, w.refs
-	w.q = nil
+	if w.q = nil; w.borrower != nil {
+		w.borrower.retrying--
+		w.borrower = nil
+		e.changed.Broadcast()
+	}
 	defer clear(w.refs) // or an idle worker would pin its last pull
 	switch {
 	case w.abandoned:
