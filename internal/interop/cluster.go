@@ -261,14 +261,13 @@ func (c *Cluster) newProxy() (*Server, error) {
 	return s, s.configure("-pc", string(text))
 }
 
-// MQAdmin runs RocketMQ's mqadmin against this cluster. See RunMQAdmin.
+// MQAdmin runs RocketMQ's mqadmin against this cluster, and returns all that it printed.
 func (c *Cluster) MQAdmin(ctx context.Context, args ...string) (string, error) {
-	return RunMQAdmin(ctx, c.Line, c.NameServerAddrs(), c.opts.Files, args...)
+	return runMQAdmin(ctx, c.Line, c.NameServerAddrs(), args...)
 }
 
-// RunMQAdmin runs a line's mqadmin and returns all that it printed. mqadmin reports most failures only there.
-// files go under its conf/, where it looks for credentials in tools.yml.
-func RunMQAdmin(ctx context.Context, line Line, nameServers []string, files map[string]string, args ...string) (string, error) {
+// runMQAdmin runs a line's mqadmin and returns all that it printed. mqadmin reports most failures only there.
+func runMQAdmin(ctx context.Context, line Line, nameServers []string, args ...string) (string, error) {
 	if err := checkLoopback(nameServers); err != nil {
 		return "", err
 	}
@@ -279,9 +278,6 @@ func RunMQAdmin(ctx context.Context, line Line, nameServers []string, files map[
 	home, err := newHome()
 	defer os.RemoveAll(home)
 	if err != nil {
-		return "", err
-	}
-	if err := writeFiles(filepath.Join(home, "conf"), files); err != nil {
 		return "", err
 	}
 	flags := append(jvmProfile(false), "-XX:-PrintWarnings", "-Drocketmq.namesrv.addr="+strings.Join(nameServers, ";"))

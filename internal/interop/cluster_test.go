@@ -49,9 +49,7 @@ func TestARelayedClusterKeepsItsDataAcrossACrash(t *testing.T) {
 		}
 		assert.Equal(t, "m0", string(f.JavaReadAll(t, topic, sent)[sent-1].Body))
 
-		out, err := f.Cluster.MQAdmin(t.Context(), "topicRoute", "-t", topic)
-		require.NoError(t, err)
-		assert.Contains(t, out, broker.Addr)
+		assert.Contains(t, f.MQAdmin(t, "topicRoute", "-t", topic), broker.Addr)
 
 		// Another loopback address can be bound only while no listener has taken every address.
 		for _, d := range []int{-2, 0, 1} {

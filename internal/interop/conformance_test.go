@@ -75,6 +75,7 @@ func TestConformanceOfAccessControl(t *testing.T) {
 func TestMQAdminReadsTheMock(t *testing.T) {
 	t.Parallel()
 	ForEachLine(t, func(t *testing.T, line Line) {
+		TakeTurn(t)
 		c, env := mockenv.Start(t, mockenv.Options(map[Line]mockbroker.Version{V4: mockbroker.V4, V5: mockbroker.V5}[line]))
 		f, ctx := Fixture{Env: env, Line: line}, testenv.Context(t)
 		topic, group := env.Topic(t, 1), testenv.Name("group")
@@ -91,8 +92,7 @@ func TestMQAdminReadsTheMock(t *testing.T) {
 			"consumerProgress -g " + group:         topic + ` +broker-b +0 +3 +3 +0 `,
 			"queryMsgByKey -k order-7 -t " + topic: c.Messages(topic)[2].ID + ` +0 +2`,
 		} {
-			out, err := RunMQAdmin(testenv.Context(t), line, env.NameServers, nil, strings.Fields(args)...)
-			require.NoError(t, err)
+			out := f.MQAdmin(t, strings.Fields(args)...)
 			assert.Regexp(t, want, out, args)
 			assert.NotContains(t, out, "Exception", args)
 		}

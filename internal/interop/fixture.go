@@ -6,6 +6,8 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"runtime"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -88,9 +90,19 @@ func Shared(t testing.TB, line Line) Fixture {
 	return Fixture{c.Env(), line, c}
 }
 
-// Private starts a cluster that ends with the test. That costs seconds of CPU for each server.
+// turns bounds the tests that start JVMs of their own. With more at once, Java's fixed timeouts run out.
+var turns = make(chan struct{}, max(runtime.NumCPU(), 2))
+
+// TakeTurn waits until the test may start JVMs. The turn ends with the test, which takes only one.
+func TakeTurn(t testing.TB) {
+	turns <- struct{}{}
+	t.Cleanup(func() { <-turns })
+}
+
+// Private takes a turn, and starts a cluster that ends with the test. That costs seconds of CPU for each server.
 func Private(t testing.TB, opts Options) Fixture {
 	t.Helper()
+	TakeTurn(t)
 	ctx, cancel := context.WithTimeout(t.Context(), bootPatience)
 	defer cancel()
 	c, err := Start(ctx, opts)
@@ -157,6 +169,19 @@ func (f Fixture) JavaReadAll(t testing.TB, topic string, n int) []JavaReceived {
 	})
 	require.NoError(t, err)
 	return got
+}
+
+// MQAdmin returns what the line's mqadmin prints.
+func (f Fixture) MQAdmin(t testing.TB, args ...string) (out string) {
+	t.Helper()
+	// It allows a request 3 to 5 s, its own warming up included, which a busy machine can use up.
+	testenv.Await(t, args[0]+" to beat its own timeout", func() bool {
+		var err error
+		out, err = runMQAdmin(testenv.Context(t), f.Line, f.NameServers, args...)
+		require.NoError(t, err)
+		return !strings.Contains(out, "RemotingTimeoutException") && !strings.Contains(out, "RemotingConnectException")
+	})
+	return out
 }
 
 // Await returns the deliveries once there are at least n.

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -19,6 +18,7 @@ import (
 func TestMQAdminShowsAndSteersOurClients(t *testing.T) {
 	t.Parallel()
 	OnBothLines(t, func(t *testing.T, f Fixture) {
+		TakeTurn(t)
 		site, group := operating.Open(f.Env), testenv.Name("group")
 		site.App.TraceTopic = rocketmq.DefaultTraceTopic
 		topic, key := site.NewTopic(t, ""), testenv.Name("key")
@@ -33,14 +33,7 @@ func TestMQAdminShowsAndSteersOurClients(t *testing.T) {
 
 		shows := func(args []string, patterns ...string) {
 			t.Helper()
-			var out string
-			// mqadmin allows a request 5 s, its own warming up included, which a busy machine can use up.
-			testenv.Await(t, args[0]+" to beat its own timeout", func() bool {
-				var err error
-				out, err = f.Cluster.MQAdmin(testenv.Context(t), args...)
-				require.NoError(t, err)
-				return !strings.Contains(out, "RemotingTimeoutException") && !strings.Contains(out, "RemotingConnectException")
-			})
+			out := f.MQAdmin(t, args...)
 			require.NotContains(t, out, "Exception")
 			for _, pattern := range patterns {
 				require.Regexp(t, pattern, out)
@@ -52,7 +45,7 @@ func TestMQAdminShowsAndSteersOurClients(t *testing.T) {
 		members, err := site.Admin(t).Members(testenv.Context(t), group)
 		require.NoError(t, err)
 		shows([]string{"consumerStatus", "-g", group, "-i", members[0].ID}, `PROP_CONSUME_TYPE\s+: CONSUME_PASSIVELY`, row+`2\s`)
-		shows([]string{"consumerStatus", "-g", group}, "same subscription")
+		shows([]string{"consumerStatus", "-g", group}, "Same subscription", "Rebalance OK")
 		shows([]string{"queryMsgByKey", "-t", topic, "-k", key}, keyed.ID+`\s+1\s+1\s`)
 		shows([]string{"queryMsgTraceById", "-i", bare.ID}, `Pub\s+senders\s.*success`, fmt.Sprintf(`Sub\s+%s\s.*success`, group))
 

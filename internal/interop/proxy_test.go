@@ -1,7 +1,6 @@
 package interop
 
 import (
-	"cmp"
 	"slices"
 	"testing"
 
@@ -10,9 +9,11 @@ import (
 	"github.com/rocketmq/rocketmq"
 	"github.com/rocketmq/rocketmq/admin"
 	"github.com/rocketmq/rocketmq/consumer"
+	"github.com/rocketmq/rocketmq/internal/protocol"
 	"github.com/rocketmq/rocketmq/internal/suite/operating"
 	"github.com/rocketmq/rocketmq/internal/testenv"
 	"github.com/rocketmq/rocketmq/producer"
+	"github.com/rocketmq/rocketmq/remoting"
 )
 
 func TestThroughTheProxy(t *testing.T) {
@@ -42,7 +43,8 @@ func proxyRefusesWhatItDoesNotServe(t *testing.T, s operating.Site) {
 	require.ErrorContains(t, err, "TopicMessageType")
 	require.NotErrorIs(t, err, rocketmq.ErrOutcomeUnknown)
 
-	request := &rocketmq.Received{System: "CLUSTER\x01" + ClusterName + "\x02CORRELATION_ID\x011\x02REPLY_TO_CLIENT\x01c\x02TTL\x011000"}
+	request := &rocketmq.Received{Queue: rocketmq.Queue{Topic: topic, Broker: "broker-a"},
+		System: "CLUSTER\x01" + ClusterName + "\x02CORRELATION_ID\x011\x02REPLY_TO_CLIENT\x01c\x02TTL\x011000"}
 	require.ErrorIs(t, p.Reply(ctx, request, operating.Text("", "x")), rocketmq.ErrUnsupported)
 
 	s.Operator = s.App
@@ -56,22 +58,25 @@ func proxyRefusesWhatItDoesNotServe(t *testing.T, s operating.Site) {
 }
 
 func proxyValidatesNoSQL(t *testing.T, s operating.Site) {
-	ctx, topic := testenv.Context(t), s.NewTopic(t, admin.Normal)
-	operating.Send(t, s.Producer(t, producer.Options{}), operating.Text(topic, "matches nothing"))
-	poll := func(cfg rocketmq.Config) ([]*rocketmq.Received, error) {
-		c, err := consumer.NewPull(cfg, consumer.PullOptions{Group: testenv.Name("group"), Start: rocketmq.Earliest()})
-		require.NoError(t, err)
-		defer c.Close(ctx)
-		if err := cmp.Or(c.Subscribe(ctx, topic, rocketmq.SQL("age >")), c.Start(ctx)); err != nil {
-			return nil, err
-		}
-		return c.Poll(ctx, 1)
-	}
-	_, err := poll(s.Operator)
-	require.ErrorIs(t, err, rocketmq.ErrInvalid)
-	msgs, err := poll(s.App)
+	ctx, topic, broken := testenv.Context(t), s.NewTopic(t, admin.Normal), rocketmq.SQL("age >")
+	sub, err := protocol.NewSubscription(topic, broken, 1)
 	require.NoError(t, err)
-	require.Equal(t, []string{"matches nothing"}, operating.Bodies(msgs))
+	verdict := func(addr string) int32 {
+		conn, err := remoting.Dial(ctx, addr, remoting.Options{})
+		require.NoError(t, err)
+		defer conn.Close()
+		resp, err := conn.Call(ctx, protocol.NewCommand(protocol.ReqCheckClientConfig, &protocol.BrokerRequest{Broker: "broker-a"},
+			protocol.Marshal(protocol.CheckClientConfig{ClientID: "c", Group: "g", Subscription: sub})))
+		require.NoError(t, err)
+		return resp.Code
+	}
+	require.NotZero(t, verdict(s.Brokers[0].Addr))
+	require.Zero(t, verdict(s.App.NameServers[0]))
+
+	c, err := consumer.NewPull(s.App, consumer.PullOptions{Group: testenv.Name("group")})
+	require.NoError(t, err)
+	defer c.Close(ctx)
+	require.ErrorIs(t, c.Subscribe(ctx, topic, broken), rocketmq.ErrInvalid, "the library's own parser stands in")
 }
 
 func proxyChecksWaitForTheFirstSend(t *testing.T, s operating.Site) {

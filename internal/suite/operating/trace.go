@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rocketmq/rocketmq"
+	"github.com/rocketmq/rocketmq/admin"
 	"github.com/rocketmq/rocketmq/consumer"
 	"github.com/rocketmq/rocketmq/internal/testenv"
 	"github.com/rocketmq/rocketmq/producer"
@@ -35,7 +36,7 @@ func (s Site) TraceOf(t *testing.T, id string, n int) (records [][]string) {
 // Trace follows a transaction from its send, through a failed attempt, to the retry that succeeds.
 func Trace(t *testing.T, s Site) {
 	s.App.TraceTopic = s.In("").NewTopic(t, "")
-	topic, senders, readers := s.NewTopic(t, ""), testenv.Name("senders"), testenv.Name("readers")
+	topic, senders, readers := s.NewTopic(t, admin.Transaction), testenv.Name("senders"), testenv.Name("readers")
 	p := s.Producer(t, producer.Options{
 		Group: senders, Topics: []string{topic}, CheckTransaction: Undecided,
 		CheckAfter: 24 * time.Hour, // a check that raced with the decision would add records
