@@ -172,7 +172,7 @@ func TestFailedRenewalsCancelTheHandlerBeforeTheLockLapses(t *testing.T) {
 	require.NoError(t, failures.Wait(b.Ctx, failures.Hits()+3))
 	assert.Len(t, b.Calls.All(), 1, "no call starts without the lock")
 	assert.Len(t, b.FaultsOf("lock"), 1)
-	b.AwaitFault("renew lock")
+	_ = b.AwaitFault("renew lock")
 
 	failures.Clear()
 	b.AwaitCaughtUp()

@@ -46,7 +46,7 @@ func TestATakeoverResumesAtTheCommittedOffsetThroughFailedQueries(t *testing.T) 
 				})
 				assert.Equal(t, 3, failures.Hits())
 				assert.ElementsMatch(t, bodies, consuming.Bodies(b.Calls.All()))
-				b.AwaitFault("load offset")
+				_ = b.AwaitFault("load offset")
 			})
 		}
 	}

@@ -152,6 +152,13 @@ func TestWithNoReadableCopyTheFileIsNamedAndKept(t *testing.T) {
 	}
 }
 
+func TestAnEmptyFileIsCalledEmpty(t *testing.T) {
+	for _, content := range []string{"", " \r\n", "\ufeff"} {
+		_, err := OpenLocalFile(newFolder(t, map[string]string{"": content}).FileOptions)
+		require.ErrorContains(t, err, "it is empty")
+	}
+}
+
 func TestAnOversizedFileIsRefused(t *testing.T) {
 	f := newFolder(t, map[string]string{"": clean})
 	require.NoError(t, os.Truncate(f.path, maxFileBytes+1))

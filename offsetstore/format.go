@@ -45,9 +45,13 @@ func readTable(path string) (table, error) {
 
 // decodeTable is stricter than protocol.OffsetTable: a field that is missing must not pass for zero.
 func decodeTable(data []byte) (table, error) {
+	data = bytes.TrimPrefix(data, []byte("\ufeff"))
+	if len(bytes.TrimSpace(data)) == 0 {
+		return nil, errors.New("it is empty")
+	}
 	file, err := protocol.Unmarshal[struct {
 		Offsets map[string]*int64 `json:"offsetTable"`
-	}](bytes.TrimPrefix(data, []byte("\ufeff")))
+	}](data)
 	if err != nil {
 		return nil, err
 	}
