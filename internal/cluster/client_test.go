@@ -69,6 +69,14 @@ func TestABadNameServerIsPassedOverAndThenLeftAlone(t *testing.T) {
 	}
 }
 
+func TestABrokerGivenAsANameServerIsPointedOut(t *testing.T) {
+	t.Parallel()
+	mock := mockWithTopic(t, mockbroker.Options{})
+	c := open(t, rocketmq.Config{NameServers: []string{mock.Broker(0).Addr()}}, cluster.Options{})
+	_, err := c.Route(testenv.Context(t), queue.Topic)
+	assert.ErrorContains(t, err, "not a broker's")
+}
+
 func TestARouteOutlivesTheNameServersAndTheirFailureIsReportedOnce(t *testing.T) {
 	t.Parallel()
 	mock, ctx := mockWithTopic(t, mockbroker.Options{}), testenv.Context(t)

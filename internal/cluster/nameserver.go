@@ -67,6 +67,9 @@ func (c *Client) CallNameServer(ctx context.Context, req *remoting.Command) (*re
 		c.nameServers = withFirst(c.nameServers, addr)
 		c.mu.Unlock()
 	}
+	if errors.Is(err, rocketmq.ErrUnsupported) {
+		return nil, fmt.Errorf("name server: %w; check that the address is a name server's, and not a broker's or a proxy's", err)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("name server: %w", err)
 	}

@@ -45,6 +45,11 @@ func TestProducerOnRealBrokers(t *testing.T) {
 	OnBothLines(t, func(t *testing.T, f Fixture) { readByJava(f).Run(t) })
 }
 
+func TestJavaReadsTheProducerOnTheMock(t *testing.T) {
+	t.Parallel()
+	ForEachLine(t, func(t *testing.T, line Line) { readByJava(Mock(t, line)).Run(t) })
+}
+
 func TestKeysReachTheSameQueuesAsFromJava(t *testing.T) {
 	t.Parallel()
 	OnBothLines(t, func(t *testing.T, f Fixture) {
