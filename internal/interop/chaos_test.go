@@ -18,9 +18,7 @@ func init() {
 }
 
 func TestGuaranteesHoldThroughFaults(t *testing.T) {
-	t.Parallel()
 	ForEachLine(t, func(t *testing.T, line Line) {
-		TakeTurn(t)
 		ctx, cancel := context.WithTimeout(t.Context(), 2*bootPatience)
 		defer cancel()
 		report, err := RunChaos(ctx, line, 1, chaos.Options{Seed: 1, Plan: chaos.ShortPlan(1), Messages: 1000, Rate: 200, Progress: t.Output()})

@@ -14,7 +14,6 @@ import (
 )
 
 func TestARelayedClusterKeepsItsDataAcrossACrash(t *testing.T) {
-	t.Parallel()
 	ForEachLine(t, func(t *testing.T, line Line) {
 		var toBroker atomic.Pointer[string]
 		var relayed atomic.Bool

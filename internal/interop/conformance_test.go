@@ -23,7 +23,6 @@ func TestConformance(t *testing.T) {
 }
 
 func TestConformanceOfAReplica(t *testing.T) {
-	t.Parallel()
 	ForEachLine(t, func(t *testing.T, line Line) {
 		f := Private(t, Options{Line: line, Replica: true})
 		t.Log(conformance.RunReplica(t, f.Env, f.Cluster.Replica.Addr).Cases, "cases")
@@ -31,7 +30,6 @@ func TestConformanceOfAReplica(t *testing.T) {
 }
 
 func TestConformanceOfAccessControl(t *testing.T) {
-	t.Parallel()
 	actions := map[string]string{conformance.Publisher: "Pub", conformance.Subscriber: "Sub", conformance.Inspector: "Get"}
 	admin := rocketmq.Credentials{AccessKey: conformance.Admin, SecretKey: conformance.Secret}
 	acl := fmt.Sprintf("accounts:\n- {accessKey: %s, secretKey: %s, admin: true}\n", admin.AccessKey, admin.SecretKey)
@@ -73,9 +71,7 @@ func TestConformanceOfAccessControl(t *testing.T) {
 }
 
 func TestMQAdminReadsTheMock(t *testing.T) {
-	t.Parallel()
 	ForEachLine(t, func(t *testing.T, line Line) {
-		TakeTurn(t)
 		c, env := mockenv.Start(t, mockenv.Options(map[Line]mockbroker.Version{V4: mockbroker.V4, V5: mockbroker.V5}[line]))
 		f, ctx := Fixture{Env: env, Line: line}, testenv.Context(t)
 		topic, group := env.Topic(t, 1), testenv.Name("group")

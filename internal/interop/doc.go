@@ -17,7 +17,7 @@
 //
 // # Writing a test
 //
-// All tests are in this one package and call t.Parallel. Most use [OnBothLines], which hands them a [Fixture] of the
+// All tests are in this one package. Most call t.Parallel and use [OnBothLines], which hands them a [Fixture] of the
 // line's shared cluster, and keep out of each other's way with new topic and group names:
 //
 //	func TestJavaReadsWhatItSent(t *testing.T) {
@@ -33,6 +33,9 @@
 // A body that also runs on the mock lives in internal/suite and takes the fixture's Env. A test that needs other
 // settings, or that kills a server, starts its own cluster with [Private], and [Mock] puts the Java client on the
 // mock. Commands use [Start] and [StartJava].
+//
+// A test that starts JVMs of its own, mqadmin included, does not call t.Parallel, though its two lines do. With more
+// JVMs starting at once, Java's fixed timeouts run out.
 //
 // # Adding a Java command
 //

@@ -6,7 +6,6 @@ import (
 	"flag"
 	"fmt"
 	"os"
-	"runtime"
 	"strings"
 	"sync"
 	"testing"
@@ -90,19 +89,10 @@ func Shared(t testing.TB, line Line) Fixture {
 	return Fixture{c.Env(), line, c}
 }
 
-// turns bounds the tests that start JVMs of their own. With more at once, Java's fixed timeouts run out.
-var turns = make(chan struct{}, max(runtime.NumCPU(), 2))
-
-// TakeTurn waits until the test may start JVMs. The turn ends with the test, which takes only one.
-func TakeTurn(t testing.TB) {
-	turns <- struct{}{}
-	t.Cleanup(func() { <-turns })
-}
-
-// Private takes a turn, and starts a cluster that ends with the test. That costs seconds of CPU for each server.
+// Private starts a cluster that ends with the test. That costs seconds of CPU for each server, so the top-level test
+// must not be parallel.
 func Private(t testing.TB, opts Options) Fixture {
 	t.Helper()
-	TakeTurn(t)
 	ctx, cancel := context.WithTimeout(t.Context(), bootPatience)
 	defer cancel()
 	c, err := Start(ctx, opts)

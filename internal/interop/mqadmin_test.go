@@ -16,9 +16,7 @@ import (
 )
 
 func TestMQAdminShowsAndSteersOurClients(t *testing.T) {
-	t.Parallel()
 	OnBothLines(t, func(t *testing.T, f Fixture) {
-		TakeTurn(t)
 		site, group := operating.Open(f.Env), testenv.Name("group")
 		site.App.TraceTopic = rocketmq.DefaultTraceTopic
 		topic, key := site.NewTopic(t, ""), testenv.Name("key")

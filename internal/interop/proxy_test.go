@@ -17,7 +17,6 @@ import (
 )
 
 func TestThroughTheProxy(t *testing.T) {
-	t.Parallel()
 	// The broker's setting is for the last subtest, which would otherwise need a cluster of its own.
 	f := Private(t, Options{Line: V5, Proxy: true, BrokerProperties: map[string]string{"useServerSideResetOffset": "false"}})
 	site := operating.Open(f.Env)

@@ -16,7 +16,6 @@ import (
 
 // One cluster a line has all that the shared ones lack: access control, TLS with client certificates, and IPv6.
 func TestASecuredCluster(t *testing.T) {
-	t.Parallel()
 	ForEachLine(t, func(t *testing.T, line Line) {
 		id := operating.NewIdentity(t)
 		opts := Options{Line: line, IPv6: true, TLS: id.TLS, Files: map[string]string{"cert.pem": id.CertPEM, "key.pem": id.KeyPEM}}
