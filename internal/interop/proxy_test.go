@@ -1,8 +1,10 @@
 package interop
 
 import (
+	"context"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -23,7 +25,8 @@ func TestThroughTheProxy(t *testing.T) {
 	site.App.NameServers = []string{f.Cluster.Proxy.Addr}
 	for name, body := range map[string]func(*testing.T, operating.Site){
 		"EveryMode":                       operating.EveryMode,
-		"Trace":                           operating.Trace,
+		"Trace":                           operating.PlainTrace,
+		"OnlyACheckSettlesATransaction":   proxyDropsTheSendersDecision,
 		"WhatItDoesNotServeIsUnsupported": proxyRefusesWhatItDoesNotServe,
 		"ItValidatesNoSQL":                proxyValidatesNoSQL,
 		"ChecksWaitForTheFirstSend":       proxyChecksWaitForTheFirstSend,
@@ -76,6 +79,19 @@ func proxyValidatesNoSQL(t *testing.T, s operating.Site) {
 	require.NoError(t, err)
 	defer c.Close(ctx)
 	require.ErrorIs(t, c.Subscribe(ctx, topic, broken), rocketmq.ErrInvalid, "the library's own parser stands in")
+}
+
+func proxyDropsTheSendersDecision(t *testing.T, s operating.Site) {
+	topic := s.NewTopic(t, admin.Transaction)
+	var checks operating.Log[string]
+	p := s.Producer(t, producer.Options{Group: testenv.Name("group"), Topics: []string{topic}, CheckAfter: 3 * time.Second,
+		CheckTransaction: func(_ context.Context, m *rocketmq.Received) (producer.TxState, error) {
+			checks.Add(m.ID)
+			return producer.TxCommit, nil
+		}})
+	sent := operating.Transact(t, p, topic, producer.TxCommit)
+	s.Stored(t, topic, 1)
+	require.Contains(t, checks.All(), sent.ID)
 }
 
 func proxyChecksWaitForTheFirstSend(t *testing.T, s operating.Site) {

@@ -36,20 +36,34 @@ func (s Site) TraceOf(t *testing.T, id string, n int) (records [][]string) {
 // Trace follows a transaction from its send, through a failed attempt, to the retry that succeeds.
 func Trace(t *testing.T, s Site) {
 	s.App.TraceTopic = s.In("").NewTopic(t, "")
-	topic, senders, readers := s.NewTopic(t, admin.Transaction), testenv.Name("senders"), testenv.Name("readers")
+	topic, senders := s.NewTopic(t, admin.Transaction), testenv.Name("senders")
 	p := s.Producer(t, producer.Options{
 		Group: senders, Topics: []string{topic}, CheckTransaction: Undecided,
 		CheckAfter: 24 * time.Hour, // a check that raced with the decision would add records
 	})
 	sent := Transact(t, p, topic, producer.TxCommit)
-	s.Consume(t, consumer.PushOptions{Group: readers}, FailOnce, topic).Await(t, 2)
-
-	want := [][]string{
+	s.followTrace(t, sent, [][]string{
 		{"Pub", senders, topic, "6", "1", sent.OffsetID(), "true"},
 		{"EndTransaction", senders, topic, "COMMIT_MESSAGE"},
+	})
+}
+
+// PlainTrace is Trace for an ordinary message.
+func PlainTrace(t *testing.T, s Site) {
+	s.App.TraceTopic = s.In("").NewTopic(t, "")
+	topic, senders := s.NewTopic(t, admin.Normal), testenv.Name("senders")
+	sent := Send(t, s.Producer(t, producer.Options{Group: senders}), Text(topic, "plain"))
+	s.followTrace(t, sent, [][]string{{"Pub", senders, topic, "5", "0", sent.OffsetID(), "true"}})
+}
+
+// followTrace consumes a message at its second attempt, and expects the records of that beside those of its sending.
+func (s Site) followTrace(t *testing.T, sent producer.Result, sending [][]string) {
+	readers := testenv.Name("readers")
+	s.Consume(t, consumer.PushOptions{Group: readers}, FailOnce, sent.Queue.Topic).Await(t, 2)
+	want := slices.Concat(sending, [][]string{
 		{"SubBefore", readers, "0"}, {"SubAfter", "false", "4", readers},
 		{"SubBefore", readers, "1"}, {"SubAfter", "true", "0", readers},
-	}
+	})
 	shown := map[string][]int{"Pub": {0, 3, 4, 9, 11, 12, 13}, "EndTransaction": {0, 3, 4, 11}, "SubBefore": {0, 3, 6}, "SubAfter": {0, 4, 6, 8}}
 	var got [][]string
 	for _, fields := range s.TraceOf(t, sent.ID, len(want)) {
