@@ -105,9 +105,8 @@ func (p *Producer) lane(key laneKey) *lane {
 	return p.lanes[key]
 }
 
-// pick returns the next queue, in turn, to which l may start a request. full says that waiting would not make the
-// request any larger. l.mu is held.
-func (l *lane) pick(full bool) (rocketmq.Queue, bool) {
+// pick returns the next queue, in turn, to which l may start a request. l.mu is held.
+func (l *lane) pick(allowance int) (rocketmq.Queue, bool) {
 	switch l.kind {
 	case pinned:
 		return l.queue, len(l.active) == 0
@@ -127,7 +126,7 @@ func (l *lane) pick(full bool) (rocketmq.Queue, bool) {
 		if l.class.alone {
 			return onBroker < maxSinglesPerBroker
 		}
-		return full || onBroker < eagerRequests
+		return onBroker < allowance
 	})
 }
 
@@ -168,7 +167,7 @@ func (l *lane) move(r *request) bool {
 		q, ok = l.nextQueue(func(rocketmq.Queue) bool { return true })
 	}
 	if ok {
-		r.queue, l.blocked = q, unblocked
+		r.queue, l.blockedAt = q, 0
 		l.dispatch()
 	}
 	return r.queue.Broker != from && !barred[r.queue.Broker]

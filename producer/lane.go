@@ -2,6 +2,7 @@ package producer
 
 import (
 	"context"
+	"math"
 	"runtime"
 	"slices"
 	"sync"
@@ -19,6 +20,9 @@ const (
 	// eagerRequests is how many requests a free lane starts to one broker before it lets messages gather. With two,
 	// the broker works on one while the answer to the other travels.
 	eagerRequests = 2
+	// Once sizableBytes wait, gathering more saves little, and up to busyRequests keep the broker's threads fed.
+	sizableBytes = 32 << 10
+	busyRequests = 4
 	// maxSinglesPerBroker bounds a lane whose messages cannot be coalesced.
 	maxSinglesPerBroker = 128
 )
@@ -37,15 +41,6 @@ type laneKey struct {
 	queue rocketmq.Queue // a free lane has the topic only
 }
 
-// blockage is what a lane knows of its chances to start a request, until one ends or moves.
-type blockage uint8
-
-const (
-	unblocked blockage = iota
-	blockedUnlessFull
-	blockedEntirely
-)
-
 // A lane is a line of messages that wait for a request. Each request has a goroutine, which ends when the line is
 // empty; a lone synchronous sender makes the request on its own.
 type lane struct {
@@ -62,7 +57,7 @@ type lane struct {
 	lastOfKey    map[string]*pending
 	starting     bool // a goroutine is on its way to take messages
 	crowded      bool // the last request had several messages, whose senders are likely to be back soon
-	blocked      blockage
+	blockedAt    int  // the allowance under which no request could start; zero again once one ends or moves
 	turn         uint
 	lastErr      error // of the last attempt, to explain a timeout in line
 
@@ -85,8 +80,8 @@ func (l *lane) enqueue(sends ...*pending) {
 // enqueueOrSend is enqueue for a caller who will wait anyway. If nothing is ahead of s, it sends s itself.
 func (l *lane) enqueueOrSend(ctx context.Context, s *pending) {
 	l.mu.Lock()
-	if l.waiting == 0 && !l.crowded && l.blocked == unblocked && l.p.life.Err() == nil {
-		if q, ok := l.pick(false); ok {
+	if l.waiting == 0 && !l.crowded && l.blockedAt == 0 && l.p.life.Err() == nil {
+		if q, ok := l.pick(eagerRequests); ok {
 			r := &request{lane: l, queue: q, caller: ctx}
 			r.sends = append(r.one[:0], s)
 			l.chain(s)
@@ -139,18 +134,13 @@ func (l *lane) dispatch() {
 
 // reserve returns a new, empty request if there is need and room for one.
 func (l *lane) reserve() *request {
-	if l.waiting == 0 || l.starting || l.blocked == blockedEntirely || l.p.life.Err() != nil {
+	allowance := l.allowance()
+	if l.waiting == 0 || l.starting || allowance <= l.blockedAt || l.p.life.Err() != nil {
 		return nil
 	}
-	full := l.waitingBytes >= coalesceBytes || l.waiting >= protocol.MaxBatchEntries
-	if l.blocked == blockedUnlessFull && !full {
-		return nil
-	}
-	q, ok := l.pick(full)
+	q, ok := l.pick(allowance)
 	if !ok {
-		if l.blocked = blockedUnlessFull; full {
-			l.blocked = blockedEntirely
-		}
+		l.blockedAt = allowance
 		return nil
 	}
 	r := &request{lane: l, queue: q}
@@ -158,10 +148,21 @@ func (l *lane) reserve() *request {
 	return r
 }
 
+// allowance is how many requests to one broker the waiting messages are worth.
+func (l *lane) allowance() int {
+	switch {
+	case l.waitingBytes >= coalesceBytes || l.waiting >= protocol.MaxBatchEntries:
+		return math.MaxInt // waiting would not make a request any larger
+	case l.waitingBytes >= sizableBytes:
+		return busyRequests
+	}
+	return eagerRequests
+}
+
 func (l *lane) remove(r *request) {
 	i := slices.Index(l.active, r)
 	l.active = slices.Delete(l.active, i, i+1)
-	l.blocked, l.crowded = unblocked, len(r.sends) > 1
+	l.blockedAt, l.crowded = 0, len(r.sends) > 1
 }
 
 // work makes requests, starting with r, while messages wait. It takes them as late as it can, to get more.
