@@ -63,7 +63,8 @@ type Case struct {
 
 // Cases returns the concurrent and the orderly run at full size.
 func Cases(client Client) []Case {
-	c := Case{Client: client, Rate: 1000, Restarts: 6, Pause: 2 * time.Second, Patience: 75 * time.Second}
+	// Another client's orderly group may wait over a minute for locks to lapse, and then as long again to catch up.
+	c := Case{Client: client, Rate: 1000, Restarts: 6, Pause: 2 * time.Second, Patience: 5 * time.Minute}
 	orderly := c
 	orderly.Orderly, orderly.Rate = true, 200
 	return []Case{c, orderly}
