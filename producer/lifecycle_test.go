@@ -230,6 +230,7 @@ func TestMemoryStaysBoundedWhileTheBrokerHangs(t *testing.T) {
 	heap := func() int64 {
 		var m runtime.MemStats
 		runtime.GC()
+		runtime.GC() // the second empties the pools, which earlier sends have filled
 		runtime.ReadMemStats(&m)
 		return int64(m.HeapAlloc)
 	}
