@@ -43,6 +43,7 @@ func TestAMalformedFrameClosesItsConnectionOnly(t *testing.T) {
 func heapInUse() uint64 {
 	var stats runtime.MemStats
 	runtime.GC()
+	runtime.GC() // the second empties the pools
 	runtime.ReadMemStats(&stats)
 	return stats.HeapAlloc
 }
