@@ -45,8 +45,8 @@ func TestProducerOnRealBrokers(t *testing.T) {
 	OnBothLines(t, func(t *testing.T, f Fixture) { readByJava(f).Run(t) })
 }
 
+// Not parallel: the shared JVM has no room to read this suite's largest batch for two tests at once.
 func TestJavaReadsTheProducerOnTheMock(t *testing.T) {
-	t.Parallel()
 	ForEachLine(t, func(t *testing.T, line Line) { readByJava(Mock(t, line)).Run(t) })
 }
 

@@ -36,11 +36,11 @@ func (c *Cluster) Env() testenv.Env {
 // CreateTopic creates or resizes a topic on every master, and returns once every name server routes it.
 // messageType is empty, or the 5.x type that the proxy checks messages against: NORMAL, FIFO, DELAY or TRANSACTION.
 func (c *Cluster) CreateTopic(ctx context.Context, name string, queuesPerBroker int, messageType string) error {
-	queues := strconv.Itoa(queuesPerBroker)
+	queues, singleTag := strconv.Itoa(queuesPerBroker), remoting.Field{Key: "topicFilterType", Value: "SINGLE_TAG"}
 	fields := remoting.Fields{
 		{Key: "topic", Value: name}, {Key: "defaultTopic", Value: "TBW102"},
 		{Key: "readQueueNums", Value: queues}, {Key: "writeQueueNums", Value: queues},
-		{Key: "perm", Value: "6"}, {Key: "topicFilterType", Value: "SINGLE_TAG"}, {Key: "order", Value: "false"},
+		{Key: "perm", Value: "6"}, singleTag, {Key: "order", Value: "false"},
 	}
 	if messageType != "" {
 		fields = append(fields, remoting.Field{Key: "attributes", Value: "+message.type=" + messageType})
@@ -60,6 +60,12 @@ func (c *Cluster) CreateTopic(ctx context.Context, name string, queuesPerBroker 
 			}
 			if ctx.Err() != nil {
 				return err
+			}
+			// A 5.x broker registers nothing for a request that changes nothing, so give the next one something to undo.
+			other := slices.Clone(fields)
+			other[slices.Index(other, singleTag)].Value = "MULTI_TAG"
+			if _, err := c.call(ctx, b, codeCreateTopic, other); err != nil {
+				return fmt.Errorf("create topic %s: %w", name, err)
 			}
 		}
 	}
