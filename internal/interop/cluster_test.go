@@ -29,16 +29,20 @@ func TestARelayedClusterKeepsItsDataAcrossACrash(t *testing.T) {
 		broker, topic := f.Cluster.Brokers[0], f.Topic(t, 1)
 		toBroker.Store(&broker.ListenAddr)
 
-		p, sent := f.JavaProducer(t, JavaProducerOptions{}), 0
-		testenv.Await(t, "a send that reaches the replica", func() bool {
-			results, err := p.Send(testenv.Context(t), Sync, numberedForJava(topic, 1)...)
-			if err != nil { // Java gives a connection 3 s, which a busy machine can miss
-				t.Log(err)
-				return false
-			}
-			sent++
-			return results[0].Status == "SEND_OK"
-		})
+		// A subtest closes the producer while its broker is up. Java can take minutes to leave a dead one.
+		sent := 0
+		require.True(t, t.Run("sending", func(t *testing.T) {
+			p := f.JavaProducer(t, JavaProducerOptions{})
+			testenv.Await(t, "a send that reaches the replica", func() bool {
+				results, err := p.Send(testenv.Context(t), Sync, numberedForJava(topic, 1)...)
+				if err != nil { // Java gives a connection 3 s, which a busy machine can miss
+					t.Log(err)
+					return false
+				}
+				sent++
+				return results[0].Status == "SEND_OK"
+			})
+		}))
 		assert.True(t, relayed.Load(), "Java follows the route through the relay")
 
 		f.Cluster.Replica.Kill()
