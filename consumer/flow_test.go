@@ -18,6 +18,7 @@ import (
 	"github.com/rocketmq/rocketmq/consumer"
 	"github.com/rocketmq/rocketmq/internal/protocol"
 	"github.com/rocketmq/rocketmq/internal/suite/consuming"
+	"github.com/rocketmq/rocketmq/internal/testenv"
 	"github.com/rocketmq/rocketmq/mockbroker"
 )
 
@@ -131,14 +132,6 @@ func TestHandlerCallsAreTraced(t *testing.T) {
 	assert.Regexp(t, "SubBefore\x01.*"+id+".*SubAfter\x01.*"+id, records)
 }
 
-func liveHeap() int {
-	runtime.GC()
-	runtime.GC() // the second empties the pools
-	var stats runtime.MemStats
-	runtime.ReadMemStats(&stats)
-	return int(stats.HeapAlloc)
-}
-
 // It measures the heap of the process, so it runs alone.
 func TestOneBudgetHoldsForAllQueues(t *testing.T) {
 	const budget, size = 8 << 20, 1 << 20
@@ -167,7 +160,7 @@ func TestOneBudgetHoldsForAllQueues(t *testing.T) {
 			c, err := consumer.NewPush(b.Config, consumer.PushOptions{Group: b.Group, Start: rocketmq.Earliest(), MaxBufferedBytes: budget, CommitInterval: 20 * time.Millisecond})
 			require.NoError(t, err)
 			t.Cleanup(func() { b.Close(c) })
-			gate, before := consuming.NewGate(t), liveHeap()
+			gate, before := consuming.NewGate(t), testenv.LiveHeap()
 			require.NoError(t, c.Subscribe(b.Ctx, consumer.Subscription{Topic: b.Topic, Handler: func(ctx context.Context, m *rocketmq.Received) error {
 				assert.Len(t, m.Body, size)
 				assert.LessOrEqual(t, c.BufferedBytes(), budget)
@@ -180,7 +173,7 @@ func TestOneBudgetHoldsForAllQueues(t *testing.T) {
 			b.await("every queue to have been read", func() bool {
 				return !slices.ContainsFunc(c.Stats().Queues, func(s consumer.QueueStats) bool { return s.Queue.Topic == b.Topic && s.End == 0 })
 			})
-			grown := liveHeap() - before
+			grown := testenv.LiveHeap() - before
 			t.Logf("the heap grew by %.1f MiB under a budget of %d MiB", float64(grown)/size, budget/size)
 			assert.Less(t, grown, 2*budget)
 

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rocketmq/rocketmq/internal/protocol"
+	"github.com/rocketmq/rocketmq/internal/testenv"
 	"github.com/rocketmq/rocketmq/mockbroker"
 )
 
@@ -74,5 +75,5 @@ func BenchmarkGrowthToAMillionMessages(b *testing.B) {
 	b.ReportMetric(float64(large.pulls.Microseconds())/float64(b.N*turn), "µs/pull")
 	b.ReportMetric(float64(large.sends)/float64(small.sends), "send-ratio")
 	b.ReportMetric(float64(large.pulls)/float64(small.pulls), "pull-ratio")
-	b.ReportMetric(float64(heapInUse())/(1<<20), "heap-MiB")
+	b.ReportMetric(float64(testenv.LiveHeap())/(1<<20), "heap-MiB")
 }

@@ -7,7 +7,6 @@ import (
 	"crypto/x509"
 	"io"
 	"net"
-	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -40,19 +39,11 @@ func TestAMalformedFrameClosesItsConnectionOnly(t *testing.T) {
 	w.ok(send(topic, "x"))
 }
 
-func heapInUse() uint64 {
-	var stats runtime.MemStats
-	runtime.GC()
-	runtime.GC() // the second empties the pools
-	runtime.ReadMemStats(&stats)
-	return stats.HeapAlloc
-}
-
 // Not parallel, because it measures the heap.
 func TestAClientThatStopsReadingCostsBoundedMemory(t *testing.T) {
 	const pulls = 500 // of 1 MiB each
 	c, w := start(t, mockbroker.Options{})
-	arrived, before := c.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Pull}), heapInUse()
+	arrived, before := c.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Pull}), testenv.LiveHeap()
 	frame, err := pull(topic, 0, true).AppendBinary(nil)
 	require.NoError(t, err)
 	raw := dialRaw(t, c.Broker(0))
@@ -69,7 +60,7 @@ func TestAClientThatStopsReadingCostsBoundedMemory(t *testing.T) {
 		w.ok(pull(topic, 0, false))
 	}
 
-	assert.Less(t, heapInUse(), before+64<<20)
+	assert.Less(t, testenv.LiveHeap(), before+64<<20)
 }
 
 func TestWaitingPullsAreLimitedForEachConnection(t *testing.T) {

@@ -2,7 +2,6 @@ package producer_test
 
 import (
 	"context"
-	"runtime"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -222,41 +221,4 @@ func TestABlockedCallbackPushesBackOnSenders(t *testing.T) {
 	close(release)
 	require.NoError(t, p.Flush(r.ctx))
 	assert.Equal(t, accepted.Load(), completed.Load())
-}
-
-// Not parallel: it measures the heap.
-func TestMemoryStaysBoundedWhileTheBrokerHangs(t *testing.T) {
-	const limit = 8 << 20
-	heap := func() int64 {
-		var m runtime.MemStats
-		runtime.GC()
-		runtime.GC() // the second empties the pools, which earlier sends have filled
-		runtime.ReadMemStats(&m)
-		return int64(m.HeapAlloc)
-	}
-	for _, size := range []int{10, 1 << 10, 1 << 20} {
-		r := newRig(t, mockbroker.Options{})
-		require.NoError(t, r.CreateTopic(topic, 64))
-		r.injectSend(0, mockbroker.Fault{Effect: mockbroker.Hang})
-		p := r.producer(producer.Options{MaxBufferedBytes: limit, Compression: producer.NoCompression})
-		start, body := heap(), producing.Noise(1, size)
-
-		var err error
-		for err == nil {
-			ctx, cancel := context.WithCancel(r.ctx)
-			if p.Stats().BufferedBytes+int64(size)+1000 > limit { // the next may have to wait
-				time.AfterFunc(50*time.Millisecond, cancel)
-			}
-			err = p.SendAsync(ctx, &rocketmq.Message{Topic: topic, Body: body}, func(producer.Result, error) {})
-			cancel()
-		}
-		require.ErrorIs(t, err, context.Canceled)
-		assert.LessOrEqual(t, p.Stats().BufferedBytes, int64(limit))
-		grown := heap() - start
-		t.Logf("bodies of %d bytes: the heap grew by %.2f times the limit", size, float64(grown)/limit)
-		assert.Less(t, grown, int64(2*limit))
-		assert.Greater(t, grown, int64(limit/2), "the buffer was full")
-		require.ErrorIs(t, p.Close(cancelled()), context.Canceled)
-		require.NoError(t, r.Close())
-	}
 }

@@ -29,7 +29,8 @@ type Options struct {
 	// also a broker's.
 	MaxMessageBytes int
 	// MaxBufferedBytes bounds the messages that are accepted and not yet complete; 32 MiB by default. Sends wait for
-	// room, and a message larger than all of it waits until it is alone.
+	// room, and a message larger than all of it waits until it is alone. Besides, a connection whose broker has stopped
+	// reading holds copies of up to 4 MiB of requests, or of one that is larger.
 	MaxBufferedBytes int
 
 	// Compression packs bodies of CompressFrom bytes or more, 4096 by default, unless that would not shrink them.

@@ -2,8 +2,9 @@ package remoting
 
 import (
 	"fmt"
-	"math/bits"
 	"sync"
+
+	"github.com/rocketmq/rocketmq/internal/sizeclass"
 )
 
 // A frame is an encoded command on its way to the socket.
@@ -24,25 +25,25 @@ const (
 	begun                     // it must be completed, or the stream would be corrupt
 )
 
-// framePools holds frames by size: those in pool i have room for 1<<i bytes.
-var framePools [25]sync.Pool
+var framePools [sizeclass.UpTo16MiB]sync.Pool
 
 func newFrame(size int) *frame {
-	class := bits.Len(uint(size - 1))
+	class, rounded := sizeclass.Of(size)
 	if class >= len(framePools) {
 		return &frame{buf: make([]byte, 0, size)}
 	}
 	if f, ok := framePools[class].Get().(*frame); ok {
 		return f
 	}
-	return &frame{buf: make([]byte, 0, 1<<class)}
+	return &frame{buf: make([]byte, 0, rounded)}
 }
 
 // footprint is roughly the memory that f has in use.
 func (f *frame) footprint() int64 { return int64(len(f.buf)) + 256 }
 
 func (f *frame) free() {
-	if class := bits.Len(uint(cap(f.buf))) - 1; class < len(framePools) {
+	// A buffer that a header outgrew may be of no class.
+	if class, rounded := sizeclass.Of(cap(f.buf)); class < len(framePools) && rounded == cap(f.buf) {
 		*f = frame{buf: f.buf[:0]}
 		framePools[class].Put(f)
 	}

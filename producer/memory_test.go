@@ -1,0 +1,101 @@
+package producer_test
+
+import (
+	"context"
+	"net"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/rocketmq/rocketmq"
+	"github.com/rocketmq/rocketmq/internal/protocol"
+	"github.com/rocketmq/rocketmq/internal/suite/producing"
+	"github.com/rocketmq/rocketmq/internal/testenv"
+	"github.com/rocketmq/rocketmq/mockbroker"
+	"github.com/rocketmq/rocketmq/producer"
+	"github.com/rocketmq/rocketmq/remoting"
+)
+
+// These tests measure the heap, so they are not parallel.
+
+func TestMemoryStaysBoundedWhileTheBrokerHangs(t *testing.T) {
+	eachBodySize(t, func(t *testing.T, body []byte) {
+		r := newRig(t, mockbroker.Options{})
+		p, hung := r.boundedProducer(), r.injectSend(0, mockbroker.Fault{Effect: mockbroker.Hang})
+		r.fill(p, body, func() {
+			// The mock shares this heap, so let it be done with what it is reading.
+			require.NoError(t, hung.Wait(r.ctx, int(p.Stats().Requests)))
+		})
+	})
+}
+
+// Here requests also wait as frames for the socket.
+func TestMemoryStaysBoundedWhileTheBrokerReadsNothing(t *testing.T) {
+	eachBodySize(t, func(t *testing.T, body []byte) {
+		front := deafBroker(t)
+		r := newRig(t, mockbroker.Options{Advertise: func(string) string { return front }})
+		r.fill(r.boundedProducer(), body, func() {})
+	})
+}
+
+// deafBroker returns the address of a server that takes one connection, and stops reading at its first send.
+func deafBroker(t *testing.T) string {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	t.Cleanup(func() { listener.Close() })
+	go func() {
+		socket, err := listener.Accept()
+		if !assert.NoError(t, err) {
+			return
+		}
+		conn, err := remoting.NewConn(socket, remoting.Options{Handler: func(c *remoting.Conn, req *remoting.Command) {
+			if req.Code == protocol.ReqSend {
+				<-c.Done()
+			}
+			_ = c.Reply(req, &remoting.Command{})
+		}})
+		if assert.NoError(t, err) {
+			<-t.Context().Done()
+			conn.Close()
+		}
+	}()
+	return listener.Addr().String()
+}
+
+const bufferLimit = 8 << 20
+
+func eachBodySize(t *testing.T, test func(t *testing.T, body []byte)) {
+	for _, size := range []int{10, 1 << 10, 1 << 20} {
+		t.Run(strconv.Itoa(size), func(t *testing.T) { test(t, producing.Noise(1, size)) })
+	}
+}
+
+func (r *rig) boundedProducer() *producer.Producer {
+	require.NoError(r.t, r.CreateTopic(topic, 64))
+	return r.producer(producer.Options{MaxBufferedBytes: bufferLimit, Compression: producer.NoCompression})
+}
+
+// fill sends until a send has to wait, calls settle, and checks by how much the heap has grown.
+func (r *rig) fill(p *producer.Producer, body []byte, settle func()) {
+	t, start := r.t, testenv.LiveHeap()
+	var err error
+	for err == nil {
+		ctx, cancel := context.WithCancel(r.ctx)
+		if int(p.Stats().BufferedBytes)+len(body)+1000 > bufferLimit { // the next may have to wait
+			time.AfterFunc(50*time.Millisecond, cancel)
+		}
+		err = p.SendAsync(ctx, &rocketmq.Message{Topic: topic, Body: body}, func(producer.Result, error) {})
+		cancel()
+	}
+	require.ErrorIs(t, err, context.Canceled)
+	assert.LessOrEqual(t, p.Stats().BufferedBytes, int64(bufferLimit))
+	settle()
+	grown := testenv.LiveHeap() - start
+	t.Logf("the heap grew by %.2f times the limit", float64(grown)/bufferLimit)
+	assert.Less(t, grown, 2*bufferLimit)
+	assert.Greater(t, grown, bufferLimit/2, "the buffer was full")
+	require.ErrorIs(t, p.Close(cancelled()), context.Canceled)
+}
