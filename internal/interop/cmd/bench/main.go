@@ -14,6 +14,7 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"os"
 	"os/signal"
 	"slices"
@@ -139,7 +140,7 @@ func (s *session) runRows(ctx context.Context, rows []row) (results []result, er
 			first, last = 1, 1
 		}
 		for round := first; round <= last; round++ {
-			for _, name := range r.clients {
+			for _, name := range turns(r.clients, round) {
 				o, err := s.turn(ctx, st, r, name, round == 0)
 				if err != nil {
 					return results, fmt.Errorf("%s, %s: %w", r.name, name, err)
@@ -153,6 +154,14 @@ func (s *session) runRows(ctx context.Context, rows []row) (results []result, er
 		results = append(results, res)
 	}
 	return results, nil
+}
+
+// turns orders the clients for a round. The broker is still flushing one client's work during the next one's turn, so
+// none may always follow the same.
+func turns(clients []string, round int) []string {
+	order := slices.Clone(clients)
+	rand.New(rand.NewPCG(1, uint64(round))).Shuffle(len(order), func(i, j int) { order[i], order[j] = order[j], order[i] })
+	return order
 }
 
 func (s *session) turn(ctx context.Context, st *stage, r row, name string, warmUp bool) (outcome, error) {
