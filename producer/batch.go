@@ -9,28 +9,30 @@ import (
 	"github.com/rocketmq/rocketmq"
 )
 
+// clockEvery is how many messages of a batch share a reading of the clock. Ids have only 65,536 values for each.
+const clockEvery = 64
+
 // SendBatch stores any number of messages, of any topics, in as few requests as MaxMessageBytes and a limit of 1,024
 // messages each allow. It is not atomic: there is a Result for each message, and if any failed the error is a
 // *BatchError. Pinned messages keep their order.
 func (p *Producer) SendBatch(ctx context.Context, msgs []*rocketmq.Message) ([]Result, error) {
-	results, errs := make([]Result, len(msgs)), make([]error, len(msgs))
+	results := make([]Result, len(msgs))
 	gen, err := p.sends.enter()
 	if err != nil {
-		for i := range errs {
-			errs[i] = err
-		}
-		return results, &BatchError{errs}
+		return results, &BatchError{slices.Repeat([]error{err}, len(msgs))}
 	}
 	defer gen.leave()
 
 	b := batch{Producer: p, waiter: newWaiter(1), lanes: map[*lane]*run{}}
-	sends := make([]pending, len(msgs))
-	template := p.newPending(ctx, ModeBatch, time.Now())
-	template.waiter = b.waiter
+	sends := make([]*pending, len(msgs))
+	start := time.Now()
+	born := start
 	for i, msg := range msgs {
-		s := &sends[i]
-		*s = *template
-		s.born = time.Now()
+		if i%clockEvery == clockEvery-1 {
+			born = time.Now()
+		}
+		s := p.newPending(ctx, ModeBatch, start)
+		sends[i], s.waiter, s.born = s, b.waiter, born
 		if err := b.add(ctx, s, msg); err != nil {
 			p.failed.Add(1)
 			s.res, s.err = Result{}, err
@@ -44,11 +46,17 @@ func (p *Producer) SendBatch(ctx context.Context, msgs []*rocketmq.Message) ([]R
 		}
 	})
 
-	for i := range sends {
-		s := &sends[i]
-		results[i], errs[i] = p.conclude(s, s.res, s.err)
+	var errs []error
+	for i, s := range sends {
+		if results[i], err = p.conclude(s, s.res, s.err); err != nil {
+			if errs == nil {
+				errs = make([]error, len(msgs))
+			}
+			errs[i] = err
+		}
+		s.recycle()
 	}
-	if slices.ContainsFunc(errs, func(err error) bool { return err != nil }) {
+	if errs != nil {
 		return results, &BatchError{errs}
 	}
 	return results, nil
@@ -96,7 +104,7 @@ func (b *batch) add(ctx context.Context, s *pending, msg *rocketmq.Message) erro
 	}
 	r := b.lanes[s.lane]
 	if r == nil {
-		r = new(run)
+		r = &run{sends: make([]*pending, 0, 32)}
 		b.lanes[s.lane] = r
 	}
 	r.sends = append(r.sends, s)

@@ -39,7 +39,7 @@ func (p *Producer) chooseLane(ctx context.Context, s *pending, msg *rocketmq.Mes
 	}
 	switch {
 	case q == rocketmq.Queue{} && len(route.Pinned) > 1:
-		return p.lane(laneKey{kind: free, queue: rocketmq.Queue{Topic: msg.Topic}, class: s.class}), nil
+		return p.freeLane(msg.Topic, s.class), nil
 	case q == rocketmq.Queue{}:
 		q = route.Pinned[0]
 	case q.Topic == "":
@@ -81,6 +81,15 @@ func (p *Producer) selectQueue(ctx context.Context, msg *rocketmq.Message, queue
 
 func errNoQueue(topic string) error {
 	return fmt.Errorf("producer: topic %q has no writable queue: its masters are down, or it lacks the write permission", topic)
+}
+
+func (p *Producer) freeLane(topic string, c class) *lane {
+	l := p.lastFree.Load()
+	if l == nil || l.queue.Topic != topic || l.class != c {
+		l = p.lane(laneKey{kind: free, queue: rocketmq.Queue{Topic: topic}, class: c})
+		p.lastFree.Store(l)
+	}
+	return l
 }
 
 func (p *Producer) findLane(key laneKey) *lane {

@@ -13,21 +13,28 @@ func (l *lane) unlock() {
 		l.freed = 0
 	}
 	if len(l.completed) > 0 {
-		async := l.completed[:0]
-		for _, s := range l.completed {
-			if s.waiter != nil {
-				s.waiter.add(-1)
-			} else {
-				async = append(async, s)
-			}
-		}
-		if len(async) > 0 {
-			l.p.callbacks.add(async)
-		}
-		clear(l.completed)
-		l.completed = l.completed[:0]
+		l.passOn()
 	}
 	l.mu.Unlock()
+}
+
+// passOn hands the completed messages to their senders, in runs. They may be recycled from then on.
+func (l *lane) passOn() {
+	l.p.sent.Add(l.stored)
+	for rest := l.completed; len(rest) > 0; {
+		w, n := rest[0].waiter, 1
+		for n < len(rest) && rest[n].waiter == w {
+			n++
+		}
+		if w != nil {
+			w.add(-n)
+		} else {
+			l.p.callbacks.add(rest[:n])
+		}
+		rest = rest[n:]
+	}
+	clear(l.completed)
+	l.completed, l.stored = l.completed[:0], 0
 }
 
 // finish ends s, whose result is already filled in as far as it goes. l.mu is held, here and below.
@@ -40,7 +47,7 @@ func (l *lane) finish(s *pending, err error) {
 		l.free(s)
 	}
 	if err == nil {
-		l.p.sent.Add(1)
+		l.stored++
 		return
 	}
 	l.p.failed.Add(1)

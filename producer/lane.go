@@ -68,6 +68,7 @@ type lane struct {
 	completed []*pending
 	orphans   []*pending // each came next, with its key, after one that failed
 	freed     int64
+	stored    int64
 }
 
 // enqueue lines up messages that have their room.
@@ -91,7 +92,7 @@ func (l *lane) enqueueOrSend(ctx context.Context, s *pending) {
 			r.run(ctx)
 
 			l.mu.Lock()
-			l.remove(r)
+			l.remove(r, 1)
 			l.dispatch()
 			l.unlock()
 			return
@@ -159,10 +160,11 @@ func (l *lane) allowance() int {
 	return eagerRequests
 }
 
-func (l *lane) remove(r *request) {
+// remove ends a request that had count messages.
+func (l *lane) remove(r *request, count int) {
 	i := slices.Index(l.active, r)
 	l.active = slices.Delete(l.active, i, i+1)
-	l.blockedAt, l.crowded = 0, len(r.sends) > 1
+	l.blockedAt, l.crowded = 0, count > 1
 }
 
 // work makes requests, starting with r, while messages wait. It takes them as late as it can, to get more.
@@ -183,13 +185,14 @@ func (l *lane) work(r *request) {
 		}
 		l.starting = false
 		r.sends = l.take(r.queue.Broker)
+		count := len(r.sends)
 		l.dispatch()
 		l.unlock()
 
 		r.run(l.p.life)
 
 		l.mu.Lock()
-		l.remove(r)
+		l.remove(r, count)
 	}
 	l.unlock()
 }
@@ -197,7 +200,7 @@ func (l *lane) work(r *request) {
 // take removes from the head of the line as many messages as can share a request to broker.
 func (l *lane) take(broker string) []*pending {
 	var (
-		taken       = make([]*pending, 0, min(l.waiting, 64))
+		taken       = make([]*pending, 0, min(l.waiting, 256))
 		seen, bytes int
 		extra       int
 	)

@@ -2,6 +2,8 @@ package producer_test
 
 import (
 	"context"
+	"errors"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -221,4 +223,24 @@ func TestABlockedCallbackPushesBackOnSenders(t *testing.T) {
 	close(release)
 	require.NoError(t, p.Flush(r.ctx))
 	assert.Equal(t, accepted.Load(), completed.Load())
+}
+
+func TestMoreRequestsStartOnlyWhenMuchWaits(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, mockbroker.Options{})
+	require.NoError(t, r.CreateTopic(topic, 8))
+	p, hung := r.producer(producer.Options{Compression: producer.NoCompression}), r.injectSend(0, mockbroker.Fault{Effect: mockbroker.Hang})
+	var all []<-chan completion
+	// A message that must wait is known by its leaving together with the next, which is heavy enough to start a request.
+	for i, sizes := range [][]int{{1}, {1}, {1, 32 << 10}, {1, 32 << 10}, {32 << 10, 223 << 10, 2 << 10}} {
+		for _, size := range sizes {
+			all = append(all, r.async(r.ctx, p, message(strings.Repeat("x", size))))
+		}
+		require.NoError(t, hung.Wait(r.ctx, i+1))
+	}
+	require.ErrorIs(t, p.Close(cancelled()), context.Canceled)
+	assert.EqualValues(t, 5, p.Stats().Requests)
+	for i, done := range all {
+		assert.Equal(t, i < len(all)-1, errors.Is((<-done).err, rocketmq.ErrOutcomeUnknown), "whether message %d was written", i)
+	}
 }

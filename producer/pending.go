@@ -32,8 +32,10 @@ type pending struct {
 	inLine   bool
 	orphaned bool // one before it with its key has failed
 	finished bool
+	released bool // it is finished, and neither its lane nor its request still points to it
 
-	buffer   *[]byte // holds an asynchronous message's bytes until a batch has them
+	buffer   *[]byte    // holds an asynchronous message's bytes until a batch has them
+	short    *[128]byte // holds another's properties if they fit, and is recycled with it
 	key      string
 	ctx      context.Context // for its values only
 	born     time.Time
@@ -53,6 +55,16 @@ type pending struct {
 	waiter    *waiter // nil for an asynchronous send, which has the next two
 	done      func(Result, error)
 	gen       *generation
+}
+
+var sparePendings = sync.Pool{New: func() any { return new(pending) }}
+
+// recycle ends the use of s by whoever got its result.
+func (s *pending) recycle() {
+	if s.released {
+		*s = pending{short: s.short}
+		sparePendings.Put(s)
+	}
 }
 
 // size is that of its batch entry.

@@ -23,7 +23,9 @@ func (p *Producer) newPending(ctx context.Context, mode Mode, now time.Time) *pe
 	if !ok {
 		deadline = now.Add(p.opts.SendTimeout)
 	}
-	return &pending{mode: mode, ctx: ctx, born: now, deadline: deadline}
+	s := sparePendings.Get().(*pending)
+	s.mode, s.ctx, s.born, s.deadline = mode, ctx, now, deadline
+	return s
 }
 
 // prepare takes msg through the first half of the pipeline: validate, intercept, encode, and choose a lane.
@@ -134,7 +136,10 @@ func (p *Producer) encode(s *pending, msg *rocketmq.Message, props []byte) error
 		both := append(append(*s.buffer, props...), s.Body...)
 		s.Properties, s.Body, s.borrowed = both[:len(props)], both[len(props):], false
 	} else {
-		s.Properties = slices.Concat(props)
+		if s.short == nil {
+			s.short = new([128]byte)
+		}
+		s.Properties = append(s.short[:0], props...)
 	}
 	return nil
 }

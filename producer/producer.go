@@ -46,6 +46,8 @@ type Producer struct {
 	mu    sync.RWMutex
 	lanes map[laneKey]*lane
 
+	lastFree atomic.Pointer[lane] // saves looking it up again
+
 	sent, failed, retries, requests atomic.Int64
 }
 

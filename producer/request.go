@@ -27,7 +27,7 @@ type request struct {
 	lane   *lane
 	caller context.Context // set when the sender of its one message makes the request itself
 	queue  rocketmq.Queue  // guarded by the lane's mutex, as are the messages
-	sends  []*pending
+	sends  []*pending      // nil again once all were stored together
 	one    [1]*pending
 	buffer *[]byte // holds the messages' bytes once they have been encoded
 }
@@ -226,6 +226,7 @@ func (r *request) accept(out outcome, stored *protocol.SendResponse) {
 	if ids != "" {
 		q.ID = int(stored.QueueID)
 	}
+	whole := len(out.sends) == len(r.sends)
 	for i, s := range out.sends {
 		id, rest, several := strings.Cut(ids, ",")
 		if several {
@@ -233,8 +234,13 @@ func (r *request) accept(out outcome, stored *protocol.SendResponse) {
 		}
 		if !s.finished {
 			s.res.Queue, s.res.Offset, s.res.offsetID = q, stored.QueueOffset+int64(i), id
+			putBuffer(s.buffer)
+			s.released = whole
 			r.lane.finish(s, out.err)
 		}
+	}
+	if whole {
+		r.sends = nil
 	}
 }
 

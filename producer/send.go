@@ -26,6 +26,7 @@ func (p *Producer) send(ctx context.Context, mode Mode, msg *rocketmq.Message, s
 	}
 	defer gen.leave()
 	s := p.newPending(ctx, mode, time.Now())
+	defer s.recycle()
 	res, err := p.await(ctx, s, p.prepare(ctx, s, msg, system))
 	return p.conclude(s, res, err)
 }
@@ -78,6 +79,7 @@ func (p *Producer) SendAsync(ctx context.Context, msg *rocketmq.Message, done fu
 }
 
 func (p *Producer) callBack(s *pending) {
+	defer s.recycle()
 	defer s.gen.leave()
 	res, err := p.conclude(s, s.res, s.err)
 	if s.done != nil {

@@ -24,7 +24,7 @@ func TestMain(m *testing.M) {
 }
 
 func TestEveryClientFinishesEveryRowAtATinyScale(t *testing.T) {
-	opts := options{line: interop.V4, rows: strings.Join(rowNames(), ","), clients: strings.Join(clientOrder, ","),
+	opts := options{line: interop.V4, warmUps: 1, rows: strings.Join(rowNames(), ","), clients: strings.Join(clientOrder, ","),
 		rounds: 1, scale: 0.002, profile: filepath.Join(t.TempDir(), "cpu.prof")}
 	results, err := run(t.Context(), opts, t.Output())
 	require.NoError(t, err)

@@ -1,11 +1,11 @@
 // Command bench measures this library beside the Java client, the official Go client, and the ceiling: a program that
 // writes ready-made frames and decodes nothing. They take turns on one real broker, each in a process of its own.
 //
-// A row starts with a round that is not counted. Bodies are 1 KiB unless the row says otherwise, with a tag and one key,
+// A row starts with rounds that are not counted. Bodies are 1 KiB unless the row says otherwise, with a tag and one key,
 // on 8 queues. A send round lasts 0.7 s or 150,000 messages; a drain is timed from its first message to its last.
 // CPU and allocations are the whole process's, the building of each message included. The run fails unless every
 // message was stored or handled. This library has default options; Java has the binary header, its faster one.
-// A full run writes about 12 GB to the temporary folder.
+// A full run writes about 16 GB to the temporary folder.
 package main
 
 import (
@@ -25,11 +25,11 @@ import (
 )
 
 type options struct {
-	line          interop.Line
-	rows, clients string
-	rounds        int
-	scale         float64
-	profile       string
+	line            interop.Line
+	rows, clients   string
+	warmUps, rounds int
+	scale           float64
+	profile         string
 }
 
 func main() {
@@ -47,6 +47,7 @@ func command() error {
 	flag.IntVar((*int)(&opts.line), "version", 4, "the broker's line: 4 or 5")
 	flag.StringVar(&opts.rows, "rows", strings.Join(rowNames(), ","), "the rows to run")
 	flag.StringVar(&opts.clients, "clients", strings.Join(clientOrder, ","), "the clients to run")
+	flag.IntVar(&opts.warmUps, "warmups", 3, "rounds that come first and are not counted; a JVM needs about three")
 	flag.IntVar(&opts.rounds, "rounds", 5, "counted rounds, whose median is reported")
 	flag.Float64Var(&opts.scale, "scale", 1, "multiplies each round's length and each backlog")
 	flag.StringVar(&opts.profile, "cpuprofile", "", "write a CPU profile of this library's process to this `file`")
@@ -96,8 +97,8 @@ func run(ctx context.Context, opts options, progress io.Writer) (results []resul
 	if err := errors.Join(rowsErr, clientsErr); err != nil {
 		return nil, err
 	}
-	if opts.rounds < 1 || opts.scale <= 0 {
-		return nil, errors.New("-rounds and -scale must be positive")
+	if opts.warmUps < 1 || opts.rounds < 1 || opts.scale <= 0 {
+		return nil, errors.New("-warmups, -rounds and -scale must be positive")
 	}
 	s := session{opts, progress, map[string]worker{}}
 	defer func() {
@@ -135,13 +136,13 @@ func (s *session) runRows(ctx context.Context, rows []row) (results []result, er
 		r.job.Messages = queues * max(1, int(float64(r.job.Messages)*s.scale/queues))
 		r.job.Duration = time.Duration(float64(r.job.Duration) * s.scale)
 		res := result{r, map[string][]outcome{}}
-		first, last := 0, s.rounds
+		first, last := 1-s.warmUps, s.rounds
 		if r.fresh {
 			first, last = 1, 1
 		}
 		for round := first; round <= last; round++ {
 			for _, name := range turns(r.clients, round) {
-				o, err := s.turn(ctx, st, r, name, round == 0)
+				o, err := s.turn(ctx, st, r, name, round <= 0)
 				if err != nil {
 					return results, fmt.Errorf("%s, %s: %w", r.name, name, err)
 				}
