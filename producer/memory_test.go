@@ -4,6 +4,8 @@ import (
 	"context"
 	"net"
 	"strconv"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -35,24 +37,27 @@ func TestMemoryStaysBoundedWhileTheBrokerHangs(t *testing.T) {
 // Here requests also wait as frames for the socket.
 func TestMemoryStaysBoundedWhileTheBrokerReadsNothing(t *testing.T) {
 	eachBodySize(t, func(t *testing.T, body []byte) {
-		front := deafBroker(t)
+		front, stopped := deafBroker(t)
 		r := newRig(t, mockbroker.Options{Advertise: func(string) string { return front }})
-		r.fill(r.boundedProducer(), body, func() {})
+		r.fill(r.boundedProducer(), body, func() { testenv.Await(t, "the first send to arrive", stopped.Load) })
 	})
 }
 
-// deafBroker returns the address of a server that takes one connection, and stops reading at its first send.
-func deafBroker(t *testing.T) string {
+// deafBroker starts a server that takes one connection, and stops reading at its first send.
+func deafBroker(t *testing.T) (addr string, stopped *atomic.Bool) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
-	t.Cleanup(func() { listener.Close() })
-	go func() {
+	stopped = new(atomic.Bool)
+	var serving sync.WaitGroup
+	t.Cleanup(func() { listener.Close(); serving.Wait() })
+	serving.Go(func() {
 		socket, err := listener.Accept()
 		if !assert.NoError(t, err) {
 			return
 		}
 		conn, err := remoting.NewConn(socket, remoting.Options{Handler: func(c *remoting.Conn, req *remoting.Command) {
 			if req.Code == protocol.ReqSend {
+				stopped.Store(true)
 				<-c.Done()
 			}
 			_ = c.Reply(req, &remoting.Command{})
@@ -61,8 +66,8 @@ func deafBroker(t *testing.T) string {
 			<-t.Context().Done()
 			conn.Close()
 		}
-	}()
-	return listener.Addr().String()
+	})
+	return listener.Addr().String(), stopped
 }
 
 const bufferLimit = 8 << 20

@@ -186,6 +186,15 @@ func TestIDsAreDistinctAndCarryTheTimeOfMonth(t *testing.T) {
 	assert.Regexp(t, `^C0000201[0-9A-F]{12}000003E8[0-9A-F]{4}$`, a.Next(now.AddDate(0, 1, 0)))
 }
 
+func TestASendThatWaitedRepeatsNoIDAfterTheCounterWraps(t *testing.T) {
+	ids, began := NewIDSource(netip.IPv4Unspecified()), time.Now().Add(-time.Second)
+	first := ids.Next(began)
+	for range 1<<16 - 1 {
+		ids.Next(began.Add(time.Millisecond))
+	}
+	assert.NotEqual(t, first, ids.Next(began))
+}
+
 func TestAllocationsOfTheCodec(t *testing.T) {
 	pull, msg := somePull(32), &rocketmq.Message{Tag: "tag", Keys: []string{"key"}, Properties: map[string]string{"k": "v"}}
 	buffer, ids, rec := make([]byte, 0, 4096), NewIDSource(netip.IPv4Unspecified()), someRecord(0)

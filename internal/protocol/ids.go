@@ -21,6 +21,7 @@ const IDLength = 32
 type IDSource struct {
 	prefix  [10]byte // address, process id, random
 	counter atomic.Uint32
+	latest  atomic.Int64 // in Unix milliseconds
 	month   atomic.Pointer[month]
 }
 
@@ -38,9 +39,17 @@ func NewIDSource(host netip.Addr) *IDSource {
 	return s
 }
 
-// Next returns a new id.
+// Next returns a new id. now may be stale: it is replaced if a later time was seen, since the counter may have
+// wrapped around meanwhile.
 func (s *IDSource) Next(now time.Time) string {
+	latest := s.latest.Load()
+	if now.UnixMilli() < latest {
+		now = time.Now()
+	}
 	ms, m := now.UnixMilli(), s.month.Load()
+	if ms != latest {
+		s.latest.CompareAndSwap(latest, ms)
+	}
 	if ms < m.start || ms >= m.end {
 		first := time.Date(now.Year(), now.Month(), 1, 0, 0, 0, 0, now.Location())
 		m = &month{first.UnixMilli(), first.AddDate(0, 1, 0).UnixMilli()}
