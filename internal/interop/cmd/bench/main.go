@@ -5,7 +5,7 @@
 // on 8 queues. A send round lasts 0.7 s or 150,000 messages; a drain is timed from its first message to its last.
 // CPU and allocations are the whole process's, the building of each message included. The run fails unless every
 // message was stored or handled. This library has default options; Java has the binary header, its faster one.
-// A full run writes about 16 GB to the temporary folder.
+// A full run writes 10 GB or more to the temporary folder.
 package main
 
 import (
