@@ -8,7 +8,7 @@ import (
 
 func TestEachClassHasOneSizeThatWastesLittle(t *testing.T) {
 	var sizes [UpTo16MiB]int
-	for size := 1 << minBits; size <= 16<<20; size += 1 + size>>16 {
+	for size := 1 << minBits; size <= 16<<20; size += 1 + size>>18 { // every size up to 256 KiB
 		class, rounded := Of(size)
 		if sizes[class] == 0 {
 			sizes[class] = rounded
