@@ -4,9 +4,9 @@ import (
 	"time"
 )
 
-// SetLockTiming shortens the periods of orderly locks, whose lifetime on the broker is ttl. Call it before Start.
+// SetLockTiming sets the periods of locks, whose lifetime on the broker is ttl. Call it before Start.
 func (c *Push) SetLockTiming(renew, lease, ttl time.Duration) {
-	c.e.timing = timing{renew: renew, lease: lease, lockTTL: ttl, tick: renew}
+	c.e.timing = timing{renew: renew, lease: lease, lockTTL: ttl, doubt: renew, tick: renew}
 }
 
 // SetUnlockPatience sets how long Close tries to return a lock.

@@ -30,12 +30,16 @@ var errLockLost = errors.New("rocketmq: the queue's lock was lost")
 type lockState struct {
 	wanted     bool      // the owner is waiting for it
 	since      time.Time // from when
+	missed     bool      // the last request did not get a hand-over lock, and the next may
 	departures int       // membership.departures, when the locks of the departed were last broken
 	grantedAt  time.Time // when the last request that got it began
 	lost       bool      // another member may have had the queue since, so nothing may be committed
 	lapsed     bool
 	unlocked   bool // or at least that was tried
 }
+
+// sought reports whether the lock is asked for with each retry, rather than with each renewal.
+func (s *lockState) sought() bool { return s.wanted || s.missed }
 
 // A locker takes, renews and returns the locks on one broker. It makes one request at a time, so that no renewal can
 // take back a lock that was returned. engine.mu guards its fields.
@@ -48,6 +52,10 @@ type locker struct {
 	returns          map[rocketmq.Queue]*queue // not yet acknowledged
 	renewAt, retryAt time.Time
 	retries          int
+
+	// Only the locker's goroutine uses these.
+	unanswered bool // the last request that left
+	doubtUntil time.Time
 }
 
 // exclusive reports whether queues need the group's own lock, rather than the hand-over's.
@@ -82,7 +90,7 @@ func (e *engine) lockQueue(q *queue) bool {
 	e.waitUntil(q.owned, q, limit, func() bool { return !q.lock.wanted })
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	q.lock.wanted = false // a hand-over lock that never came is still asked for with each renewal
+	q.lock.wanted = false
 	return !q.leaving
 }
 
@@ -171,19 +179,23 @@ func (l *locker) due() (returning, asking []*queue) {
 		returning = slices.Collect(maps.Values(l.returns))
 	}
 	for _, q := range l.queues {
-		if renew || retry && q.lock.wanted {
+		if renew || retry && (q.lock.sought() || l.inDoubt()) {
 			asking = append(asking, q)
 		}
 	}
 	return returning, asking
 }
 
+// inDoubt reports whether the broker may still run a request that it did not answer, and so undo later ones. Until that
+// is over, every lock is renewed and every return repeated with each retry.
+func (l *locker) inDoubt() bool { return time.Now().Before(l.doubtUntil) }
+
 func (l *locker) untilDue() time.Duration {
 	l.e.mu.Lock()
 	defer l.e.mu.Unlock()
 	pending := len(l.returns) > 0
 	for _, q := range l.queues {
-		pending = pending || q.lock.wanted
+		pending = pending || q.lock.sought() || l.inDoubt()
 	}
 	if pending {
 		return min(time.Until(l.retryAt), time.Until(l.renewAt))
@@ -200,7 +212,7 @@ func (l *locker) giveBack(queues []*queue) {
 	l.e.mu.Lock()
 	defer l.e.mu.Unlock()
 	for _, q := range queues {
-		if l.returns[q.id] == q && (err == nil || isFinal(err) || time.Since(q.lock.since) > l.e.timing.lockTTL) {
+		if l.returns[q.id] == q && (err == nil && !l.inDoubt() || isFinal(err) || time.Since(q.lock.since) > l.e.timing.lockTTL) {
 			delete(l.returns, q.id)
 		}
 		// No locker outlives Close, and an orderly lock that is left holds up the next owner for a minute.
@@ -218,7 +230,7 @@ func (l *locker) breakAbandoned(asking []*queue) {
 	var stuck []*queue
 	l.e.mu.Lock()
 	for _, q := range asking {
-		if q.lock.wanted && q.lock.departures != l.e.group.departures && time.Since(q.lock.since) > reconnectGrace {
+		if q.lock.sought() && q.lock.departures != l.e.group.departures && time.Since(q.lock.since) > reconnectGrace {
 			q.lock.departures, stuck = l.e.group.departures, append(stuck, q)
 		}
 	}
@@ -260,6 +272,9 @@ func (l *locker) ask(queues []*queue) {
 	}
 	for _, q := range queues {
 		e.checkLease(q)
+		// Without its lock, an owner cannot make the next one wait. Only a live rival keeps it for longer than it lasts.
+		q.lock.missed = !e.exclusive() && !granted[q.id] && (err == nil || isUnanswered(err)) &&
+			time.Since(q.lock.since) < 2*e.timing.lockTTL
 		switch {
 		case granted[q.id]:
 			q.lock.grantedAt = asked
@@ -299,6 +314,12 @@ func (l *locker) call(code int32, client string, queues []*queue) (granted map[r
 		body.Queues = append(body.Queues, e.ns.WrapQueue(q.id))
 	}
 	resp, err := e.cluster.CallMaster(e.life, queues[0].id, protocol.NewCommand(code, &protocol.BrokerRequest{Broker: l.broker}, protocol.Marshal(body)))
+	if !errors.Is(err, remoting.ErrNotSent) {
+		if l.unanswered {
+			l.doubtUntil = time.Now().Add(e.timing.doubt)
+		}
+		l.unanswered = isUnanswered(err)
+	}
 	if err != nil || code != protocol.ReqLock {
 		return nil, err
 	}
@@ -311,4 +332,10 @@ func (l *locker) call(code int32, client string, queues []*queue) (granted map[r
 		granted[e.ns.StripQueue(q)] = true
 	}
 	return granted, nil
+}
+
+// isUnanswered reports whether a request left, and nothing came back.
+func isUnanswered(err error) bool {
+	_, answered := cluster.Code(err)
+	return err != nil && !answered && !errors.Is(err, remoting.ErrNotSent)
 }

@@ -190,9 +190,13 @@ type timing struct {
 	lease   time.Duration // an orderly lock is trusted for this long after it was asked for
 	lockTTL time.Duration // and the broker surely keeps it for this long
 	unlock  time.Duration // for which Close keeps trying to return an orderly lock
+	doubt   time.Duration // for which a broker that answers again may yet run a lock request that it left unanswered
 	tick    time.Duration // between looks at leases and at queues that are not being pulled
 }
 
 func defaultTiming() timing {
-	return timing{renew: 10 * time.Second, lease: 30 * time.Second, lockTTL: 55 * time.Second, unlock: time.Second, tick: time.Second}
+	return timing{
+		renew: 10 * time.Second, lease: 30 * time.Second, lockTTL: 55 * time.Second,
+		unlock: time.Second, doubt: 5 * time.Second, tick: time.Second,
+	}
 }
