@@ -75,8 +75,8 @@ func (e *engine) compareMembers(lists []memberList) {
 	list := lists[len(lists)-1]
 	var complaint string
 	if first := slices.Index(list.members, e.cluster.ID()); slices.Contains(list.members[first+1:], e.cluster.ID()) {
-		complaint = fmt.Sprintf("the group lists client id %q twice, so some queues have two owners and some none; "+
-			"unless this client has just reconnected, give each member its own Instance", e.cluster.ID())
+		complaint = fmt.Sprintf("the group lists client id %q twice; unless this client has just reconnected, "+
+			"two members read the same queues, so give each its own Instance", e.cluster.ID())
 	} else if len(list.members) > 1 {
 		complaint = e.compareSubscriptions(list)
 	}

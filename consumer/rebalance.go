@@ -93,18 +93,32 @@ func (e *engine) rebalance() (failure error) {
 	return failure
 }
 
-func (e *engine) divide(topic string, route *cluster.Route, roster *roster) (share []rocketmq.Queue, err error) {
+func (e *engine) divide(topic string, route *cluster.Route, roster *roster) ([]rocketmq.Queue, error) {
 	members, err := roster.members(route)
 	if err != nil {
 		return nil, err
 	}
-	err = safe.Call("Strategy.Assign", func() (err error) {
-		share, err = e.opts.Strategy.Assign(rebalance.Input{
-			Namespace: string(e.ns), Group: e.opts.Group, Topic: topic, Self: e.cluster.ID(),
-			Members: slices.Clone(members), Queues: slices.Clone(route.Read),
+	self, members := e.cluster.ID(), slices.Clone(members)
+	assign := func() (share []rocketmq.Queue, err error) {
+		err = safe.Call("Strategy.Assign", func() (err error) {
+			share, err = e.opts.Strategy.Assign(rebalance.Input{
+				Namespace: string(e.ns), Group: e.opts.Group, Topic: topic, Self: self,
+				Members: slices.Clone(members), Queues: slices.Clone(route.Read),
+			})
+			return err
 		})
-		return err
-	})
+		return share, err
+	}
+	share, err := assign()
+
+	// A broker may list a member's lost connection for two more minutes, and the others leave it a share. A strategy
+	// finds only the first listing, so each in turn gets another name, which sorts before the rest.
+	for i := slices.Index(members, self); err == nil && i+1 < len(members) && members[i+1] == self; i++ {
+		members[i] = self[:len(self)-1]
+		if more, err := assign(); err == nil {
+			share = slices.Concat(share, more)
+		}
+	}
 	return share, err
 }
 

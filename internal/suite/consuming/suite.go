@@ -35,6 +35,7 @@ func Run(t *testing.T, env func(*testing.T) testenv.Env) {
 		"an orderly failure is retried in place":                  orderlyRetriesInPlace,
 		"an orderly queue goes on after its dead letter":          orderlyDeadLetters,
 		"an orderly queue is locked until Close":                  orderlyLocksUntilClose,
+		"a member that is listed again leaves no queue unread":    staleListingIsCovered,
 		"concurrent members restart with no repeat":               func(t *testing.T, env testenv.Env) { rollingRestart(t, env, false) },
 		"orderly members restart with no repeat and no overlap":   func(t *testing.T, env testenv.Env) { rollingRestart(t, env, true) },
 		"every broadcast member gets everything, and resumes":     func(t *testing.T, env testenv.Env) { broadcastResumes(t, env, false) },
