@@ -116,7 +116,12 @@ func (c *Cluster) start(ctx context.Context) error {
 	if c.Proxy, err = c.newProxy(); err != nil {
 		return err
 	}
-	return c.Proxy.Start(ctx)
+	// A proxy exits if a broker takes 3 s to create its system topic.
+	for tries := 1; ; tries++ {
+		if err = c.Proxy.Start(ctx); err == nil || tries == 3 || !strings.Contains(c.Proxy.Log(), "RemotingTimeoutException") {
+			return err
+		}
+	}
 }
 
 func startAll(ctx context.Context, servers []*Server) error {

@@ -127,7 +127,7 @@ func sendSideBySide(t *testing.T, msgs []rocketmq.Message, send func(*rocketmq.M
 }
 
 func sendWithLibrary(t *testing.T, f Fixture, msgs []rocketmq.Message) []string {
-	p, err := producer.New(rocketmq.Config{NameServers: f.NameServers}, producer.Options{})
+	p, err := producer.New(f.Config(), producer.Options{})
 	require.NoError(t, err)
 	defer func() { assert.NoError(t, p.Close(testenv.Context(t))) }()
 	return sendSideBySide(t, msgs, func(m *rocketmq.Message) (string, error) {
@@ -169,7 +169,7 @@ func sendWithOfficial(t *testing.T, f Fixture, msgs []rocketmq.Message) []string
 
 func receiveWithLibrary(t *testing.T, f Fixture, topic string, into *mailbox) {
 	ctx := testenv.Context(t)
-	c, err := consumer.NewPush(rocketmq.Config{NameServers: f.NameServers}, consumer.PushOptions{Group: testenv.Name("group"), Start: rocketmq.Earliest()})
+	c, err := consumer.NewPush(f.Config(), consumer.PushOptions{Group: testenv.Name("group"), Start: rocketmq.Earliest()})
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, c.Close(ctx)) })
 	require.NoError(t, c.Subscribe(ctx, consumer.Subscription{Topic: topic, Handler: func(_ context.Context, m *rocketmq.Received) error {

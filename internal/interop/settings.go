@@ -33,14 +33,18 @@ func testBrokerProperties() map[string]string {
 		// Each flush compares the whole timer wheel byte by byte, which would take half a core of an idle broker.
 		"timerFlushIntervalMs": "600000",
 
+		// Creating a topic holds one of these until the name server has it. Parallel tests must leave some for locks and members.
+		"adminBrokerThreadPoolNums": "16",
+		"heartbeatThreadPoolNums":   "16",
+
 		"reviveQueueNum":           "1",
 		"timerGetMessageThreadNum": "1",
 		"timerPutMessageThreadNum": "1",
 		"serverSelectorThreads":    "1",
 		"serverWorkerThreads":      "2",
 	}
-	for _, pool := range []string{"pullMessage", "litePullMessage", "queryMessage", "adminBroker", "clientManage",
-		"consumerManage", "heartbeat", "endTransaction", "processReplyMessage"} {
+	for _, pool := range []string{"pullMessage", "litePullMessage", "queryMessage", "clientManage", "consumerManage",
+		"endTransaction", "processReplyMessage"} {
 		p[pool+"ThreadPoolNums"] = "4"
 	}
 	return p

@@ -6,6 +6,8 @@ import (
 	"crypto/rand"
 	"testing"
 	"time"
+
+	"github.com/rocketmq/rocketmq"
 )
 
 // Patience bounds every wait. It is long because it only matters when a test is about to fail.
@@ -30,6 +32,11 @@ type Broker struct{ Name, Addr string }
 
 // Name returns a topic or group name that no other test uses.
 func Name(prefix string) string { return prefix + "-" + rand.Text()[:10] }
+
+// Config is for a client of the cluster. Its timeout lets a loaded machine cause no failure, and no repeat.
+func (e Env) Config() rocketmq.Config {
+	return rocketmq.Config{NameServers: e.NameServers, RequestTimeout: Patience / 3}
+}
 
 // Topic creates a new topic and returns its name.
 func (e Env) Topic(t testing.TB, queuesPerBroker int) string {

@@ -19,12 +19,12 @@ type Program struct {
 	Consume func(spec Spec, handle func(body []byte)) (stop func() error, err error)
 }
 
-// Library is this library, with its default options.
+// Library is this library, with its default options unless a Spec has Timeouts.
 func Library() Program {
 	return Program{"this library", func(spec Spec, handle func([]byte)) (func() error, error) {
 		ctx := context.Background()
-		c, err := consumer.NewPush(rocketmq.Config{NameServers: spec.NameServers},
-			consumer.PushOptions{Group: spec.Group, Orderly: spec.Orderly, Start: rocketmq.Earliest()})
+		c, err := consumer.NewPush(rocketmq.Config{NameServers: spec.NameServers, RequestTimeout: spec.Timeouts},
+			consumer.PushOptions{Group: spec.Group, Orderly: spec.Orderly, Start: rocketmq.Earliest(), HandoverWait: spec.Timeouts})
 		if err != nil {
 			return nil, err
 		}

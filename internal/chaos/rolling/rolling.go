@@ -29,6 +29,7 @@ type Spec struct {
 	NameServers  []string
 	Group, Topic string
 	Orderly      bool
+	Timeouts     time.Duration // see Case
 }
 
 // A Delivery is a handler call that succeeded.
@@ -59,6 +60,8 @@ type Case struct {
 	Restarts int
 	Pause    time.Duration // after each stop and each start
 	Patience time.Duration // for the group to form, and for its last messages
+	// Timeouts, unless zero, is this library's RequestTimeout and HandoverWait. Past either, it may repeat messages.
+	Timeouts time.Duration
 }
 
 // Cases returns the concurrent and the orderly run at full size.
@@ -80,7 +83,7 @@ func (c Case) Mode() string {
 
 // Run forms the group, restarts its members, and judges the messages that were sent from then on.
 func (c Case) Run(ctx context.Context, env testenv.Env) (_ Result, err error) {
-	spec := Spec{env.NameServers, testenv.Name("rolling"), testenv.Name("rolling"), c.Orderly}
+	spec := Spec{env.NameServers, testenv.Name("rolling"), testenv.Name("rolling"), c.Orderly, c.Timeouts}
 	if err := env.CreateTopic(spec.Topic, queues/len(env.Brokers)); err != nil {
 		return Result{}, err
 	}

@@ -57,8 +57,7 @@ func NewRig(t testing.TB, env testenv.Env, queuesPerBroker int) *Rig {
 // NewRigIn is NewRig with a namespace or other settings.
 func NewRigIn(t testing.TB, env testenv.Env, queuesPerBroker int, cfg rocketmq.Config) *Rig {
 	t.Helper()
-	// A loaded machine must not cause the repeats that a timeout allows.
-	cfg.NameServers, cfg.RequestTimeout = env.NameServers, testenv.Patience/3
+	cfg.NameServers, cfg.RequestTimeout = env.NameServers, env.Config().RequestTimeout
 	r := &Rig{Env: env, T: t, Ctx: testenv.Context(t), Config: cfg, Group: testenv.Name("group"), Start: rocketmq.Earliest()}
 	var err error
 	r.Cluster, err = cluster.New(cfg, cluster.Options{OnError: func(error) {}})

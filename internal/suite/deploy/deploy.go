@@ -20,6 +20,7 @@ func RepeatsAndMissesNothing(t *testing.T, env testenv.Env) {
 			ctx, cancel := context.WithTimeout(t.Context(), 3*testenv.Patience)
 			defer cancel()
 			c.Rate, c.Restarts, c.Pause = 150, 3, 400*time.Millisecond
+			c.Timeouts = testenv.Patience // the defaults would make this a test of the broker's speed
 			result, err := c.Run(ctx, env)
 			require.NoError(t, err)
 			t.Log(result)

@@ -28,7 +28,7 @@ type Site struct {
 
 // Open returns the site of a cluster that anyone may use.
 func Open(env testenv.Env) Site {
-	cfg := rocketmq.Config{NameServers: env.NameServers, RequestTimeout: 30 * time.Second}
+	cfg := env.Config()
 	return Site{env, cfg, cfg}
 }
 

@@ -70,7 +70,7 @@ func (s Suite) Producer(t testing.TB, opts producer.Options) *producer.Producer 
 func OwnReader(env testenv.Env) func(testing.TB, string, int) []rocketmq.Received {
 	return func(t testing.TB, topic string, n int) (all []rocketmq.Received) {
 		t.Helper()
-		c, err := cluster.New(rocketmq.Config{NameServers: env.NameServers}, cluster.Options{})
+		c, err := cluster.New(env.Config(), cluster.Options{})
 		require.NoError(t, err)
 		ctx := testenv.Context(t)
 		defer func() { assert.NoError(t, c.Close(ctx)) }()
