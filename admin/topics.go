@@ -151,8 +151,17 @@ func (c *Client) place(ctx context.Context, b *cluster.Broker, topic string, wan
 	var told time.Time
 	for start, looks := time.Now(), 1; time.Since(start) < routeWait; looks++ {
 		if time.Since(told) > repeatAfter {
-			if _, err := c.call(ctx, b, protocol.ReqCreateTopic, &h, nil); err != nil {
-				return err
+			requests := []protocol.CreateTopicRequest{h}
+			if !told.IsZero() {
+				// A 5.x broker registers nothing for a request that changes nothing. The filter type is free to change
+				// and change back, since no filter depends on it.
+				requests = append(requests, h)
+				requests[0].FilterType = "MULTI_TAG"
+			}
+			for _, request := range requests {
+				if _, err := c.call(ctx, b, protocol.ReqCreateTopic, &request, nil); err != nil {
+					return err
+				}
 			}
 			told = time.Now()
 		}
