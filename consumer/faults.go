@@ -1,6 +1,7 @@
 package consumer
 
 import (
+	"context"
 	"errors"
 	"sync"
 	"time"
@@ -100,4 +101,12 @@ func pauseAfter(failures int, err error) time.Duration {
 // isFinal reports whether trying again soon cannot help.
 func isFinal(err error) bool {
 	return errors.Is(err, rocketmq.ErrDenied) || errors.Is(err, rocketmq.ErrUnsupported) || errors.Is(err, rocketmq.ErrInvalid)
+}
+
+// brake spaces out the rounds of a loop that keeps failing, news or not. A request that ends its connection causes a
+// new one, which is news.
+func brake(ctx context.Context, failures int) {
+	if failures > 1 {
+		_ = backoff.Sleep(ctx, backoff.Delay(failures-1, 10*time.Millisecond, 250*time.Millisecond))
+	}
 }

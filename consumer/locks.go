@@ -30,7 +30,7 @@ var errLockLost = errors.New("rocketmq: the queue's lock was lost")
 type lockState struct {
 	wanted     bool      // the owner is waiting for it
 	since      time.Time // from when
-	missed     bool      // the last request did not get a hand-over lock, and the next may
+	missed     bool      // a hand-over lock is not held, and the next request may get it
 	departures int       // membership.departures, when the locks of the departed were last broken
 	grantedAt  time.Time // when the last request that got it began
 	lost       bool      // another member may have had the queue since, so nothing may be committed
@@ -54,7 +54,7 @@ type locker struct {
 	retries          int
 
 	// Only the locker's goroutine uses these.
-	unanswered bool // the last request that left
+	unanswered int // of the last requests that left
 	doubtUntil time.Time
 }
 
@@ -77,7 +77,7 @@ func (e *engine) lockQueue(q *queue) bool {
 		e.lockers[l.broker] = l
 		e.spawn(l.run)
 	}
-	q.lock.wanted, q.lock.since = true, time.Now()
+	q.lock.wanted, q.lock.missed, q.lock.since = true, !e.exclusive(), time.Now()
 	l.queues[q.id] = q
 	delete(l.returns, q.id)
 	l.retrySoon()
@@ -160,6 +160,7 @@ func (l *locker) run() {
 		l.giveBack(returning)
 		l.breakAbandoned(asking)
 		l.ask(asking)
+		brake(l.e.life, l.unanswered)
 		timer.Reset(l.untilDue())
 	}
 }
@@ -207,6 +208,7 @@ func (l *locker) giveBack(queues []*queue) {
 	if len(queues) == 0 {
 		return
 	}
+	mayOvertake := l.unanswered > 0
 	_, err := l.call(protocol.ReqUnlock, l.e.cluster.ID(), queues)
 	l.note(opUnlock, err)
 	l.e.mu.Lock()
@@ -216,7 +218,8 @@ func (l *locker) giveBack(queues []*queue) {
 			delete(l.returns, q.id)
 		}
 		// No locker outlives Close, and an orderly lock that is left holds up the next owner for a minute.
-		q.lock.unlocked = l.returns[q.id] != q || !l.e.closing() || !l.e.exclusive() || time.Since(q.lock.since) > l.e.timing.unlock
+		q.lock.unlocked = l.returns[q.id] != q || err == nil && !mayOvertake ||
+			!l.e.closing() || !l.e.exclusive() || time.Since(q.lock.since) > l.e.timing.unlock
 		signal(q.wake)
 	}
 }
@@ -274,7 +277,7 @@ func (l *locker) ask(queues []*queue) {
 		e.checkLease(q)
 		// Without its lock, an owner cannot make the next one wait. Only a live rival keeps it for longer than it lasts.
 		q.lock.missed = !e.exclusive() && !granted[q.id] && (err == nil || isUnanswered(err)) &&
-			time.Since(q.lock.since) < 2*e.timing.lockTTL
+			min(time.Since(q.lock.since), time.Since(q.lock.grantedAt)) < 2*e.timing.lockTTL
 		switch {
 		case granted[q.id]:
 			q.lock.grantedAt = asked
@@ -315,10 +318,12 @@ func (l *locker) call(code int32, client string, queues []*queue) (granted map[r
 	}
 	resp, err := e.cluster.CallMaster(e.life, queues[0].id, protocol.NewCommand(code, &protocol.BrokerRequest{Broker: l.broker}, protocol.Marshal(body)))
 	if !errors.Is(err, remoting.ErrNotSent) {
-		if l.unanswered {
+		if l.unanswered > 0 {
 			l.doubtUntil = time.Now().Add(e.timing.doubt)
 		}
-		l.unanswered = isUnanswered(err)
+		if l.unanswered++; !isUnanswered(err) {
+			l.unanswered = 0
+		}
 	}
 	if err != nil || code != protocol.ReqLock {
 		return nil, err

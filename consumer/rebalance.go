@@ -34,6 +34,7 @@ func (e *engine) rebalanceLoop() {
 		if err := e.rebalance(); err != nil {
 			failures++
 			timer.Reset(min(every, pauseAfter(failures, err)))
+			brake(e.open, failures)
 		} else {
 			failures = 0
 			timer.Reset(every)
@@ -93,33 +94,27 @@ func (e *engine) rebalance() (failure error) {
 	return failure
 }
 
-func (e *engine) divide(topic string, route *cluster.Route, roster *roster) ([]rocketmq.Queue, error) {
+func (e *engine) divide(topic string, route *cluster.Route, roster *roster) (share []rocketmq.Queue, err error) {
 	members, err := roster.members(route)
 	if err != nil {
 		return nil, err
 	}
-	self, members := e.cluster.ID(), slices.Clone(members)
-	assign := func() (share []rocketmq.Queue, err error) {
-		err = safe.Call("Strategy.Assign", func() (err error) {
-			share, err = e.opts.Strategy.Assign(rebalance.Input{
-				Namespace: string(e.ns), Group: e.opts.Group, Topic: topic, Self: self,
+	// A broker may list a member's lost connection for two more minutes, and the others leave that listing a share.
+	self := e.cluster.ID()
+	for listing, rest := 0, members[slices.Index(members, self):]; listing < len(rest) && rest[listing] == self; listing++ {
+		err := safe.Call("Strategy.Assign", func() error {
+			part, err := e.opts.Strategy.Assign(rebalance.Input{
+				Namespace: string(e.ns), Group: e.opts.Group, Topic: topic, Self: self, Listing: listing,
 				Members: slices.Clone(members), Queues: slices.Clone(route.Read),
 			})
+			share = append(share, part...)
 			return err
 		})
-		return share, err
-	}
-	share, err := assign()
-
-	// A broker may list a member's lost connection for two more minutes, and the others leave it a share. A strategy
-	// finds only the first listing, so each in turn gets another name, which sorts before the rest.
-	for i := slices.Index(members, self); err == nil && i+1 < len(members) && members[i+1] == self; i++ {
-		members[i] = self[:len(self)-1]
-		if more, err := assign(); err == nil {
-			share = slices.Concat(share, more)
+		if err != nil {
+			return nil, err
 		}
 	}
-	return share, err
+	return share, nil
 }
 
 // adopt releases the queues that are not in share, and wins those that are.

@@ -23,6 +23,7 @@ import (
 type relay struct {
 	requests consuming.Log[*remoting.Command]
 	rewrite  atomic.Pointer[func(req, resp *remoting.Command)]
+	hangUpAt atomic.Int32 // a request code
 }
 
 func newRelayedBench(t *testing.T) (bench, *relay) {
@@ -53,7 +54,7 @@ func (r *relay) forward(client *remoting.Conn, dial func() (*remoting.Conn, erro
 	if err == nil {
 		resp, err = upstream.Call(context.Background(), req)
 	}
-	if err != nil {
+	if err != nil || req.Code == r.hangUpAt.Load() {
 		client.Close()
 		return
 	}

@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/rocketmq/rocketmq/consumer"
@@ -65,6 +66,29 @@ func TestALockRequestThatTheBrokerRunsLateIsUndone(t *testing.T) {
 				b.lockAs(id, protocol.ReqLock, group)
 				b.awaitHolder(group, "")
 			}
+		})
+	}
+}
+
+func TestARequestThatAlwaysEndsItsConnectionIsSpacedOut(t *testing.T) {
+	t.Parallel()
+	for name, code := range map[string]int32{"lock": protocol.ReqLock, "members": protocol.ReqConsumerList} {
+		t.Run(name, func(t *testing.T) {
+			b, relay := newRelayedBench(t)
+			b.Faults()
+			b.Config.RouteRefresh = time.Second // the first rebalance and renewal come soon
+			c := b.NewPush(consumer.PushOptions{})
+			c.SetLockTiming(time.Second, time.Hour, time.Hour)
+			require.NoError(t, c.Subscribe(b.Ctx, consumer.Subscription{Topic: b.Topic, Handler: consuming.Accept}))
+			require.NoError(t, c.Start(b.Ctx))
+
+			relay.hangUpAt.Store(code)
+			before := relay.count(code)
+			b.await("a first failure", func() bool { return relay.count(code) > before })
+			began, before := time.Now(), relay.count(code)
+			b.await("more", func() bool { return relay.count(code) >= before+12 })
+			assert.Greater(t, time.Since(began), 500*time.Millisecond)
+			relay.hangUpAt.Store(0)
 		})
 	}
 }

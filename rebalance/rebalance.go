@@ -23,16 +23,25 @@ type Input struct {
 	Namespace, Group, Topic, Self string
 	Members                       []string // client ids
 	Queues                        []rocketmq.Queue
+	// Listing tells which of its places in Members is meant, from 0, if the broker lists Self more than once.
+	// The member asks for each, and reads all that it gets.
+	Listing int
 }
 
 // forMembers makes a strategy that gives nothing to a client which the broker does not list.
 func forMembers(name string, share func(in Input, self int) ([]rocketmq.Queue, error)) Strategy {
 	return Strategy{name, func(in Input) ([]rocketmq.Queue, error) {
-		self := slices.Index(in.Members, in.Self)
-		if self < 0 {
-			return nil, nil
+		skip := in.Listing
+		for i, member := range in.Members {
+			if member != in.Self {
+				continue
+			}
+			if skip == 0 {
+				return share(in, i)
+			}
+			skip--
 		}
-		return share(in, self)
+		return nil, nil
 	}}
 }
 

@@ -76,6 +76,28 @@ func TestSharesAreJavas(t *testing.T) {
 	}
 }
 
+func TestTheListingsOfAMemberLeaveNoQueueUnowned(t *testing.T) {
+	for layout, strategies := range map[string][]rebalance.Strategy{
+		"r1-a:7 r2-b:2 r3-c:5": {rebalance.Average(), rebalance.Circle(), rebalance.ConsistentHash(0), nearby()},
+		"r1@a:9":               {rebalance.MachineRoom("r1")},
+	} {
+		for _, strategy := range strategies {
+			in := rebalance.Input{Topic: "T", Members: strings.Fields("r1-x r1-y r1-y r1-y r2-z"), Queues: queues(t, layout)}
+			owners := map[rocketmq.Queue]string{}
+			for i, self := range in.Members {
+				in.Self, in.Listing = self, i-slices.Index(in.Members, self)
+				share, err := strategy.Assign(in)
+				require.NoError(t, err)
+				for _, q := range share {
+					require.Contains(t, []string{"", self}, owners[q], "%s: %v", strategy.Name, q)
+					owners[q] = self
+				}
+			}
+			require.Len(t, owners, len(in.Queues), strategy.Name)
+		}
+	}
+}
+
 func TestFixedTakesItsOwnQueuesAndSharesOtherTopics(t *testing.T) {
 	all := queues(t, "a:4")
 	fixed := rebalance.Fixed(all[3], all[1], rocketmq.Queue{Topic: "T", Broker: "gone"})

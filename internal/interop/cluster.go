@@ -256,6 +256,13 @@ func (c *Cluster) newProxy() (*Server, error) {
 		"remotingAccessAddr":  strconv.Quote(public.Addr().String()),
 		"remotingListenPort":  strconv.Itoa(int(public.Port())),
 		"grpcServerPort":      strconv.Itoa(s.port + 1),
+
+		// On a loaded machine it would turn requests away as busy.
+		"remotingWaitTimeMillsInSendQueue":         "60000",
+		"remotingWaitTimeMillsInPullQueue":         "60000",
+		"remotingWaitTimeMillsInUpdateOffsetQueue": "60000",
+		"remotingWaitTimeMillsInTopicRouteQueue":   "60000",
+		"remotingWaitTimeMillsInDefaultQueue":      "60000",
 	}, c.opts.ProxyProperties) {
 		config[name] = json.RawMessage(value)
 	}
