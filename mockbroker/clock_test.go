@@ -3,6 +3,7 @@ package mockbroker_test
 import (
 	"context"
 	"strconv"
+	"sync"
 	"testing"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/rocketmq/rocketmq/internal/protocol"
 	"github.com/rocketmq/rocketmq/internal/testenv"
 	"github.com/rocketmq/rocketmq/mockbroker"
+	"github.com/rocketmq/rocketmq/remoting"
 )
 
 const longestLevel = 2 * time.Hour
@@ -122,17 +124,23 @@ func TestAdvanceRunsATransactionCheckAndWaitsForItsAnswer(t *testing.T) {
 	require.Len(t, c.Undecided(topic), 1)
 	assert.Empty(t, c.Undecided(topic)[0].System.Get(protocol.PropCheckTimes))
 
-	go func() {
-		req := <-w.inbox
+	var answering sync.WaitGroup
+	t.Cleanup(answering.Wait)
+	answering.Go(func() {
+		req := &remoting.Command{}
 		for req.Code != protocol.ReqCheckTransaction {
-			req = <-w.inbox
+			select {
+			case req = <-w.inbox:
+			case <-t.Context().Done():
+				return
+			}
 		}
 		var check protocol.CheckTransactionRequest
 		assert.NoError(t, protocol.DecodeFields(req.Fields, &check))
 		// The test may end as soon as this arrives, so its error says nothing.
 		_ = w.Oneway(context.Background(), protocol.NewCommand(protocol.ReqEndTransaction,
 			&protocol.EndTransactionRequest{Half: check.Half, Group: group, Decision: protocol.FlagTxCommit, FromCheck: true}, nil))
-	}()
+	})
 	c.Advance(10 * time.Minute)
 
 	assert.Equal(t, []string{"paid"}, bodies(c.Messages(topic)))

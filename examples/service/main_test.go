@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net"
 	"net/http"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -105,12 +106,15 @@ func TestTheStatusSaysWhetherTheOrderMayBeStored(t *testing.T) {
 func TestShutdownFinishesARequestThatIsWaitingForTheBroker(t *testing.T) {
 	f := start(t, succeed)
 	slow := f.cluster.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Send, Delay: 300 * time.Millisecond})
-	status := make(chan int)
-	go func() { status <- f.order(t, "order-1") }()
+	var status int
+	var ordering sync.WaitGroup
+	defer ordering.Wait()
+	ordering.Go(func() { status = f.order(t, "order-1") })
 	require.NoError(t, slow.Wait(f.ctx, 1))
 
 	f.stop()
-	assert.Equal(t, http.StatusAccepted, <-status)
+	ordering.Wait()
+	assert.Equal(t, http.StatusAccepted, status)
 	assert.Len(t, f.cluster.Messages(topic), 1)
 }
 

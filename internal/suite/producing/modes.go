@@ -191,15 +191,16 @@ func (s Suite) requestGetsReply(t *testing.T) {
 	requester, responder := s.Producer(t, producer.Options{}), s.Producer(t, producer.Options{})
 	answer := &rocketmq.Message{Tag: "answer", Body: bytes.Repeat([]byte("pong "), 2000), Properties: map[string]string{"k": "v"}}
 
-	replies := make(chan *rocketmq.Received, 1)
+	var reply *rocketmq.Received
+	requested := make(chan error, 1)
 	go func() {
-		reply, err := requester.Request(ctx, &rocketmq.Message{Topic: topic, Body: []byte("ping")})
-		assert.NoError(t, err)
-		replies <- reply
+		var err error
+		reply, err = requester.Request(ctx, &rocketmq.Message{Topic: topic, Body: []byte("ping")})
+		requested <- err
 	}()
 	request := s.Read(t, topic, 1)[0]
 	require.NoError(t, responder.Reply(ctx, &request, answer))
-	reply := <-replies
+	require.NoError(t, <-requested)
 	require.NotNil(t, reply)
 	answer.Topic = reply.Topic
 	requireSame(t, answer, reply)
