@@ -1,6 +1,5 @@
 package interop;
 
-import com.alibaba.fastjson.JSON;
 import java.nio.ByteBuffer;
 import java.nio.charset.StandardCharsets;
 import java.util.LinkedHashMap;
@@ -45,7 +44,7 @@ public final class DecodeFrame implements Command {
             out.put("sent", sent(c.getExtFields(), body).stream().map(m -> Map.of(
                 "flag", m.getFlag(), "properties", m.getProperties(), "bodySha256", Received.sha256(m.getBody()))).toList());
         } else {
-            out.put("json", standard(JSON.parse(new String(body, StandardCharsets.UTF_8))));
+            out.put("json", standard(Json.parse(new String(body, StandardCharsets.UTF_8))));
         }
         return out;
     }
@@ -71,7 +70,7 @@ public final class DecodeFrame implements Command {
         if (value instanceof Map<?, ?> map) {
             Map<String, Object> sorted = new TreeMap<>();
             for (Map.Entry<?, ?> e : map.entrySet()) {
-                sorted.put(e.getKey() instanceof String s ? s : JSON.toJSONString(standard(e.getKey())), standard(e.getValue()));
+                sorted.put(e.getKey() instanceof String s ? s : new String(Json.write(standard(e.getKey())), StandardCharsets.UTF_8), standard(e.getValue()));
             }
             return sorted;
         }

@@ -1,9 +1,5 @@
 package interop;
 
-import com.alibaba.fastjson.JSON;
-import com.alibaba.fastjson.parser.Feature;
-import com.alibaba.fastjson.parser.ParserConfig;
-import com.alibaba.fastjson.serializer.SerializerFeature;
 import java.io.BufferedReader;
 import java.io.InputStreamReader;
 import java.io.PrintStream;
@@ -20,12 +16,10 @@ public final class Driver {
     private record Client(Object value, Runnable shutdown) {}
 
     private static final Map<Long, Client> CLIENTS = new ConcurrentHashMap<>();
-    private static final ParserConfig PARSER = new ParserConfig();
     private static final PrintStream OUT = System.out;
 
     public static void main(String[] args) throws Exception {
         System.setOut(System.err);
-        PARSER.setAsmEnable(false);
         ExecutorService calls = Executors.newCachedThreadPool();
         try (BufferedReader in = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8))) {
             for (String line; (line = in.readLine()) != null; ) {
@@ -39,7 +33,7 @@ public final class Driver {
 
     private static void answer(long id, String name, String arguments) {
         try {
-            Command command = JSON.parseObject(arguments, Class.forName("interop." + name), PARSER, Feature.DisableSpecialKeyDetect);
+            Command command = Json.read(arguments, Class.forName("interop." + name).asSubclass(Command.class));
             emit(id, command.run());
         } catch (Throwable e) {
             StringWriter trace = new StringWriter();
@@ -54,8 +48,11 @@ public final class Driver {
     }
 
     private static void print(Map<String, Object> line) {
-        byte[] text = (JSON.toJSONString(line, SerializerFeature.DisableCircularReferenceDetect) + "\n").getBytes(StandardCharsets.UTF_8);
-        OUT.write(text, 0, text.length);
+        byte[] text = Json.write(line);
+        synchronized (OUT) {
+            OUT.write(text, 0, text.length);
+            OUT.println();
+        }
     }
 
     /** Keeps a started client for later commands, until Close. */
