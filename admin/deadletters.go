@@ -158,8 +158,10 @@ func (c *Client) redriveRequest(group string, msg *rocketmq.Received) (*remoting
 func (c *Client) checkRedriven(ctx context.Context, group string, b *cluster.Broker, resp *remoting.Command) error {
 	var stored *protocol.Pulled
 	_, logOffset, err := protocol.ParseOffsetID(resp.Fields.Get("msgId"))
-	if err == nil {
-		stored, err = c.view(ctx, b, protocol.RetryTopic(group), logOffset)
+	for _, topic := range []string{protocol.RetryTopic(group), protocol.DeadLetterTopic(group)} {
+		if stored == nil && err == nil {
+			stored, err = c.view(ctx, b, topic, logOffset)
+		}
 	}
 	if stored == nil {
 		// Not wrapped: a refusal to show the message must not pass for a refusal to store it.

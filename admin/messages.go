@@ -126,6 +126,7 @@ func (c *Client) search(ctx context.Context, route *cluster.Route, topic, key st
 
 // FindByID returns a topic's copies of the message with a producer's id, or the one with an offset id. There are none
 // while a message is delayed or undecided. Only the topic's own brokers are asked, whatever address an id holds.
+// From 5.5.1 on, brokers show a retry or a dead letter by its offset id only under its %RETRY% or %DLQ% topic.
 func (c *Client) FindByID(ctx context.Context, topic, id string) ([]*rocketmq.Received, error) {
 	if id = strings.TrimSpace(id); id == "" {
 		return nil, fmt.Errorf("%w: id is empty", rocketmq.ErrInvalid)
@@ -188,10 +189,13 @@ func holders(route *cluster.Route, store netip.AddrPort) (brokers []*cluster.Bro
 	return brokers
 }
 
-// view returns the record at an offset of a broker's log, or nil if none starts there.
+// view returns the record at an offset of a broker's log, or nil if none starts there. From 5.5.1 on it is also
+// nil if the record is of another topic.
 func (c *Client) view(ctx context.Context, b *cluster.Broker, topic string, logOffset int64) (*protocol.Pulled, error) {
 	resp, err := c.lookUp(ctx, b, protocol.ReqViewMessage, &protocol.ViewMessageRequest{Topic: c.ns.Wrap(topic), LogOffset: logOffset})
-	if hasCode(err, protocol.SystemError) && !errors.Is(err, rocketmq.ErrDenied) {
+	var refusal *rocketmq.BrokerError
+	if errors.As(err, &refusal) && refusal.Remark == protocol.RemarkOtherTopic ||
+		hasCode(err, protocol.SystemError) && !errors.Is(err, rocketmq.ErrDenied) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err

@@ -355,28 +355,6 @@ func TestTheRightToSubscribeIsEnoughOn5x(t *testing.T) {
 	assert.ElementsMatch(t, later, consuming.Bodies(r.Calls.All()))
 }
 
-func TestTheRightToSubscribeIsEnoughToStartLateOn5x(t *testing.T) {
-	t.Parallel()
-	all := map[string]mockbroker.Right{"*": mockbroker.Subscribe}
-	mock, env := mockenv.Start(t, mockbroker.Options{Accounts: []mockbroker.Account{
-		{AccessKey: "admin", SecretKey: "a", Admin: true}, {AccessKey: "reader", SecretKey: "r", Topics: all, Groups: all},
-	}})
-	b := bench{consuming.NewRigIn(t, env, 1, rocketmq.Config{Credentials: rocketmq.Credentials{AccessKey: "admin", SecretKey: "a"}}), mock}
-	b.Send(5)
-	sent := time.Now().UnixMilli()
-	b.await("a later millisecond", func() bool { return time.Now().UnixMilli() > sent })
-	b.Start, b.Config.Credentials = rocketmq.Latest(), rocketmq.Credentials{AccessKey: "reader", SecretKey: "r"}
-	c, outage := b.NewPull(consumer.PullOptions{}), b.inject(mockbroker.QueryOffset, mockbroker.Busy)
-	require.NoError(t, c.Assign(b.Ctx, rocketmq.Filter{}, b.Queues...))
-	started := make(chan error, 1)
-	go func() { started <- c.Start(b.Ctx) }()
-	_ = b.AwaitFault("load offset")
-	later := b.Send(4)
-	outage.Clear()
-	require.NoError(t, <-started)
-	assert.Equal(t, later, consuming.Bodies(b.Poll(c, 4)))
-}
-
 func TestADeniedStepFailsStartWhichCanBeRepeated(t *testing.T) {
 	t.Parallel()
 	for name, op := range map[string]mockbroker.Op{"heartbeat": mockbroker.Heartbeat, "lock": mockbroker.Lock, "offset": mockbroker.QueryOffset, "commit": mockbroker.Commit} {

@@ -67,8 +67,8 @@ func (e *engine) load(ctx context.Context, q *queue, late bool) error {
 	return ctx.Err()
 }
 
-// resolve returns the offset of a position. On 5.x the right to subscribe does not cover asking for a queue's end
-// or for a time, but pulls tell both.
+// resolve returns the offset of a position. On 5.x before 5.5.1 the right to subscribe does not cover asking for
+// a queue's end or for a time, but pulls tell both.
 func (e *engine) resolve(ctx context.Context, id rocketmq.Queue, p rocketmq.Position) (int64, error) {
 	offset, err := e.cluster.Resolve(ctx, e.opts.Group, id, p)
 	if t, timed := p.Time(); timed && errors.Is(err, rocketmq.ErrDenied) {

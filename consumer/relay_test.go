@@ -6,6 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -100,6 +101,49 @@ func TestRequestsFollowTheRouteAndNameTheirBroker(t *testing.T) {
 			require.Equal(t, "0", req.Fields.Get("commitOffset"))
 		}
 	}
+}
+
+// deny answers a request as 5.x before 5.5.1 does to an account that may only subscribe, and counts the refusals.
+func (r *relay) deny(code int32) *atomic.Int32 {
+	refusals := new(atomic.Int32)
+	r.onAnswer(code, func(_, resp *remoting.Command) {
+		refusals.Add(1)
+		resp.Code, resp.Fields = protocol.NoPermission, nil
+	})
+	return refusals
+}
+
+func TestPullsFindTheEndWhereAskingIsDenied(t *testing.T) {
+	b, relay := newRelayedBench(t)
+	b.Send(4)
+	refusals := relay.deny(protocol.ReqMaxOffset)
+	b.Start = rocketmq.Latest()
+	c := b.NewPull(consumer.PullOptions{})
+	require.NoError(t, c.Assign(b.Ctx, rocketmq.Filter{}, b.Queues...))
+	require.NoError(t, c.Start(b.Ctx))
+	relay.rewrite.Store(nil) // Send asks for the end too
+	later := b.Send(4)
+	assert.Equal(t, later, consuming.Bodies(b.Poll(c, 4)))
+	assert.Positive(t, refusals.Load())
+}
+
+func TestPullsFindWhereALateStartBeganWhereSearchingIsDenied(t *testing.T) {
+	b, relay := newRelayedBench(t)
+	b.Send(5)
+	refusals := relay.deny(protocol.ReqSearchOffset)
+	sent := time.Now().UnixMilli()
+	b.await("a later millisecond", func() bool { return time.Now().UnixMilli() > sent })
+	b.Start = rocketmq.Latest()
+	c, outage := b.NewPull(consumer.PullOptions{}), b.inject(mockbroker.QueryOffset, mockbroker.Busy)
+	require.NoError(t, c.Assign(b.Ctx, rocketmq.Filter{}, b.Queues...))
+	started := make(chan error, 1)
+	go func() { started <- c.Start(b.Ctx) }()
+	_ = b.AwaitFault("load offset")
+	later := b.Send(4)
+	outage.Clear()
+	require.NoError(t, <-started)
+	assert.Equal(t, later, consuming.Bodies(b.Poll(c, 4)))
+	assert.Positive(t, refusals.Load())
 }
 
 func TestADamagedRecordTakesNoNeighbourWithIt(t *testing.T) {

@@ -28,7 +28,7 @@ type Right uint8
 const (
 	Publish   Right = 1 << iota
 	Subscribe       // a consumer needs it on its topics and its group
-	Inspect         // 5.x's "Get": ask for offsets, statistics and settings, which 4.9 allows every account
+	Inspect         // 5.x's "Get": ask for a queue's start, statistics and settings, which 4.9 allows every account
 )
 
 const fieldUniqueKeyQuery = "_UNIQUE_KEY_QUERY"
@@ -66,6 +66,11 @@ func (o *Options) authorize(r *request) *remoting.Command {
 	if !hmac.Equal([]byte(protocol.Signature(signed, r.Body, account.SecretKey)), []byte(r.Fields.Get(protocol.FieldSignature))) {
 		return v.denied("%s", pick(v, "Check signature failed for accessKey="+key, "check signature failed."))
 	}
+	if v == V5 {
+		if reason := unjudgeable(r.Command); reason != "" {
+			return v.denied("%s", reason)
+		}
+	}
 	if account.Admin {
 		return nil
 	}
@@ -83,6 +88,21 @@ func (o *Options) authorize(r *request) *remoting.Command {
 		}
 	}
 	return nil
+}
+
+// unjudgeable returns why 5.x refuses a request to every account, if it does.
+func unjudgeable(cmd *remoting.Command) string {
+	switch cmd.Code {
+	case protocol.ReqHeartbeat, protocol.ReqUnregister:
+		if _, groups := namesIn(cmd); cmp.Or(groups...) == "" {
+			return "authorization context is empty."
+		}
+	case protocol.ReqPull, protocol.ReqLitePull:
+		if group, ok := strings.CutPrefix(cmd.Fields.Get("topic"), protocol.RetryPrefix); ok && group != cmd.Fields.Get("consumerGroup") {
+			return "retry topic does not match consumer group."
+		}
+	}
+	return ""
 }
 
 // A need is met by any one of its rights.
@@ -164,20 +184,23 @@ func needsOfV4(cmd *remoting.Command) (needs []need, adminOnly bool) {
 func needsOfV5(cmd *remoting.Command) (needs []need, adminOnly bool) {
 	switch cmd.Code {
 	case protocol.ReqCreateTopic, protocol.ReqDeleteTopic, protocol.ReqDeleteGroup, protocol.ReqResetOffset,
-		protocol.ReqProducerConns: // but not ReqCreateGroup, which 5.x overlooks
+		protocol.ReqProducerConns, protocol.ReqCreateGroup, protocol.ReqAllTopicConfig, protocol.ReqAllGroupConfig,
+		protocol.ReqAllOffsets, protocol.ReqBrokerConfig, protocol.ReqRuntimeInfo:
 		return nil, true
 	case protocol.ReqSendV1:
 		return needsOfSend(cmd, "topic", "group"), false
 	case protocol.ReqSend, protocol.ReqSendBatch:
 		return needsOfSend(cmd, "b", "a"), false
-	case protocol.ReqEndTransaction:
+	case protocol.ReqSendReply:
+		return []need{onTopic(cmd.Fields.Get("b"), Publish)}, false
+	case protocol.ReqEndTransaction, protocol.ReqSendReplyV1:
 		return []need{onTopic(cmd.Fields.Get("topic"), Publish)}, false
 	case protocol.ReqSendBack, protocol.ReqPull, protocol.ReqLitePull, protocol.ReqHeartbeat, protocol.ReqUnregister,
-		protocol.ReqUpdateOffset, protocol.ReqLock, protocol.ReqUnlock, protocol.ReqConsumeDirectly:
+		protocol.ReqUpdateOffset, protocol.ReqLock, protocol.ReqUnlock, protocol.ReqConsumeDirectly, protocol.ReqCheckClientConfig:
 		return needsOnNames(cmd, Subscribe), false
-	case protocol.ReqQueryMessage, protocol.ReqConsumerList, protocol.ReqQueryOffset:
+	case protocol.ReqQueryMessage, protocol.ReqConsumerList, protocol.ReqQueryOffset, protocol.ReqMaxOffset, protocol.ReqSearchOffset:
 		return needsOnNames(cmd, Subscribe|Inspect), false
-	case protocol.ReqMinOffset, protocol.ReqMaxOffset, protocol.ReqSearchOffset, protocol.ReqEarliestStoreTime,
+	case protocol.ReqMinOffset, protocol.ReqEarliestStoreTime,
 		protocol.ReqViewMessage, protocol.ReqTopicStats, protocol.ReqConsumeStats, protocol.ReqConsumerConns,
 		protocol.ReqTopicConfig, protocol.ReqGroupConfig, protocol.ReqConsumerStatus, protocol.ReqRunningInfo, reqGroupsOfTopic:
 		return needsOnNames(cmd, Inspect), false

@@ -1,6 +1,6 @@
 // Package mockbroker runs a RocketMQ cluster inside a Go process, for tests and local development.
 //
-// Its name servers and brokers listen on real sockets and speak the remoting protocol as RocketMQ 4.9.7 or 5.5.0
+// Its name servers and brokers listen on real sockets and speak the remoting protocol as RocketMQ 4.9.7 or 5.5.1
 // does, so any client works with them. Messages go to a commit log on disk. [Run] starts a cluster for one test in
 // a few milliseconds, and [Cluster.Config] connects a client to it. The test can then
 //

@@ -56,8 +56,6 @@ func (b *broker) deleteGroup(_ *request, h *protocol.DeleteGroupRequest) *remoti
 	err := b.store.State.Set(groupTable, h.Group, "")
 	if pick(b.Version, h.RemoveOffsets, h.CleanOffsets) {
 		err = errors.Join(err, b.removeOffsets(func(k groupQueue) bool { return k.group == h.Group }))
-	} else if b.Version == V5 {
-		b.findGroup(h.Group) // 5.5.0 creates it again on the way out
 	}
 	return outcome(err)
 }

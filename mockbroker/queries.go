@@ -39,7 +39,20 @@ func (b *broker) viewMessage(_ *request, h *protocol.ViewMessageRequest) *remoti
 	if err != nil {
 		return refuse(protocol.SystemError, "can not find message by the offset, %d", h.LogOffset)
 	}
+	if b.Version == V5 && h.Topic != "" && h.Topic != destination(&rec) {
+		return refuse(protocol.NoPermission, protocol.RemarkOtherTopic)
+	}
 	return &remoting.Command{Body: rec.Append(nil)}
+}
+
+// destination is a record's topic or, while it is delayed or undecided, the one that it is bound for.
+func destination(rec *protocol.Record) string {
+	switch topic := string(rec.Topic); topic {
+	case protocol.ScheduleTopic, protocol.TimerTopic, protocol.HalfTopic, protocol.ChecksRunOutTopic:
+		return store.Property(rec, protocol.PropRealTopic)
+	default:
+		return topic
+	}
 }
 
 func (b *broker) topicStats(_ *request, h *protocol.TopicRequest) *remoting.Command {
@@ -132,7 +145,7 @@ func (b *broker) runtimeInfo(*request) *remoting.Command {
 	logEnd, _ := b.store.Newest()
 	return successWith(protocol.Table{Values: map[string]string{
 		"brokerVersion":      strconv.Itoa(b.Version.number()),
-		"brokerVersionDesc":  pick(b.Version, "V4_9_7", "V5_5_0"),
+		"brokerVersionDesc":  pick(b.Version, "V4_9_7", "V5_5_1"),
 		"commitLogMaxOffset": strconv.FormatInt(logEnd, 10),
 	}})
 }

@@ -121,9 +121,8 @@ func (c *Client) Ping(ctx context.Context) error {
 	if len(masters) == 0 {
 		return errors.New("rocketmq: the name server knows no master broker")
 	}
-	// An empty heartbeat on a connection of its own joins no group on a broker that the client does not use.
-	req := protocol.NewCommand(protocol.ReqHeartbeat, nil, protocol.Marshal(protocol.Heartbeat{ClientID: c.ID()}))
-	_, _, err = c.firstAnswer(ctx, masters, req)
+	// A connection of its own joins no group on a broker that the client does not use.
+	_, _, err = c.firstAnswer(ctx, masters, c.probe())
 	return err
 }
 

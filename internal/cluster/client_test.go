@@ -162,7 +162,7 @@ func TestGoAwayIsRepeatedOnceOnANewConnection(t *testing.T) {
 	t.Parallel()
 	var asked atomic.Int32
 	addr := stub(t, func(n int32, req *remoting.Command) *remoting.Command {
-		if req.Code != protocol.ReqHeartbeat && asked.Add(1) > 0 && n <= 3 {
+		if req.Code == protocol.ReqMaxOffset && asked.Add(1) > 0 && n <= 3 {
 			return &remoting.Command{Code: protocol.GoAway}
 		}
 		return &remoting.Command{}
@@ -213,13 +213,13 @@ func TestASlowCallDoesNotCostTheConnection(t *testing.T) {
 	t.Parallel()
 	var newest, heartbeats atomic.Int32
 	addr := stub(t, func(n int32, req *remoting.Command) *remoting.Command {
-		if newest.Store(n); req.Code != protocol.ReqHeartbeat {
+		if newest.Store(n); req.Code == protocol.ReqMaxOffset {
 			return nil
 		}
 		heartbeats.Add(1)
 		return &remoting.Command{}
 	})
-	c, ctx := open(t, rocketmq.Config{NameServers: []string{addr}, RequestTimeout: testenv.Patience}, cluster.Options{}), testenv.Context(t)
+	c, ctx := open(t, rocketmq.Config{NameServers: []string{addr}, RequestTimeout: testenv.Patience}, cluster.Options{Groups: inGroup}), testenv.Context(t)
 	_, err := c.IsV5(ctx, addr)
 	require.NoError(t, err)
 	_, err = c.CallFor(ctx, addr, &remoting.Command{Code: protocol.ReqMaxOffset}, 20*time.Millisecond)

@@ -233,8 +233,18 @@ func (c *Client) beat(ctx context.Context, l *link) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	_, err := c.exchange(ctx, l, protocol.NewCommand(protocol.ReqHeartbeat, nil, protocol.Marshal(c.groups())), c.cfg.RequestTimeout)
+	req := c.probe()
+	if h := c.groups(); len(h.Producers)+len(h.Consumers) > 0 {
+		req = protocol.NewCommand(protocol.ReqHeartbeat, nil, protocol.Marshal(h))
+	}
+	_, err := c.exchange(ctx, l, req, c.cfg.RequestTimeout)
 	return err
+}
+
+// probe returns a request that every broker and proxy serves to every account, and that changes nothing: it leaves
+// a group that nobody joins. With access control on, 5.5.1 refuses a heartbeat that names no group.
+func (c *Client) probe() *remoting.Command {
+	return protocol.NewCommand(protocol.ReqUnregister, &protocol.UnregisterRequest{ClientID: c.ID(), ProducerGroup: "CLIENT_PROBE"}, nil)
 }
 
 func (c *Client) groups() (h protocol.Heartbeat) {

@@ -42,7 +42,7 @@ func (l Line) Release() string {
 	if l == V4 {
 		return "4.9.7"
 	}
-	return "5.5.0"
+	return "5.5.1"
 }
 
 // The files directly under java/ serve both lines; java/v4 and java/v5 hold what differs.

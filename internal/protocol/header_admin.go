@@ -70,6 +70,10 @@ func (h *QueryMessageResponse) visit(v *visitor) {
 	number(v, "indexLastUpdatePhyoffset", &h.IndexLogOffset, required)
 }
 
+// RemarkOtherTopic is how 5.5.1 and later refuse a ReqViewMessage that names another topic than the message's.
+// The code, NoPermission, is also that of a missing right.
+const RemarkOtherTopic = "The topic does not match the message"
+
 // ViewMessageRequest is the header of ReqViewMessage.
 type ViewMessageRequest struct {
 	Topic     string

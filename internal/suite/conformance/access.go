@@ -68,6 +68,13 @@ var signatureCases = cases{
 		s.Equal(!s.env.V5, s.as(Admin).call(12, s.find("key", fields{"_UNIQUE_KEY_QUERY": "true"})).isRefusal())
 	},
 	"is not asked for by name servers": func(s *session) { s.nameServer().call(106, nil).ok() },
+	"does not make up for naming no group on 5.x": func(s *session) {
+		s.Equal(s.env.V5, s.as(Admin).post(34, `{"clientID":"c"}`).isRefusal())
+		s.Equal(s.env.V5, s.call(35, fields{"clientID": "c"}).isRefusal())
+	},
+	"does not open another group's retries on 5.x": func(s *session) {
+		s.Equal(s.env.V5, s.as(Admin).do(s.pullRequest(fields{"topic": s.retries(), "consumerGroup": "other"})).isRefusal())
+	},
 	"does not make up for a missing right": func(s *session) {
 		s.as(Publisher).send(nil, fields{"b": "other"}).refused("No default permission for topic:other", "User:publisher has no permission to access Topic:other")
 	},
@@ -106,36 +113,42 @@ func posting(code int32, body func(*session) string) func(*session) *remoting.Co
 }
 
 var rightsNeeded = map[string]right{
-	"send":                   {"p", "p", sending(310)},
-	"send by the batch code": {"psi", "p", sending(320)},
-	"send to a retry topic":  {"s", "s", sending(310, fields{"b": "%RETRY%" + Granted})},
-	"send a trace":           {"psi", "", sending(310, fields{"b": "RMQ_SYS_TRACE_TOPIC"})},
-	"reply":                  {"psi", "psi", sending(325, fields{"b": "DefaultCluster_REPLY_TOPIC"})},
-	"end a transaction":      {"psi", "p", naming(37, fields{"producerGroup": "p", "commitOrRollback": commit, "commitLogOffset": "1099511627776", "tranStateTableOffset": "0", "msgId": "ID"})},
-	"pull":                   {"s", "s", func(s *session) *remoting.Command { return s.pullRequest() }},
-	"pull for another group": {"", "", func(s *session) *remoting.Command { return s.pullRequest(fields{"consumerGroup": "other"}) }},
-	"pull retries":           {"s", "s", func(s *session) *remoting.Command { return s.pullRequest(fields{"topic": s.retries()}) }},
-	"send back":              {"s", "s", naming(36, fields{"delayLevel": "0", "offset": "1099511627776"})},
-	"commit":                 {"s", "s", naming(15, fields{"commitOffset": "0"})},
-	"query an offset":        {"psi", "si", naming(14)},
-	"list all offsets":       {"psi", "psi", naming(43)},
-	"list members":           {"s", "si", naming(38)},
-	"unregister a consumer":  {"s", "s", naming(35)},
-	"unregister a producer":  {"psi", "psi", naming(35, fields{"consumerGroup": "", "producerGroup": "p"})},
-	"search by time":         {"psi", "i", naming(29)},
-	"ask for the end":        {"psi", "i", naming(30)},
-	"ask for the start":      {"psi", "i", naming(31)},
-	"view a message":         {"psi", "i", naming(33)},
-	"topic statistics":       {"psi", "i", naming(202)},
-	"group statistics":       {"psi", "i", naming(208)},
-	"list connections":       {"psi", "i", naming(203)},
-	"list topic settings":    {"psi", "psi", naming(21)},
-	"reset offsets":          {"psi", "", naming(222, fields{"isForce": "true", "queueId": "99"})},
-	"delete a topic":         {"", "", naming(215, fields{"topic": "absent"})},
-	"delete a group":         {"", "", naming(207, fields{"groupName": "absent"})},
-	"query by key":           {"s", "si", func(s *session) *remoting.Command { return s.find("key").request(12, "") }},
-	"create a group":         {"", "psi", posting(200, func(*session) string { return `{"groupName":"created"}` })},
-	"lock":                   {"psi", "s", posting(41, func(s *session) string { return s.lockBody("c", 0) })},
+	"send":                       {"p", "p", sending(310)},
+	"send by the batch code":     {"psi", "p", sending(320)},
+	"send to a retry topic":      {"s", "s", sending(310, fields{"b": "%RETRY%" + Granted})},
+	"send a trace":               {"psi", "", sending(310, fields{"b": "RMQ_SYS_TRACE_TOPIC"})},
+	"reply":                      {"psi", "", sending(325, fields{"b": "DefaultCluster_REPLY_TOPIC"})},
+	"end a transaction":          {"psi", "p", naming(37, fields{"producerGroup": "p", "commitOrRollback": commit, "commitLogOffset": "1099511627776", "tranStateTableOffset": "0", "msgId": "ID"})},
+	"pull":                       {"s", "s", func(s *session) *remoting.Command { return s.pullRequest() }},
+	"pull for another group":     {"", "", func(s *session) *remoting.Command { return s.pullRequest(fields{"consumerGroup": "other"}) }},
+	"pull retries":               {"s", "s", func(s *session) *remoting.Command { return s.pullRequest(fields{"topic": s.retries()}) }},
+	"send back":                  {"s", "s", naming(36, fields{"delayLevel": "0", "offset": "1099511627776"})},
+	"commit":                     {"s", "s", naming(15, fields{"commitOffset": "0"})},
+	"query an offset":            {"psi", "si", naming(14)},
+	"list all offsets":           {"psi", "", naming(43)},
+	"list members":               {"s", "si", naming(38)},
+	"unregister a consumer":      {"s", "s", naming(35)},
+	"unregister a producer":      {"psi", "psi", naming(35, fields{"consumerGroup": "", "producerGroup": "p"})},
+	"search by time":             {"psi", "si", naming(29)},
+	"ask for the end":            {"psi", "si", naming(30)},
+	"ask for the start":          {"psi", "i", naming(31)},
+	"view a message":             {"psi", "i", naming(33)},
+	"topic statistics":           {"psi", "i", naming(202)},
+	"group statistics":           {"psi", "i", naming(208)},
+	"list connections":           {"psi", "i", naming(203)},
+	"list topic settings":        {"psi", "", naming(21)},
+	"list group settings":        {"psi", "", naming(201)},
+	"read the broker's settings": {"psi", "", naming(26)},
+	"read runtime info":          {"psi", "", naming(28)},
+	"reset offsets":              {"psi", "", naming(222, fields{"isForce": "true", "queueId": "99"})},
+	"delete a topic":             {"", "", naming(215, fields{"topic": "absent"})},
+	"delete a group":             {"", "", naming(207, fields{"groupName": "absent"})},
+	"query by key":               {"s", "si", func(s *session) *remoting.Command { return s.find("key").request(12, "") }},
+	"create a group":             {"", "", posting(200, func(*session) string { return `{"groupName":"created"}` })},
+	"lock":                       {"psi", "s", posting(41, func(s *session) string { return s.lockBody("c", 0) })},
+	"check a filter": {"psi", "s", posting(46, func(s *session) string {
+		return fmt.Sprintf(`{"clientId":"c","group":%q,"subscriptionData":%s}`, s.group, subscription(s.topic, "TAG", "*", 1, ""))
+	})},
 	"lock for another group": {"psi", "", posting(41, func(s *session) string {
 		return strings.Replace(s.lockBody("c", 0), Granted, "other", 1)
 	})},

@@ -64,10 +64,10 @@ var adminCases = cases{
 		s.NotContains(string(s.call(201, nil).ok().Body), s.group)
 		s.commit(1).is(on[int32](s, 0, 26))
 	},
-	"a group deleted without its offsets comes back with defaults on 5.x": func(s *session) {
+	"a group deleted without its offsets is gone until its next use": func(s *session) {
 		s.configureGroup(`,"consumeEnable":false`)
 		s.call(207, fields{"groupName": s.group}).ok()
-		s.Equal(s.env.V5, strings.Contains(string(s.call(201, nil).ok().Body), s.group))
+		s.NotContains(string(s.call(201, nil).ok().Body), s.group)
 		s.pull().is(19)
 	},
 	"a deleted group keeps its offsets unless asked": func(s *session) {
@@ -82,7 +82,7 @@ var adminCases = cases{
 		s.call(26, nil).ok().holds("brokerName=broker-a\n", "brokerClusterName=DefaultCluster\n", "maxMessageSize=4194304\n", "messageDelayLevel=1s 3s 1s")
 	},
 	"runtime info names the release": func(s *session) {
-		s.call(28, nil).ok().holds(`{"table":{`, on(s, `"brokerVersionDesc":"V4_9_7"`, `"brokerVersionDesc":"V5_5_0"`))
+		s.call(28, nil).ok().holds(`{"table":{`, on(s, `"brokerVersionDesc":"V4_9_7"`, `"brokerVersionDesc":"V5_5_1"`))
 	},
 }
 
@@ -123,6 +123,9 @@ var queryCases = cases{
 	"by log offset returns the stored message": func(s *session) {
 		m := s.fill(nil)[0]
 		s.Equal(m, s.view(m.LogOffset))
+	},
+	"by log offset must name the message's topic on 5.x": func(s *session) {
+		s.viewIn("other", s.fill(nil)[0].LogOffset).is(on[int32](s, 0, 16), on(s, "", "The topic does not match the message"))
 	},
 	"by a log offset past the end is a system error": func(s *session) {
 		s.call(33, fields{"offset": "1099511627776", "topic": s.topic}).is(1, "can not find message by the offset")

@@ -13,7 +13,12 @@ func fromNow(d time.Duration) int64 { return time.Now().Add(d).UnixMilli() }
 // view returns the message at a log offset.
 func (s *session) view(logOffset int64) stored {
 	s.t.Helper()
-	return s.call(33, fields{"offset": text(logOffset), "topic": s.topic}).ok().messages()[0]
+	return s.viewIn(s.topic, logOffset).ok().messages()[0]
+}
+
+func (s *session) viewIn(topic string, logOffset int64) reply {
+	s.t.Helper()
+	return s.call(33, fields{"offset": text(logOffset), "topic": topic})
 }
 
 var delayCases = cases{
@@ -89,7 +94,12 @@ func (s *session) handedBack(first stored, level string) fields {
 
 // sendRetry sends to the retry topic, and returns where the message was stored.
 func (s *session) sendRetry(count, limit int, properties fields) stored {
-	return s.view(s.send(properties, fields{"b": s.retries(), "j": text(count), "l": text(limit)}).ok().logOffset())
+	at := s.send(properties, fields{"b": s.retries(), "j": text(count), "l": text(limit)}).ok().logOffset()
+	seen := s.viewIn(s.retries(), at)
+	if seen.Code == 16 {
+		seen = s.viewIn("%DLQ%"+s.group, at)
+	}
+	return seen.ok().messages()[0]
 }
 
 var retryCases = cases{

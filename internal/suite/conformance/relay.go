@@ -21,7 +21,7 @@ var relayCases = cases{
 		s.Contains(push.Fields.Get("properties"), "CORRELATION_ID\x017")
 		s.Contains(push.Fields.Get("properties"), "PUSH_REPLY_TIME\x01")
 		requester.answer(push, 0, "")
-		s.Equal("pong", string(s.view(sent().ok().logOffset()).Body))
+		s.Equal("pong", string(s.viewIn("DefaultCluster_REPLY_TOPIC", sent().ok().logOffset()).ok().messages()[0].Body))
 	},
 	"a reply that the requester refuses is a system error": func(s *session) {
 		requester := s.connect().produce()

@@ -21,7 +21,7 @@ var frameCases = cases{
 	},
 	"answers carry the release and language": func(s *session) {
 		for _, resp := range []reply{s.call(30, s.queue()), s.nameServer().call(206, nil)} {
-			s.Equal(on(s, 407, 513), resp.Version)
+			s.Equal(on(s, 407, 515), resp.Version)
 			s.Equal("JAVA", resp.Language)
 		}
 	},

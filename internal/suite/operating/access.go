@@ -15,6 +15,7 @@ import (
 	"github.com/rocketmq/rocketmq"
 	"github.com/rocketmq/rocketmq/admin"
 	"github.com/rocketmq/rocketmq/consumer"
+	"github.com/rocketmq/rocketmq/internal/cluster"
 	"github.com/rocketmq/rocketmq/internal/testenv"
 	"github.com/rocketmq/rocketmq/producer"
 )
@@ -47,6 +48,7 @@ func Security(t *testing.T, s Site) {
 		"EveryMode":                             EveryMode,
 		"RequestReply":                          RequestReply,
 		"Redrive":                               aDeadLetterIsRedrivenToItsGroupOnly,
+		"AClientInNoGroupIsNotRefused":          aClientInNoGroupIsNotRefused,
 		"TLSFailuresAreNamed":                   TLSFailures,
 		"BadKeysAreDeniedWithoutShowingSecrets": badKeysAreDeniedWithoutShowingSecrets,
 		"NoModeWritesWithoutTheRight":           noModeWritesWithoutTheRight,
@@ -96,6 +98,15 @@ func badKeysAreDeniedWithoutShowingSecrets(t *testing.T, s Site) {
 		require.NotContains(t, fmt.Sprintf("%v %+v %#v", s.App, s.App, s.App), "hidden")
 	}
 	require.Empty(t, s.Stored(t, topic, 0))
+}
+
+func aClientInNoGroupIsNotRefused(t *testing.T, s Site) {
+	ctx := testenv.Context(t)
+	c, err := cluster.New(s.as(Narrow).App, cluster.Options{OnError: func(err error) { t.Error(err) }})
+	require.NoError(t, err)
+	defer c.Close(ctx)
+	require.NoError(t, c.Ping(ctx))
+	require.NoError(t, c.HeartbeatTo(ctx, s.Brokers[0].Addr))
 }
 
 // join starts a consumer and closes it again.
