@@ -3,7 +3,7 @@ module github.com/rocketmq/rocketmq/otelrocketmq
 go 1.25.0
 
 require (
-	github.com/rocketmq/rocketmq v0.0.0-20261226170635-8307f736a27d
+	github.com/rocketmq/rocketmq v0.0.0-20261227055244-42d48b901177
 	github.com/stretchr/testify v1.12.1
 	go.opentelemetry.io/otel v1.46.0
 	go.opentelemetry.io/otel/metric v1.46.0
