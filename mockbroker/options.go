@@ -24,7 +24,7 @@ const (
 // String returns the release, such as "4.9.7".
 func (v Version) String() string { return pick(v, "4.9.7", "5.5.1") }
 
-// number is the position in RocketMQ's list of releases that every frame carries. Both report the release before them.
+// number is the position in RocketMQ's list of releases that every frame carries.
 func (v Version) number() int { return pick(v, 407, 515) }
 
 func pick[T any](v Version, v4, v5 T) T {

@@ -162,7 +162,7 @@ func TestGoAwayIsRepeatedOnceOnANewConnection(t *testing.T) {
 	t.Parallel()
 	var asked atomic.Int32
 	addr := stub(t, func(n int32, req *remoting.Command) *remoting.Command {
-		if req.Code == protocol.ReqMaxOffset && asked.Add(1) > 0 && n <= 3 {
+		if req.Code != protocol.ReqUnregister && asked.Add(1) > 0 && n <= 3 {
 			return &remoting.Command{Code: protocol.GoAway}
 		}
 		return &remoting.Command{}
@@ -216,7 +216,9 @@ func TestASlowCallDoesNotCostTheConnection(t *testing.T) {
 		if newest.Store(n); req.Code == protocol.ReqMaxOffset {
 			return nil
 		}
-		heartbeats.Add(1)
+		if req.Code == protocol.ReqHeartbeat {
+			heartbeats.Add(1)
+		}
 		return &remoting.Command{}
 	})
 	c, ctx := open(t, rocketmq.Config{NameServers: []string{addr}, RequestTimeout: testenv.Patience}, cluster.Options{Groups: inGroup}), testenv.Context(t)

@@ -233,12 +233,16 @@ func (c *Client) beat(ctx context.Context, l *link) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	req := c.probe()
-	if h := c.groups(); len(h.Producers)+len(h.Consumers) > 0 {
-		req = protocol.NewCommand(protocol.ReqHeartbeat, nil, protocol.Marshal(h))
-	}
-	_, err := c.exchange(ctx, l, req, c.cfg.RequestTimeout)
+	_, err := c.exchange(ctx, l, c.heartbeatRequest(), c.cfg.RequestTimeout)
 	return err
+}
+
+func (c *Client) heartbeatRequest() *remoting.Command {
+	h := c.groups()
+	if len(h.Producers)+len(h.Consumers) == 0 {
+		return c.probe()
+	}
+	return protocol.NewCommand(protocol.ReqHeartbeat, nil, protocol.Marshal(h))
 }
 
 // probe returns a request that every broker and proxy serves to every account, and that changes nothing: it leaves
