@@ -11,7 +11,7 @@ import (
 	// Importing what the blocks use makes go test check them again when that changes.
 	_ "github.com/rocketmq/rocketmq/admin"
 	_ "github.com/rocketmq/rocketmq/consumer"
-	"github.com/rocketmq/rocketmq/internal/manual"
+	"github.com/rocketmq/rocketmq/internal/test/manual"
 	_ "github.com/rocketmq/rocketmq/mockbroker"
 	_ "github.com/rocketmq/rocketmq/producer"
 )

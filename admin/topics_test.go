@@ -10,9 +10,9 @@ import (
 
 	"github.com/rocketmq/rocketmq/admin"
 	"github.com/rocketmq/rocketmq/internal/protocol"
-	"github.com/rocketmq/rocketmq/internal/suite/operating"
-	"github.com/rocketmq/rocketmq/internal/testenv"
-	"github.com/rocketmq/rocketmq/internal/testenv/mockenv"
+	"github.com/rocketmq/rocketmq/internal/test/suite/operating"
+	"github.com/rocketmq/rocketmq/internal/test/testenv"
+	"github.com/rocketmq/rocketmq/internal/test/testenv/mockenv"
 	"github.com/rocketmq/rocketmq/mockbroker"
 	"github.com/rocketmq/rocketmq/remoting"
 	"github.com/rocketmq/rocketmq/remoting/eventloop"

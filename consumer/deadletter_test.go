@@ -9,7 +9,7 @@ import (
 
 	"github.com/rocketmq/rocketmq"
 	"github.com/rocketmq/rocketmq/consumer"
-	"github.com/rocketmq/rocketmq/internal/suite/consuming"
+	"github.com/rocketmq/rocketmq/internal/test/suite/consuming"
 	"github.com/rocketmq/rocketmq/mockbroker"
 )
 

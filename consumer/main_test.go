@@ -7,9 +7,9 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/rocketmq/rocketmq/internal/suite/consuming"
-	"github.com/rocketmq/rocketmq/internal/testenv"
-	"github.com/rocketmq/rocketmq/internal/testenv/mockenv"
+	"github.com/rocketmq/rocketmq/internal/test/suite/consuming"
+	"github.com/rocketmq/rocketmq/internal/test/testenv"
+	"github.com/rocketmq/rocketmq/internal/test/testenv/mockenv"
 	"github.com/rocketmq/rocketmq/mockbroker"
 )
 

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rocketmq/rocketmq/consumer"
-	"github.com/rocketmq/rocketmq/internal/suite/consuming"
+	"github.com/rocketmq/rocketmq/internal/test/suite/consuming"
 )
 
 // leaveOffsetFile has a broadcast member handle five messages and close, and returns its file and what that holds.

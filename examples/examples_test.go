@@ -10,7 +10,7 @@ import (
 	// Importing what the programs import makes go test run them again when that changes.
 	_ "github.com/rocketmq/rocketmq/admin"
 	_ "github.com/rocketmq/rocketmq/consumer"
-	"github.com/rocketmq/rocketmq/internal/suite/programs"
+	"github.com/rocketmq/rocketmq/internal/test/suite/programs"
 	"github.com/rocketmq/rocketmq/mockbroker"
 	_ "github.com/rocketmq/rocketmq/producer"
 )

@@ -8,8 +8,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"go.uber.org/goleak"
 
-	"github.com/rocketmq/rocketmq/internal/suite/conformance"
-	"github.com/rocketmq/rocketmq/internal/testenv/mockenv"
+	"github.com/rocketmq/rocketmq/internal/test/suite/conformance"
+	"github.com/rocketmq/rocketmq/internal/test/testenv/mockenv"
 	"github.com/rocketmq/rocketmq/mockbroker"
 )
 

@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/rocketmq/rocketmq/internal/manual"
+	"github.com/rocketmq/rocketmq/internal/test/manual"
 )
 
 func TestTheManualsTelemetryCompiles(t *testing.T) {

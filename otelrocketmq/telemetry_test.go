@@ -20,9 +20,9 @@ import (
 
 	"github.com/rocketmq/rocketmq"
 	"github.com/rocketmq/rocketmq/consumer"
-	"github.com/rocketmq/rocketmq/internal/suite/operating"
-	"github.com/rocketmq/rocketmq/internal/testenv"
-	"github.com/rocketmq/rocketmq/internal/testenv/mockenv"
+	"github.com/rocketmq/rocketmq/internal/test/suite/operating"
+	"github.com/rocketmq/rocketmq/internal/test/testenv"
+	"github.com/rocketmq/rocketmq/internal/test/testenv/mockenv"
 	"github.com/rocketmq/rocketmq/mockbroker"
 	"github.com/rocketmq/rocketmq/otelrocketmq"
 	"github.com/rocketmq/rocketmq/producer"

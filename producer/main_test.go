@@ -9,9 +9,9 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/rocketmq/rocketmq"
-	"github.com/rocketmq/rocketmq/internal/suite/producing"
-	"github.com/rocketmq/rocketmq/internal/testenv"
-	"github.com/rocketmq/rocketmq/internal/testenv/mockenv"
+	"github.com/rocketmq/rocketmq/internal/test/suite/producing"
+	"github.com/rocketmq/rocketmq/internal/test/testenv"
+	"github.com/rocketmq/rocketmq/internal/test/testenv/mockenv"
 	"github.com/rocketmq/rocketmq/mockbroker"
 	"github.com/rocketmq/rocketmq/producer"
 )

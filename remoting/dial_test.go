@@ -9,9 +9,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/rocketmq/rocketmq/internal/test/testcert"
 	"github.com/rocketmq/rocketmq/remoting"
 	"github.com/rocketmq/rocketmq/remoting/eventloop"
-	"github.com/rocketmq/rocketmq/remoting/internal/testcert"
 )
 
 // serve starts an echoing server, and returns its address and a client's options.

@@ -12,9 +12,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
+	"github.com/rocketmq/rocketmq/internal/test/testcert"
 	"github.com/rocketmq/rocketmq/remoting"
 	"github.com/rocketmq/rocketmq/remoting/eventloop"
-	"github.com/rocketmq/rocketmq/remoting/internal/testcert"
 )
 
 func TestMain(m *testing.M) {

@@ -23,7 +23,7 @@ import (
 )
 
 // A recording is a frame of real RocketMQ's, and what its Java decoders read from it.
-// internal/interop/cmd/record writes them.
+// internal/test/interop/cmd/record writes them.
 type recording struct {
 	Name        string
 	RequestCode int32

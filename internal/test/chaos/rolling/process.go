@@ -1,0 +1,102 @@
+package rolling
+
+import (
+	"context"
+	"errors"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/rocketmq/rocketmq"
+	"github.com/rocketmq/rocketmq/consumer"
+	"github.com/rocketmq/rocketmq/internal/test/chaos/child"
+)
+
+// A Program is a client written in Go, whose members are child processes of this program.
+type Program struct {
+	Name string
+	// Consume starts a consumer whose handler is handle, and returns what closes it gracefully.
+	Consume func(spec Spec, handle func(body []byte)) (stop func() error, err error)
+}
+
+// Library is this library, with its default options unless a Spec has Timeouts.
+func Library() Program {
+	return Program{"this library", func(spec Spec, handle func([]byte)) (func() error, error) {
+		ctx := context.Background()
+		c, err := consumer.NewPush(rocketmq.Config{NameServers: spec.NameServers, RequestTimeout: spec.Timeouts},
+			consumer.PushOptions{Group: spec.Group, Orderly: spec.Orderly, Start: rocketmq.Earliest(), HandoverWait: spec.Timeouts})
+		if err != nil {
+			return nil, err
+		}
+		handler := func(_ context.Context, msg *rocketmq.Received) error { handle(msg.Body); return nil }
+		if err := c.Subscribe(ctx, consumer.Subscription{Topic: spec.Topic, Handler: handler}); err != nil {
+			return nil, err
+		}
+		return func() error { return c.Close(ctx) }, c.Start(ctx)
+	}}
+}
+
+// role emits the zero Delivery once it has started.
+func (p Program) role() child.Role[Spec, Delivery] {
+	return child.Role[Spec, Delivery]{Name: "rolling " + p.Name, Main: func(ctx context.Context, spec Spec, emit func(Delivery)) error {
+		stop, err := p.Consume(spec, func(body []byte) {
+			time.Sleep(HandlerTime)
+			emit(Delivery{string(body), time.Now()})
+		})
+		if err != nil {
+			return err
+		}
+		emit(Delivery{})
+		<-ctx.Done()
+		return stop()
+	}}
+}
+
+// Serve runs a member and exits, if this process was started as one. Call it first in main or TestMain.
+func (p Program) Serve() { p.role().Serve() }
+
+// Client starts members that play the program.
+func (p Program) Client() Client { return Client{p.Name, p.start} }
+
+type process struct {
+	*child.Process
+	home string
+
+	mu         sync.Mutex
+	deliveries []Delivery
+}
+
+func (p Program) start(ctx context.Context, spec Spec) (Member, error) {
+	home, err := os.MkdirTemp("", "rolling-")
+	if err != nil {
+		return nil, err
+	}
+	m, started := &process{home: home}, make(chan struct{})
+	m.Process, err = p.role().Start(home, spec, func(d Delivery) {
+		if d.End.IsZero() {
+			close(started)
+			return
+		}
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		m.deliveries = append(m.deliveries, d)
+	})
+	if err == nil {
+		select {
+		case <-started:
+			return m, nil
+		case <-m.Exited():
+		case <-ctx.Done():
+		}
+		err = errors.Join(errors.New("a member did not start"), ctx.Err(), m.Kill())
+	}
+	return nil, errors.Join(err, os.RemoveAll(home))
+}
+
+func (m *process) Deliveries() []Delivery {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.deliveries
+}
+
+func (m *process) Stop() error { return errors.Join(m.Process.Stop(), os.RemoveAll(m.home)) }

@@ -1,0 +1,34 @@
+package interop
+
+import (
+	"context"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/rocketmq/rocketmq/internal/test/chaos"
+	"github.com/rocketmq/rocketmq/internal/test/chaos/rolling"
+	"github.com/rocketmq/rocketmq/internal/test/suite/deploy"
+)
+
+// The consumer processes of these tests are this binary, which then runs no test.
+func init() {
+	chaos.ServeMember()
+	rolling.Library().Serve()
+}
+
+func TestGuaranteesHoldThroughFaults(t *testing.T) {
+	ForEachLine(t, func(t *testing.T, line Line) {
+		ctx, cancel := context.WithTimeout(t.Context(), 2*bootPatience)
+		defer cancel()
+		report, err := RunChaos(ctx, line, 1, chaos.Options{Seed: 1, Plan: chaos.ShortPlan(1), Messages: 1000, Rate: 200, Progress: t.Output()})
+		require.NoError(t, err)
+		t.Log(report)
+		require.NoError(t, report.Err())
+	})
+}
+
+func TestRollingRestartRepeatsAndMissesNothing(t *testing.T) {
+	t.Parallel()
+	OnBothLines(t, func(t *testing.T, f Fixture) { deploy.RepeatsAndMissesNothing(t, f.Env) })
+}

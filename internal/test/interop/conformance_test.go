@@ -1,0 +1,96 @@
+package interop
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/rocketmq/rocketmq"
+	"github.com/rocketmq/rocketmq/internal/protocol"
+	"github.com/rocketmq/rocketmq/internal/test/suite/conformance"
+	"github.com/rocketmq/rocketmq/internal/test/testenv"
+	"github.com/rocketmq/rocketmq/internal/test/testenv/mockenv"
+	"github.com/rocketmq/rocketmq/mockbroker"
+	"github.com/rocketmq/rocketmq/remoting"
+)
+
+func TestConformance(t *testing.T) {
+	t.Parallel()
+	OnBothLines(t, func(t *testing.T, f Fixture) { t.Log(conformance.Run(t, f.Env).Cases, "cases") })
+}
+
+func TestConformanceOfAReplica(t *testing.T) {
+	ForEachLine(t, func(t *testing.T, line Line) {
+		f := Private(t, Options{Line: line, Replica: true})
+		t.Log(conformance.RunReplica(t, f.Env, f.Cluster.Replica.Addr).Cases, "cases")
+	})
+}
+
+func TestConformanceOfAccessControl(t *testing.T) {
+	actions := map[string]string{conformance.Publisher: "Pub", conformance.Subscriber: "Sub", conformance.Inspector: "Get"}
+	admin := rocketmq.Credentials{AccessKey: conformance.Admin, SecretKey: conformance.Secret}
+	acl := fmt.Sprintf("accounts:\n- {accessKey: %s, secretKey: %s, admin: true}\n", admin.AccessKey, admin.SecretKey)
+	for key, action := range actions {
+		acl += fmt.Sprintf("- {accessKey: %s, secretKey: %s, defaultTopicPerm: DENY, defaultGroupPerm: DENY, topicPerms: [%s], groupPerms: [%[3]s]}\n",
+			key, conformance.Secret, conformance.Granted+"="+strings.Replace(strings.ToUpper(action), "GET", "DENY", 1))
+	}
+	const auth = "org.apache.rocketmq.auth."
+
+	ForEachLine(t, func(t *testing.T, line Line) {
+		opts := Options{Line: line, BrokerProperties: map[string]string{"aclEnable": "true"}, Files: map[string]string{"plain_acl.yml": acl}}
+		if line == V5 {
+			opts = Options{Line: line, BrokerProperties: map[string]string{
+				"authenticationEnabled": "true", "authenticationMetadataProvider": auth + "authentication.provider.LocalAuthenticationMetadataProvider",
+				"authorizationEnabled": "true", "authorizationMetadataProvider": auth + "authorization.provider.LocalAuthorizationMetadataProvider",
+				"initAuthenticationUser": fmt.Sprintf(`{"username":%q,"password":%q}`, admin.AccessKey, admin.SecretKey),
+			}}
+		}
+		f, ctx := Private(t, opts), testenv.Context(t)
+		if line == V5 {
+			conn, err := remoting.Dial(ctx, f.Brokers[0].Addr, remoting.Options{})
+			require.NoError(t, err)
+			defer conn.Close()
+			create := func(code int32, key, value, body string) {
+				resp, err := conn.Call(ctx, protocol.Signed(&remoting.Command{Code: code, Fields: remoting.Fields{{Key: key, Value: value}}, Body: []byte(body)}, admin))
+				require.NoError(t, err)
+				require.Zero(t, resp.Code, resp.Remark)
+			}
+			const createUser, createACL = 3001, 3006
+			for user, action := range actions {
+				create(createUser, "username", user, fmt.Sprintf(`{"username":%q,"password":%q,"userType":"Normal"}`, user, conformance.Secret))
+				create(createACL, "subject", "User:"+user, fmt.Sprintf(`{"subject":"User:%s","policies":[{"policyType":"Custom","entries":[`+
+					`{"resource":"Topic:%s","actions":[%q],"decision":"Allow"},{"resource":"Group:%[2]s","actions":[%[3]q],"decision":"Allow"}]}]}`,
+					user, conformance.Granted, action))
+			}
+		}
+		t.Log(conformance.RunAccess(t, f.Env).Cases, "cases")
+	})
+}
+
+func TestMQAdminReadsTheMock(t *testing.T) {
+	ForEachLine(t, func(t *testing.T, line Line) {
+		c, env := mockenv.Start(t, mockenv.Options(map[Line]mockbroker.Version{V4: mockbroker.V4, V5: mockbroker.V5}[line]))
+		f, ctx := Fixture{Env: env, Line: line}, testenv.Context(t)
+		topic, group := env.Topic(t, 1), testenv.Name("group")
+		msg := JavaMessage{Topic: topic, Keys: []string{"order-7"}, Body: []byte("hi"), Target: JavaQueue{Topic: topic, Broker: "broker-b"}}
+		_, err := f.JavaProducer(t, JavaProducerOptions{}).Send(ctx, Sync, msg, msg, msg)
+		require.NoError(t, err)
+		f.JavaPush(t, JavaPushOptions{JavaConsumerOptions: JavaSubscribe(group, topic)})
+		require.NoError(t, c.WaitConsumed(ctx, group, topic))
+
+		for args, want := range map[string]string{
+			"topicList":                            `(?m)^` + topic + `$`,
+			"topicList -c":                         `DefaultCluster +` + topic + ` +` + group,
+			"topicStatus -t " + topic:              `broker-b +0 +0 +3 +\d{4}-`,
+			"consumerProgress -g " + group:         topic + ` +broker-b +0 +3 +3 +0 `,
+			"queryMsgByKey -k order-7 -t " + topic: c.Messages(topic)[2].ID + ` +0 +2`,
+		} {
+			out := f.MQAdmin(t, strings.Fields(args)...)
+			assert.Regexp(t, want, out, args)
+			assert.NotContains(t, out, "Exception", args)
+		}
+	})
+}

@@ -1,0 +1,194 @@
+package interop
+
+import (
+	"context"
+	"flag"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/rocketmq/rocketmq"
+	"github.com/rocketmq/rocketmq/consumer"
+	"github.com/rocketmq/rocketmq/internal/test/suite/consuming"
+	"github.com/rocketmq/rocketmq/internal/test/testenv"
+)
+
+var (
+	lockSpan    = flag.Duration("consumer.lock", 2*time.Second, "how long a rival asks for an orderly consumer's locks; they lapse after 60 s unless renewed")
+	mixedRounds = flag.Int("consumer.rounds", 1, "how often each kind of member joins and leaves the mixed group")
+)
+
+func TestConsumer(t *testing.T) {
+	keepOffsetFilesApart(t)
+	OnBothLines(t, func(t *testing.T, f Fixture) {
+		consuming.Run(t, func(*testing.T) testenv.Env { return f.Env })
+	})
+}
+
+// keepOffsetFilesApart moves the home folder, once the harness has found its cache through the real one.
+func keepOffsetFilesApart(t *testing.T) {
+	for _, line := range Lines() {
+		Shared(t, line)
+	}
+	t.Setenv("HOME", t.TempDir())
+}
+
+func TestConsumerRenewsItsLocks(t *testing.T) {
+	t.Parallel()
+	OnBothLines(t, func(t *testing.T, f Fixture) { consuming.LockIsKept(t, f.Env, *lockSpan) })
+}
+
+func TestConsumerUnpacksWhatJavaPacked(t *testing.T) {
+	t.Parallel()
+	OnBothLines(t, func(t *testing.T, f Fixture) {
+		r := consuming.NewRig(t, f.Env, 1)
+		var bodies []string
+		for _, codec := range []string{"ZLIB", "LZ4", "ZSTD"} {
+			body := strings.Repeat(codec+" 订单 ", 50_000)
+			java := f.JavaProducer(t, JavaProducerOptions{Compression: codec})
+			testenv.Await(t, "Java to send within its 3 s", func() bool {
+				_, err := java.Send(r.Ctx, Sync, JavaMessage{Topic: r.Topic, Body: []byte(body)})
+				return err == nil
+			})
+			bodies = append(bodies, body)
+		}
+		r.Push(consumer.PushOptions{}, nil)
+		r.AwaitBodies(bodies)
+	})
+}
+
+func TestConsumerSharesAGroupWithJava(t *testing.T) {
+	t.Parallel()
+	OnBothLines(t, func(t *testing.T, f Fixture) {
+		for name, orderly := range map[string]bool{"concurrent": false, "orderly": true} {
+			t.Run(name, func(t *testing.T) {
+				t.Parallel()
+				g := &mixedGroup{Rig: consuming.NewRig(t, f.Env, 12), f: f, orderly: orderly}
+				g.run()
+			})
+		}
+	})
+}
+
+// A mixedGroup has members of both kinds, which leave in the order in which they came.
+type mixedGroup struct {
+	*consuming.Rig
+	f       Fixture
+	orderly bool
+
+	ours       []*consumer.Push
+	java, gone []*JavaPush
+	spans      consuming.Log[span]
+}
+
+// A span is one handler call.
+type span struct {
+	queue      rocketmq.Queue
+	offset     int64
+	body       string
+	start, end time.Time
+}
+
+const mixedHandlerTime = 2 * time.Millisecond
+
+func (g *mixedGroup) run() {
+	g.Ctx = context.WithoutCancel(g.Ctx) // many rounds outlast it, and each wait has its own limit
+	g.joinOurs()
+	g.joinJava()
+	stop := g.Traffic(100 * time.Millisecond)
+	for range *mixedRounds {
+		for _, step := range []func(){g.joinOurs, g.joinJava, g.leaveOurs, g.leaveJava} {
+			step()
+			g.awaitDivided()
+			g.awaitHandled(g.Send(len(g.Queues)))
+		}
+	}
+	g.awaitHandled(stop())
+	g.awaitDivided()
+
+	spans := g.allSpans()
+	slices.SortFunc(spans, func(a, b span) int { return a.start.Compare(b.start) })
+	next, busyUntil, seen := map[rocketmq.Queue]int64{}, map[rocketmq.Queue]time.Time{}, map[string]bool{}
+	for _, s := range spans {
+		if seen[s.body] = true; g.orderly {
+			require.False(g.T, s.start.Before(busyUntil[s.queue]), "two calls at once on %v, at offset %d", s.queue, s.offset)
+			require.LessOrEqual(g.T, s.offset, next[s.queue], "a first delivery out of order on %v", s.queue)
+			next[s.queue], busyUntil[s.queue] = max(next[s.queue], s.offset+1), s.end
+		}
+	}
+	g.T.Logf("%d messages, %d of them by this library, and %d repeats", len(seen), len(g.spans.All()), len(spans)-len(seen))
+}
+
+func (g *mixedGroup) joinOurs() {
+	g.ours = append(g.ours, g.Push(consumer.PushOptions{Orderly: g.orderly}, func(_ context.Context, m *rocketmq.Received) error {
+		start := time.Now()
+		time.Sleep(mixedHandlerTime)
+		g.spans.Add(span{m.Queue, m.Offset, string(m.Body), start, time.Now()})
+		return nil
+	}))
+}
+
+func (g *mixedGroup) joinJava() {
+	g.java = append(g.java, g.f.JavaPush(g.T, JavaPushOptions{
+		JavaConsumerOptions: JavaSubscribe(g.Group, g.Topic), Orderly: g.orderly, Threads: 4,
+		HandlerDelay: mixedHandlerTime, AwaitTermination: 30 * time.Second,
+	}))
+}
+
+func (g *mixedGroup) leaveOurs() {
+	g.Close(g.ours[0])
+	g.ours = g.ours[1:]
+}
+
+func (g *mixedGroup) leaveJava() {
+	require.NoError(g.T, g.java[0].Close(g.Ctx))
+	g.java, g.gone = g.java[1:], append(g.gone, g.java[0])
+}
+
+func (g *mixedGroup) awaitDivided() {
+	nudge := time.Now()
+	testenv.Await(g.T, "every queue to have one owner", func() bool {
+		var shares [][]rocketmq.Queue
+		for _, c := range g.ours {
+			shares = append(shares, consuming.Owned(c, g.Topic))
+		}
+		due := time.Now().After(nudge)
+		for _, c := range g.java {
+			if due { // by itself, Java asks for a refused lock only every 20 s
+				require.NoError(g.T, c.Rebalance(g.Ctx))
+				nudge = time.Now().Add(300 * time.Millisecond)
+			}
+			owned, err := c.Owned(g.Ctx, g.Topic)
+			require.NoError(g.T, err)
+			share := make([]rocketmq.Queue, len(owned))
+			for i, q := range owned {
+				share[i] = rocketmq.Queue(q)
+			}
+			shares = append(shares, share)
+		}
+		return consuming.IsDivided(g.Queues, shares...)
+	})
+}
+
+func (g *mixedGroup) allSpans() []span {
+	spans := slices.Clone(g.spans.All())
+	for _, c := range slices.Concat(g.java, g.gone) {
+		for _, d := range c.Deliveries() {
+			spans = append(spans, span{rocketmq.Queue(d.Queue), d.Offset, string(d.Body), d.Start, d.End})
+		}
+	}
+	return spans
+}
+
+func (g *mixedGroup) awaitHandled(bodies []string) {
+	testenv.Await(g.T, "every message", func() bool {
+		handled := map[string]bool{}
+		for _, s := range g.allSpans() {
+			handled[s.body] = true
+		}
+		return !slices.ContainsFunc(bodies, func(body string) bool { return !handled[body] })
+	})
+}

@@ -1,0 +1,45 @@
+// Package interop tests the library against real Apache RocketMQ and beside its other clients.
+// It is a module of its own, so that users never download its dependencies.
+//
+//	go test -C internal/test/interop -timeout 30m ./...          every test, on both lines
+//	go test -C internal/test/interop -run 'TestName/4.9' .       one test on one line
+//	go run -C internal/test/interop ./cmd/realbroker -version 4  a broker to work against by hand
+//	go run -C internal/test/interop ./cmd/bench -version 4       the benchmark, on an otherwise idle machine
+//	go run -C internal/test/interop ./cmd/record                 new recordings for internal/protocol/testdata
+//
+// # What it needs
+//
+// A JDK, 17 or later, and Maven. The first run resolves the releases that [Line.Release] pins and keeps them in
+// rocketmq-go-interop under [os.UserCacheDir], which is safe to delete while nothing runs. With ROCKETMQ_HOME set, the
+// jars of that installation's line come from there. A 5.x broker refuses to write on a disk over 90% full.
+//
+// Every server listens on loopback only, keeps its data in a temporary folder, and halts when its parent ends.
+//
+// # Writing a test
+//
+// All tests are in this one package. Most call t.Parallel and use [OnBothLines], which hands them a [Fixture] of the
+// line's shared cluster, and keep out of each other's way with new topic and group names:
+//
+//	func TestJavaReadsWhatItSent(t *testing.T) {
+//		t.Parallel()
+//		OnBothLines(t, func(t *testing.T, f Fixture) {
+//			topic := f.Topic(t, 2)
+//			_, err := f.JavaProducer(t, JavaProducerOptions{}).Send(t.Context(), Sync, JavaMessage{Topic: topic, Body: []byte("hi")})
+//			require.NoError(t, err)
+//			require.Equal(t, "hi", string(f.JavaReadAll(t, topic, 1)[0].Body))
+//		})
+//	}
+//
+// A body that also runs on the mock lives in internal/test/suite and takes the fixture's Env. A test that needs other
+// settings, or that kills a server, starts its own cluster with [Private], and [Mock] puts the Java client on the
+// mock. Commands use [Start] and [StartJava].
+//
+// A test that starts JVMs of its own, mqadmin included, does not call t.Parallel, though its two lines do. With more
+// JVMs starting at once, Java's fixed timeouts run out.
+//
+// # Adding a Java command
+//
+// Add a file under java/ with a public class that implements Command, and a Go function that passes its name to [Call].
+// java/ReadAll.java and [Java.ReadAll] are the model. Code for one line only goes under java/v4 or java/v5.
+// The sources are compiled on first use, and again whenever they change.
+package interop

@@ -1,0 +1,58 @@
+// Package conformance pins down what RocketMQ's servers answer. Its cases spell out request codes, field names and
+// bodies, so that they share no mistake with the code under test, and the same cases run on the mock and on real
+// RocketMQ.
+package conformance
+
+import (
+	"maps"
+	"slices"
+	"sync"
+	"testing"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/rocketmq/rocketmq/internal/test/testenv"
+)
+
+// cases maps a behaviour's name to its check.
+type cases map[string]func(*session)
+
+// Coverage is what a run did.
+type Coverage struct {
+	Cases                        int
+	BrokerCodes, NameServerCodes map[int32]bool // the request codes that were sent
+
+	mu sync.Mutex
+}
+
+// Run runs every case as a subtest. The cluster needs two brokers, and a real one's delay levels: the cases share it
+// and wait in real time.
+func Run(t *testing.T, env testenv.Env) *Coverage {
+	return run(t, env, func(s *session) { s.configureTopic(nil).ok() }, map[string]cases{
+		"frame": frameCases, "route": routeCases, "send": sendCases, "batch": batchCases, "pull": pullCases,
+		"filter": filterCases, "offset": offsetCases, "member": memberCases, "lock": lockCases, "delay": delayCases,
+		"retry": retryCases, "transaction": transactionCases, "admin": adminCases, "query": queryCases, "relay": relayCases,
+	})
+}
+
+func run(t *testing.T, env testenv.Env, prepare func(*session), areas map[string]cases) *Coverage {
+	coverage := &Coverage{BrokerCodes: map[int32]bool{}, NameServerCodes: map[int32]bool{}}
+	// The cases mostly wait, so more run at once than t.Parallel would allow.
+	var running errgroup.Group
+	running.SetLimit(24)
+	for _, area := range slices.Sorted(maps.Keys(areas)) {
+		for _, name := range slices.Sorted(maps.Keys(areas[area])) {
+			coverage.Cases++
+			running.Go(func() error {
+				t.Run(area+"/"+name, func(t *testing.T) {
+					s := newSession(t, env, coverage)
+					prepare(s)
+					areas[area][name](s)
+				})
+				return nil
+			})
+		}
+	}
+	_ = running.Wait() // failures go to t
+	return coverage
+}

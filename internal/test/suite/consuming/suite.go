@@ -1,0 +1,60 @@
+package consuming
+
+import (
+	"testing"
+
+	"github.com/rocketmq/rocketmq/internal/test/testenv"
+)
+
+// Run runs every body as a parallel subtest, on a cluster of two brokers that env returns for it.
+// Broadcasting consumers keep their offset files under the home folder.
+func Run(t *testing.T, env func(*testing.T) testenv.Env) {
+	for name, body := range map[string]func(*testing.T, testenv.Env){
+		"push delivers every field once and commits":              pushDeliversAndCommits,
+		"a backlog is drained once":                               backlogIsDrainedOnce,
+		"batches are of one queue and ascend":                     batchesAscend,
+		"packed bodies arrive as they were sent":                  packedBodiesArrive,
+		"a body that cannot be unpacked is dead-lettered":         damagedBodyIsDeadLettered,
+		"tags are checked again by the client":                    tagsAreCheckedAgain,
+		"SQL filters at the broker":                               sqlFilters,
+		"a member's own filter counts, and a difference is told":  ownFilterCounts,
+		"topics come and go while running":                        topicsComeAndGo,
+		"a topic that appears later is read from its start":       lateTopicIsRead,
+		"the offset waits for the slowest message":                offsetWaitsForSlowest,
+		"Latest skips a young topic's messages":                   latestSkipsYoungMessages,
+		"Latest holds for members that subscribe later":           latestHoldsForLaterMembers,
+		"the start is stored before anything arrives":             startIsStored,
+		"a time or an offset can be the start":                    startAtTimeOrOffset,
+		"queues added later start at their first message":         addedQueuesStartAtFirst,
+		"an offset beyond the end is corrected and reported":      offsetBeyondEndIsCorrected,
+		"retries end in the dead-letter queue":                    retriesEndInDeadLetters,
+		"a Failure picks the delay or dead-letters":               failurePicksTheWay,
+		"a batch can fail in part":                                batchFailsInPart,
+		"retries in a namespace return to their own handlers":     retriesKeepTheirTopic,
+		"a retry with no handler is handed back":                  strayRetryIsHandedBack,
+		"an orderly failure is retried in place":                  orderlyRetriesInPlace,
+		"an orderly queue goes on after its dead letter":          orderlyDeadLetters,
+		"an orderly queue is locked until Close":                  orderlyLocksUntilClose,
+		"a member that is listed again leaves no queue unread":    staleListingIsCovered,
+		"concurrent members restart with no repeat":               func(t *testing.T, env testenv.Env) { rollingRestart(t, env, false) },
+		"orderly members restart with no repeat and no overlap":   func(t *testing.T, env testenv.Env) { rollingRestart(t, env, true) },
+		"every broadcast member gets everything, and resumes":     func(t *testing.T, env testenv.Env) { broadcastResumes(t, env, false) },
+		"orderly broadcast members each get everything, in order": func(t *testing.T, env testenv.Env) { broadcastResumes(t, env, true) },
+		"a broadcast failure is retried, reported and skipped":    broadcastSkips,
+		"a broadcast member is ready when Start returns":          broadcastIsReady,
+		"each Poll commits the one before":                        pollCommitsThePrevious,
+		"Commit marks exactly its messages":                       commitMarksExactly,
+		"pull members share the queues":                           pullMembersShare,
+		"pull members broadcast":                                  pullMembersBroadcast,
+		"SendBack retries and then dead-letters":                  sendBackRetries,
+		"assigned queues are read and sought":                     assignAndSeek,
+		"an operator's reset wins over running handlers":          resetWins,
+		"the broker is told of offsets and state":                 brokerIsTold,
+		"the broker can have a message handled directly":          directConsumption,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			body(t, env(t))
+		})
+	}
+}

@@ -1,0 +1,38 @@
+package operating
+
+import (
+	"testing"
+
+	"go.uber.org/goleak"
+
+	"github.com/rocketmq/rocketmq/internal/test/testenv"
+	"github.com/rocketmq/rocketmq/internal/test/testenv/mockenv"
+	"github.com/rocketmq/rocketmq/mockbroker"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m, goleak.IgnoreCurrent()) }
+
+func TestInANamespace(t *testing.T) {
+	t.Parallel()
+	mockenv.Each(t, func(t *testing.T, env testenv.Env) { Namespaced(t, Open(env)) })
+}
+
+func TestOnASecuredCluster(t *testing.T) {
+	t.Parallel()
+	for _, version := range []mockbroker.Version{mockbroker.V4, mockbroker.V5} {
+		t.Run(version.String(), func(t *testing.T) {
+			t.Parallel()
+			const all = mockbroker.Publish | mockbroker.Subscribe | mockbroker.Inspect
+			type rights = map[string]mockbroker.Right
+			member := func(group string) rights { return rights{group: mockbroker.Subscribe} }
+			id, opts := NewIdentity(t), mockenv.Options(version)
+			opts.TLS, opts.Accounts = id.TLS, []mockbroker.Account{
+				{AccessKey: Root.AccessKey, SecretKey: Root.SecretKey, Admin: true},
+				{AccessKey: App.AccessKey, SecretKey: App.SecretKey, Topics: rights{"*": all}, Groups: member("*")},
+				{AccessKey: Narrow.AccessKey, SecretKey: Narrow.SecretKey, Topics: rights{NarrowTopic: all &^ mockbroker.Inspect}, Groups: member(NarrowGroup)},
+			}
+			_, env := mockenv.Start(t, opts)
+			Security(t, Secured(env, id))
+		})
+	}
+}

@@ -1,0 +1,224 @@
+package operating
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/rocketmq/rocketmq"
+	"github.com/rocketmq/rocketmq/admin"
+	"github.com/rocketmq/rocketmq/consumer"
+	"github.com/rocketmq/rocketmq/internal/protocol"
+	"github.com/rocketmq/rocketmq/internal/test/testenv"
+	"github.com/rocketmq/rocketmq/offsetstore"
+	"github.com/rocketmq/rocketmq/producer"
+)
+
+// EveryMode sends and consumes in each mode that a proxy serves too. What it varies is the site: a namespace,
+// credentials, TLS, the kind of address. It checks the names on the wire from outside the namespace.
+func EveryMode(t *testing.T, s Site) {
+	s.runAll(t, map[string]func(*testing.T, Site){
+		"PlainSendsArriveByPushPullAndBroadcast": plainSendsArriveByPushPullAndBroadcast,
+		"ABatchSentTwiceIsPrefixedOnce":          aBatchSentTwiceIsPrefixedOnce,
+		"RetriesReturnToTheirOwnTopicsHandler":   retriesReturnToTheirOwnTopicsHandler,
+		"OrderHoldsThroughADeadLetter":           orderHoldsThroughADeadLetter,
+		"DelayedMessagesArrive":                  delayedMessagesArrive,
+		"TransactionsAreSettled":                 transactionsAreSettled,
+	})
+}
+
+func (s Site) wire(name string) string {
+	if s.App.Namespace == "" {
+		return name
+	}
+	return s.App.Namespace + "%" + name
+}
+
+func plainSendsArriveByPushPullAndBroadcast(t *testing.T, s Site) {
+	ctx, p, topic := testenv.Context(t), s.Producer(t, producer.Options{}), s.NewTopic(t, admin.Normal)
+	require.NoError(t, p.Ping(ctx))
+	sent, want := Send(t, p, Text(topic, "sync")), []string{"sync", "oneway"}
+	require.Equal(t, topic, sent.Queue.Topic)
+	require.NoError(t, p.SendOneway(ctx, Text(topic, "oneway")))
+	for i := range 50 {
+		want = append(want, fmt.Sprint("async ", i))
+		require.NoError(t, p.SendAsync(ctx, Text(topic, want[len(want)-1]), func(_ producer.Result, err error) { assert.NoError(t, err) }))
+	}
+	require.ElementsMatch(t, want, Bodies(s.In("").Stored(t, s.wire(topic), len(want))))
+
+	for _, opts := range []consumer.PushOptions{{}, {Broadcast: true, Offsets: offsetstore.NewMemory()}} {
+		got := s.Consume(t, opts, nil, topic).Await(t, len(want))
+		require.ElementsMatch(t, want, Bodies(got))
+		for _, m := range got {
+			if m.ID == sent.ID {
+				require.Equal(t, sent.Queue, m.Queue)
+				require.Equal(t, sent.OffsetID(), m.OffsetID())
+			}
+		}
+	}
+
+	group := testenv.Name("group")
+	pull, err := consumer.NewPull(s.App, consumer.PullOptions{Group: group, Start: rocketmq.Earliest(), ManualCommit: true})
+	require.NoError(t, err)
+	closeWithTest(t, pull)
+	require.NoError(t, pull.Subscribe(ctx, topic, rocketmq.Filter{}))
+	require.NoError(t, pull.Start(ctx))
+	var polled []*rocketmq.Received
+	for len(polled) < len(want) {
+		msgs, err := pull.Poll(ctx, 32)
+		require.NoError(t, err)
+		polled = append(polled, msgs...)
+	}
+	require.ElementsMatch(t, want, Bodies(polled))
+	require.NoError(t, pull.Commit(ctx, polled...))
+	s.In("").AwaitCaughtUp(t, s.wire(group))
+}
+
+func aBatchSentTwiceIsPrefixedOnce(t *testing.T, s Site) {
+	p, topic := s.Producer(t, producer.Options{}), s.NewTopic(t, admin.Normal)
+	var (
+		batch     []*rocketmq.Message
+		want, got []rocketmq.Message
+	)
+	for i := range 10 {
+		m := rocketmq.Message{Topic: topic, Tag: fmt.Sprint("tag", i), Keys: []string{fmt.Sprint("key", i)}, Body: fmt.Append(nil, i)}
+		stored := m
+		stored.Topic = s.wire(topic)
+		batch, want = append(batch, &m), append(want, stored, stored)
+	}
+	for range 2 {
+		_, err := p.SendBatch(testenv.Context(t), batch)
+		require.NoError(t, err)
+		require.Equal(t, topic, batch[0].Topic)
+	}
+	for _, m := range s.In("").Stored(t, s.wire(topic), 20) {
+		got = append(got, m.Message)
+	}
+	require.ElementsMatch(t, want, got)
+}
+
+func retriesReturnToTheirOwnTopicsHandler(t *testing.T, s Site) {
+	p, group := s.Producer(t, producer.Options{}), testenv.Name("group")
+	one, two := s.NewTopic(t, admin.Normal), s.NewTopic(t, admin.Normal)
+	in := s.Consume(t, consumer.PushOptions{Group: group, MaxAttempts: 2}, func(context.Context, *rocketmq.Received) error {
+		return errors.New("never")
+	}, one, two)
+	var want, got []string
+	for _, topic := range []string{one, two} {
+		id := Send(t, p, Text(topic, "x")).ID
+		want = append(want, fmt.Sprintln(topic, id, 1, topic), fmt.Sprintln(topic, id, 2, "%RETRY%"+group))
+	}
+	for _, m := range in.Await(t, 4) {
+		got = append(got, fmt.Sprintln(m.Topic, m.ID, m.Attempt, m.Queue.Topic))
+	}
+	require.ElementsMatch(t, want, got)
+
+	letters := s.In("").AwaitDeadLetters(t, s.wire(group), time.Time{}, 2)
+	require.ElementsMatch(t, []string{s.wire(one), s.wire(two)}, []string{letters[0].Topic, letters[1].Topic})
+}
+
+func orderHoldsThroughADeadLetter(t *testing.T, s Site) {
+	ctx, p, topic := testenv.Context(t), s.Producer(t, producer.Options{}), s.NewTopic(t, admin.FIFO)
+	for i := range 6 {
+		msg := &rocketmq.Message{Topic: topic, ShardingKey: "order-1", Body: fmt.Append(nil, i)}
+		require.NoError(t, p.SendAsync(ctx, msg, func(_ producer.Result, err error) { assert.NoError(t, err) }))
+	}
+	opts := consumer.PushOptions{Group: testenv.Name("group"), Orderly: true, MaxAttempts: 2, RetryPause: time.Millisecond}
+	in := s.Consume(t, opts, func(_ context.Context, m *rocketmq.Received) error {
+		if string(m.Body) == "2" {
+			return errors.New("never")
+		}
+		return nil
+	}, topic)
+	require.Equal(t, []string{"0", "1", "2", "2", "3", "4", "5"}, Bodies(in.Await(t, 7)))
+	require.Equal(t, []string{"2"}, Bodies(s.AwaitDeadLetters(t, opts.Group, time.Time{}, 1)))
+}
+
+func delayedMessagesArrive(t *testing.T, s Site) {
+	p, topic := s.Producer(t, producer.Options{}), s.NewTopic(t, admin.Delay)
+	want := []string{"level"}
+	Send(t, p, &rocketmq.Message{Topic: topic, Body: []byte("level"), DelayLevel: 1})
+	if s.V5 {
+		want = append(want, "timer")
+		Send(t, p, &rocketmq.Message{Topic: topic, Body: []byte("timer"), DeliverAt: time.Now().Add(2 * time.Second)})
+	}
+	require.ElementsMatch(t, want, Bodies(s.Consume(t, consumer.PushOptions{}, nil, topic).Await(t, len(want))))
+}
+
+// Transactional returns a producer of a group that commits whatever it is asked about, unless its body is "rollback".
+func (s Site) Transactional(t *testing.T, group, topic string) (*producer.Producer, *Log[*rocketmq.Received]) {
+	checks := new(Log[*rocketmq.Received])
+	return s.Producer(t, producer.Options{
+		Group: group, Topics: []string{topic},
+		CheckTransaction: func(_ context.Context, m *rocketmq.Received) (producer.TxState, error) {
+			if checks.Add(m); string(m.Body) == producer.TxRollback.String() {
+				return producer.TxRollback, nil
+			}
+			return producer.TxCommit, nil
+		},
+	}), checks
+}
+
+// Undecided answers every check with TxUnknown.
+func Undecided(context.Context, *rocketmq.Received) (producer.TxState, error) {
+	return producer.TxUnknown, nil
+}
+
+// Transact sends a message whose local transaction ends in state, and whose body is the state's name.
+func Transact(t *testing.T, p *producer.Producer, topic string, state producer.TxState) producer.Result {
+	t.Helper()
+	res, err := p.SendTransaction(testenv.Context(t), Text(topic, state.String()), func(context.Context, producer.Result) (producer.TxState, error) {
+		return state, nil
+	})
+	if state == producer.TxCommit {
+		require.NoError(t, err)
+	} else {
+		require.ErrorAs(t, err, new(*producer.TxError))
+	}
+	return res
+}
+
+func transactionsAreSettled(t *testing.T, s Site) {
+	topic, group := s.NewTopic(t, admin.Transaction), testenv.Name("group")
+	p, checks := s.Transactional(t, group, topic)
+	for _, state := range []producer.TxState{producer.TxRollback, producer.TxCommit, producer.TxUnknown} {
+		Transact(t, p, topic, state)
+	}
+	in := s.Consume(t, consumer.PushOptions{}, nil, topic)
+	// A check that races with a decision delivers a second copy, so count each body once.
+	distinct := func() []string { return slices.Compact(slices.Sorted(slices.Values(Bodies(in.All())))) }
+	s.AwaitDue(t, time.Second, "two commits", func() bool { return len(distinct()) >= 2 })
+	require.Equal(t, []string{"commit", "unknown"}, distinct())
+	require.Equal(t, topic, checks.All()[0].Topic)
+	require.Equal(t, s.wire(group), checks.All()[0].System.Get(protocol.PropProducerGroup))
+}
+
+// Respond answers each request on a topic with "re: " and its body.
+func (s Site) Respond(t *testing.T, topic string) {
+	p := s.Producer(t, producer.Options{})
+	s.Consume(t, consumer.PushOptions{}, func(ctx context.Context, m *rocketmq.Received) error {
+		return p.Reply(ctx, m, &rocketmq.Message{Body: append([]byte("re: "), m.Body...)})
+	}, topic)
+}
+
+// RequestReply makes one call, which a proxy cannot carry.
+func RequestReply(t *testing.T, s Site) {
+	topic := s.NewTopic(t, "")
+	s.Respond(t, topic)
+	reply, err := s.Producer(t, producer.Options{}).Request(testenv.Context(t), Text(topic, "ping"))
+	require.NoError(t, err)
+	require.Equal(t, "re: ping", string(reply.Body))
+}
+
+// Namespaced runs all that a namespace touches inside a new one.
+func Namespaced(t *testing.T, s Site) {
+	s.In(testenv.Name("ns")).runAll(t, map[string]func(*testing.T, Site){
+		"EveryMode": EveryMode, "Admin": Admin, "RequestReply": RequestReply, "Trace": Trace, "MissingTraceTopic": MissingTraceTopic,
+	})
+}

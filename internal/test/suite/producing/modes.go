@@ -1,0 +1,220 @@
+package producing
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/rocketmq/rocketmq"
+	"github.com/rocketmq/rocketmq/internal/test/testenv"
+	"github.com/rocketmq/rocketmq/producer"
+)
+
+// Numbered returns n messages whose bodies count from 0.
+func Numbered(topic string, n int) []*rocketmq.Message {
+	msgs := make([]*rocketmq.Message, n)
+	for i := range msgs {
+		text := strconv.Itoa(i)
+		msgs[i] = &rocketmq.Message{Topic: topic, Tag: "tag" + text, Keys: []string{"key" + text}, Body: []byte(text)}
+	}
+	return msgs
+}
+
+func sendEach(t *testing.T, p *producer.Producer, msgs []*rocketmq.Message) (results []producer.Result) {
+	t.Helper()
+	for _, msg := range msgs {
+		res, err := p.Send(testenv.Context(t), msg)
+		require.NoError(t, err)
+		results = append(results, res)
+	}
+	return results
+}
+
+func (s Suite) syncSendsCarryEveryField(t *testing.T) {
+	topic := s.Topic(t, 2)
+	msgs := []*rocketmq.Message{
+		{Topic: topic, Body: []byte{0}},
+		{Topic: topic, Body: []byte("你好"), Tag: "订单", Keys: []string{"键", "k2"}, Properties: map[string]string{"名": "值 \"😀\"\n", "n": "1"}, Flag: -7},
+		{Topic: topic, Body: []byte("x"), ShardingKey: "客户-1", NoWaitStore: true},
+		{Topic: topic, Body: []byte("x"), Properties: map[string]string{"long": string(bytes.Repeat([]byte("p"), 31600))}},
+		{Topic: topic, Body: Noise(1, 4<<20)},
+	}
+	s.requireStored(t, topic, msgs, sendEach(t, s.Producer(t, producer.Options{}), msgs))
+}
+
+func (s Suite) firstSendCreatesTopic(t *testing.T) {
+	topic, p := testenv.Name("new"), s.Producer(t, producer.Options{NewTopicQueues: 3})
+	_, err := p.Queues(testenv.Context(t), topic)
+	require.ErrorIs(t, err, rocketmq.ErrTopicNotFound)
+
+	msgs := Numbered(topic, 6)
+	for i, msg := range msgs {
+		msg.ShardingKey = string(rune('a' + i)) // consecutive hashes, so one for each queue
+	}
+	results := sendEach(t, p, msgs)
+	other := s.Producer(t, producer.Options{})
+	testenv.Await(t, "both brokers to register the topic", func() bool {
+		queues, _ := other.Queues(testenv.Context(t), topic)
+		return len(queues) == 6
+	})
+	s.requireStored(t, topic, msgs, results)
+}
+
+func (s Suite) asyncSendsAreCoalesced(t *testing.T) {
+	topic, p := s.Topic(t, 2), s.Producer(t, producer.Options{})
+	msgs := Numbered(topic, 2000)
+	for _, got := range s.requireStored(t, topic, msgs, SendAll(t, p, msgs)) {
+		require.NotEmpty(t, got.System.Get("CLUSTER"), "Java's reply code needs it")
+		if s.V5 {
+			require.Equal(t, "DefaultRegion", got.System.Get("MSG_REGION"), "Java's trace code needs it")
+		}
+	}
+	stats := p.Stats()
+	assert.Equal(t, producer.Stats{Sent: 2000, Requests: stats.Requests}, stats)
+	assert.Less(t, stats.Requests, int64(2000))
+}
+
+func (s Suite) onewaySendsArrive(t *testing.T) {
+	topic, p := s.Topic(t, 2), s.Producer(t, producer.Options{})
+	msgs := Numbered(topic, 50)
+	for _, msg := range msgs {
+		require.NoError(t, p.SendOneway(testenv.Context(t), msg))
+	}
+	stored := s.Read(t, topic, len(msgs))
+	require.Len(t, stored, len(msgs))
+	for _, got := range stored {
+		i, _ := strconv.Atoi(string(got.Body))
+		require.NotNil(t, msgs[i], "stored twice")
+		requireSame(t, msgs[i], &got)
+		msgs[i] = nil
+	}
+}
+
+func (s Suite) keysKeepOrder(t *testing.T) {
+	topic := s.Topic(t, 3)
+	msgs := Numbered(topic, 1000)
+	for i, msg := range msgs {
+		msg.ShardingKey, msg.NoWaitStore = fmt.Sprintf("订单-%d", i%10), i%97 == 0
+	}
+	results := SendAll(t, s.Producer(t, producer.Options{}), msgs)
+	s.requireStored(t, topic, msgs, results)
+	for i := 10; i < len(results); i++ {
+		require.Equal(t, results[i-10].Queue, results[i].Queue)
+		require.Less(t, results[i-10].Offset, results[i].Offset)
+	}
+}
+
+func (s Suite) targetsAndSelectorsPin(t *testing.T) {
+	topic := s.Topic(t, 2)
+	p := s.Producer(t, producer.Options{Selector: func(_ context.Context, _ *rocketmq.Message, queues []rocketmq.Queue) (rocketmq.Queue, error) {
+		return queues[len(queues)-1], nil
+	}})
+	queues, err := p.Queues(testenv.Context(t), topic)
+	require.NoError(t, err)
+	require.Len(t, queues, 4)
+
+	msgs := Numbered(topic, 40)
+	for _, msg := range msgs[:20] {
+		msg.Target = rocketmq.Queue{Broker: queues[1].Broker, ID: queues[1].ID}
+	}
+	results := SendAll(t, p, msgs)
+	s.requireStored(t, topic, msgs, results)
+	for i, res := range results {
+		require.Equal(t, queues[1+i/20*2], res.Queue)
+		require.EqualValues(t, i%20, res.Offset)
+	}
+}
+
+func (s Suite) largeBodiesAreCompressed(t *testing.T) {
+	topic := s.Topic(t, 1)
+	var (
+		all     []*rocketmq.Message
+		results []producer.Result
+	)
+	for _, codec := range []producer.Compression{producer.Zlib, producer.Zstd, producer.LZ4} {
+		msgs := Numbered(topic, 4)
+		for i, msg := range msgs {
+			msg.Body = bytes.Repeat(fmt.Appendf(nil, "压缩 %d ", i), 30000)
+		}
+		p := s.Producer(t, producer.Options{Compression: codec})
+		alone := sendEach(t, p, msgs[:1])
+		batched, err := p.SendBatch(testenv.Context(t), msgs[1:])
+		require.NoError(t, err)
+		all, results = append(all, msgs...), append(append(results, alone...), batched...)
+	}
+	s.requireStored(t, topic, all, results)
+}
+
+func (s Suite) delayLevelHoldsBack(t *testing.T) {
+	topic := s.Topic(t, 1)
+	msg := &rocketmq.Message{Topic: topic, Body: []byte("later"), DelayLevel: 2}
+	s.requireHeldBack(t, msg, 3*time.Second)
+}
+
+func (s Suite) deliverAt(t *testing.T) {
+	msg := &rocketmq.Message{Topic: s.Topic(t, 1), Body: []byte("later"), DeliverAt: time.Now().Add(4 * time.Second)}
+	if s.V5 {
+		s.requireHeldBack(t, msg, 0)
+		return
+	}
+	p := s.Producer(t, producer.Options{})
+	_, err := p.Send(testenv.Context(t), msg)
+	require.ErrorIs(t, err, rocketmq.ErrUnsupported)
+	require.NotErrorIs(t, err, rocketmq.ErrOutcomeUnknown)
+	require.Zero(t, p.Stats().Requests)
+}
+
+// requireHeldBack goes by the broker's own store time. Timers have a precision of one second.
+func (s Suite) requireHeldBack(t *testing.T, msg *rocketmq.Message, delay time.Duration) {
+	due := time.Now().Add(delay - 10*time.Millisecond)
+	if delay == 0 {
+		due = msg.DeliverAt.Add(-2 * time.Second)
+	}
+	res := sendEach(t, s.Producer(t, producer.Options{}), []*rocketmq.Message{msg})[0]
+	var stored []rocketmq.Received
+	s.AwaitDue(t, time.Second, "the delivery", func() bool { stored = s.Read(t, msg.Topic, 0); return len(stored) > 0 })
+	require.Len(t, stored, 1)
+	requireSame(t, msg, &stored[0])
+	assert.Equal(t, res.ID, stored[0].ID)
+	assert.Equal(t, res.Queue, stored[0].Queue)
+	assert.False(t, stored[0].StoredAt.Before(due), "stored at %v, before %v", stored[0].StoredAt, due)
+}
+
+func (s Suite) requestGetsReply(t *testing.T) {
+	ctx, topic := testenv.Context(t), s.Topic(t, 1)
+	requester, responder := s.Producer(t, producer.Options{}), s.Producer(t, producer.Options{})
+	answer := &rocketmq.Message{Tag: "answer", Body: bytes.Repeat([]byte("pong "), 2000), Properties: map[string]string{"k": "v"}}
+
+	var reply *rocketmq.Received
+	requested := make(chan error, 1)
+	go func() {
+		var err error
+		reply, err = requester.Request(ctx, &rocketmq.Message{Topic: topic, Body: []byte("ping")})
+		requested <- err
+	}()
+	request := s.Read(t, topic, 1)[0]
+	require.NoError(t, responder.Reply(ctx, &request, answer))
+	require.NoError(t, <-requested)
+	require.NotNil(t, reply)
+	answer.Topic = reply.Topic
+	requireSame(t, answer, reply)
+
+	require.NoError(t, requester.Close(ctx))
+	require.Error(t, responder.Reply(ctx, &request, answer), "the requester has gone")
+}
+
+func (s Suite) freeMessagesSurviveAShrinkingTopic(t *testing.T) {
+	topic, p := s.Topic(t, 8), s.Producer(t, producer.Options{})
+	_, err := p.Queues(testenv.Context(t), topic)
+	require.NoError(t, err)
+	require.NoError(t, s.CreateTopic(topic, 1))
+	msgs := Numbered(topic, 300)
+	s.requireStored(t, topic, msgs, append(sendEach(t, p, msgs[:2]), SendAll(t, p, msgs[2:])...))
+	assert.Positive(t, p.Stats().Retries, "a queue that had gone was tried")
+}
