@@ -45,6 +45,20 @@ func (b *Broker) Replicas() []string {
 	return addrs
 }
 
+// ReadAddrs returns the addresses in the order in which to try them for reading. A master that the name server no
+// longer lists comes last.
+func (b *Broker) ReadAddrs() []string {
+	replicas := b.Replicas()
+	switch {
+	case b.Addrs[0] != "":
+		return append([]string{b.Master}, replicas...)
+	case b.Master != "":
+		return append(replicas, b.Master)
+	default:
+		return replicas
+	}
+}
+
 // A Route says where a topic's queues are. It is never changed once made, and its lists are in Java's order.
 type Route struct {
 	Brokers []*Broker
@@ -126,6 +140,11 @@ func appendQueues(queues []rocketmq.Queue, topic, broker string, n int) []rocket
 		queues = append(queues, rocketmq.Queue{Topic: topic, Broker: broker, ID: id})
 	}
 	return queues
+}
+
+// HasBroker reports whether the route lists a broker of that name. A nil route lists none.
+func (r *Route) HasBroker(name string) bool {
+	return r != nil && slices.ContainsFunc(r.Brokers, func(b *Broker) bool { return b.Name == name })
 }
 
 func (r *Route) equal(o *Route) bool {

@@ -237,16 +237,25 @@ func (c *Client) BrokerAt(addr string) string {
 	return ""
 }
 
-// Master returns the address of the master that holds q.
+// BrokerFor returns the broker that serves q now. It is the one place that decides this, so no other code may take
+// q.Broker for a broker's name. It makes no request. A broker that no route has listed yet has a name and no address.
+func (c *Client) BrokerFor(q rocketmq.Queue) *Broker {
+	if b := c.Broker(q.Broker); b != nil {
+		return b
+	}
+	return &Broker{Name: q.Broker}
+}
+
+// Master returns the address of the master that serves q. It fetches the topic's route if the broker is unknown.
 func (c *Client) Master(ctx context.Context, q rocketmq.Queue) (string, error) {
-	b := c.Broker(q.Broker)
-	if b == nil {
+	b := c.BrokerFor(q)
+	if b.Addrs == nil {
 		if _, err := c.Route(ctx, q.Topic); err != nil {
 			return "", err
 		}
-		b = c.Broker(q.Broker)
+		b = c.BrokerFor(q)
 	}
-	if b == nil || b.Master == "" {
+	if b.Master == "" {
 		c.Stale(q.Topic)
 		return "", fmt.Errorf("rocketmq: the route of topic %q has no master for broker %q", q.Topic, q.Broker)
 	}
