@@ -15,6 +15,7 @@ import (
 
 func TestAnOrderlyQueueWaitsWhileItsDeadLetterIsRefused(t *testing.T) {
 	b := newParallelBench(t, 1)
+	b.AllowFaults("send back")
 	q, refusals := b.Queues[0], b.inject(mockbroker.SendBack, mockbroker.Fail)
 	b.Send(3)
 	b.Push(consumer.PushOptions{Orderly: true, MaxAttempts: 1}, func(_ context.Context, m *rocketmq.Received) error {

@@ -24,6 +24,7 @@ import (
 
 func TestARefusedSendBackKeepsTheMessage(t *testing.T) {
 	b := newParallelBench(t, 1)
+	b.AllowFaults("send back")
 	q, refusals := b.Queues[0], b.inject(mockbroker.SendBack, mockbroker.Fail)
 	b.Send(3)
 	c := b.Push(consumer.PushOptions{MaxAttempts: 3}, func(_ context.Context, m *rocketmq.Received) error {
@@ -52,6 +53,7 @@ func ended() context.Context {
 
 func TestAnUnansweredSendBackLeavesTheMessageToTheNextMember(t *testing.T) {
 	b := newParallelBench(t, 1)
+	b.AllowFaults("send back")
 	hung := b.inject(mockbroker.SendBack, mockbroker.Hang)
 	b.Send(1)
 	c := b.Push(consumer.PushOptions{}, consuming.FailFirst(1))
@@ -65,6 +67,7 @@ func TestAnUnansweredSendBackLeavesTheMessageToTheNextMember(t *testing.T) {
 
 func TestADamagedMessageHoldsTheOffsetUntilItIsDeadLettered(t *testing.T) {
 	b := newParallelBench(t, 1)
+	b.AllowFaults("decode", "send back")
 	q, refusals := b.Queues[0], b.inject(mockbroker.SendBack, mockbroker.Fail)
 	b.StoreRaw(q, protocol.LZ4.SysFlag(), []byte("not LZ4"))
 	bodies := b.Send(2)
@@ -101,19 +104,19 @@ func TestAFailedOffsetQueryIsRepeatedAndNeverGuessed(t *testing.T) {
 	for name, effect := range map[string]mockbroker.Effect{"refused": mockbroker.Fail, "cut": mockbroker.Disconnect, "unanswered": mockbroker.Hang} {
 		t.Run(name, func(t *testing.T) {
 			b := newParallelBench(t, 1)
+			b.AllowAnyFault()
 			b.Send(500)
 			first := b.Push(consumer.PushOptions{}, nil)
 			b.AwaitCaughtUp()
 			b.Close(first)
 			later := b.Send(10)
 
-			b.Faults()
 			b.Config.RequestTimeout = time.Second
 			failures := b.mock.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.QueryOffset, Topic: b.Topic, Times: 2, Effect: effect})
 			commits := b.mock.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Commit, Topic: b.Topic})
 			c := b.NewPush(consumer.PushOptions{})
 			c.Pause()
-			require.NoError(t, c.Subscribe(b.Ctx, consumer.Subscription{Topic: b.Topic, Handler: consuming.Accept}))
+			b.Subscribe(c, consumer.Subscription{})
 			b.await("Start", func() bool { return c.Start(b.Ctx) == nil && len(consuming.Owned(c, b.Topic)) == 1 })
 			assert.Equal(t, 2, failures.Hits())
 			assert.Zero(t, commits.Hits())
@@ -126,6 +129,7 @@ func TestAFailedOffsetQueryIsRepeatedAndNeverGuessed(t *testing.T) {
 
 func TestAnOffsetBelowTheOldestMessageIsCorrectedAndReported(t *testing.T) {
 	b := newParallelBench(t, 1)
+	b.AllowFaults("pull")
 	b.Close(b.Push(consumer.PushOptions{}, nil))
 	b.Send(10)
 	b.mock.Advance(100 * time.Hour)
@@ -139,6 +143,7 @@ func TestPanicsAreReportedAndRetriedAndCostNoWorker(t *testing.T) {
 	for name, orderly := range map[string]bool{"concurrent": false, "orderly": true} {
 		t.Run(name, func(t *testing.T) {
 			b := newParallelBench(t, 4)
+			b.AllowFaults("handle")
 			var (
 				gate    atomic.Pointer[consuming.Gate]
 				running atomic.Int32
@@ -176,6 +181,7 @@ func TestPanicsAreReportedAndRetriedAndCostNoWorker(t *testing.T) {
 
 func TestAStuckHandlerTimesOutAndItsQueueGoesOn(t *testing.T) {
 	b := newParallelBench(t, 1)
+	b.AllowFaults("handle")
 	gate, causes := consuming.NewGate(t), make(chan error, 1)
 	b.Push(consumer.PushOptions{HandlerTimeout: 50 * time.Millisecond}, func(ctx context.Context, m *rocketmq.Received) error {
 		if m.Attempt == 1 {
@@ -194,6 +200,7 @@ func TestAStuckHandlerTimesOutAndItsQueueGoesOn(t *testing.T) {
 
 func TestAnOrderlyCallThatTimesOutIsRepeatedOnlyOnceItHasReturned(t *testing.T) {
 	b := newParallelBench(t, 1)
+	b.AllowFaults("handle")
 	gate := consuming.NewGate(t)
 	b.Send(2)
 	c := b.Push(consumer.PushOptions{Orderly: true, HandlerTimeout: 50 * time.Millisecond}, gate.Handle)
@@ -210,7 +217,7 @@ func TestABrokerThatReturnsIsReadFromTheCommittedOffsets(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			b := newBench(t, mockbroker.Options{Brokers: 2}, 2)
-			b.Faults()
+			b.AllowAnyFault()
 			c := b.Push(consumer.PushOptions{Orderly: orderly}, nil)
 			bodies := b.Send(20)
 			b.AwaitCaughtUp()
@@ -231,6 +238,7 @@ func TestABrokerThatReturnsIsReadFromTheCommittedOffsets(t *testing.T) {
 func TestASilentBrokerHoldsUpNoOther(t *testing.T) {
 	t.Parallel()
 	b := newBench(t, mockbroker.Options{Brokers: 2}, 2)
+	b.AllowAnyFault()
 	first := b.Push(consumer.PushOptions{HandoverWait: -1}, nil)
 	silence := b.inject(mockbroker.AnyOp, mockbroker.Hang)
 	b.AwaitBodies(b.Send(10, b.Queues[2:]...))
@@ -247,7 +255,7 @@ func TestASilentBrokerHoldsUpNoOther(t *testing.T) {
 func TestAReplicaServesTheBacklogOfAMasterThatDied(t *testing.T) {
 	t.Parallel()
 	b := newBench(t, mockbroker.Options{Replicas: true, Version: mockbroker.V4}, 1)
-	b.Faults()
+	b.AllowAnyFault()
 	bodies, gate := b.Send(1000), consuming.NewGate(t)
 	c := b.Push(consumer.PushOptions{}, gate.Handle)
 	b.AwaitCalls(1)
@@ -263,7 +271,7 @@ func TestAReplicaServesTheBacklogOfAMasterThatDied(t *testing.T) {
 
 func TestCutConnectionsLoseNothingAndTheMemberReturns(t *testing.T) {
 	b := newParallelBench(t, 4)
-	b.Faults()
+	b.AllowAnyFault()
 	var handled atomic.Int32
 	cutting := func(context.Context, *rocketmq.Received) error {
 		if handled.Add(1)%400 == 0 {
@@ -284,7 +292,7 @@ func TestCutConnectionsLoseNothingAndTheMemberReturns(t *testing.T) {
 
 func TestStartOutlivesABrokenConnection(t *testing.T) {
 	b := newParallelBench(t, 1)
-	b.Faults()
+	b.AllowAnyFault()
 	b.mock.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Heartbeat, Times: 3, Effect: mockbroker.Disconnect})
 	b.Push(consumer.PushOptions{}, nil)
 	b.AwaitBodies(b.Send(1))
@@ -292,9 +300,9 @@ func TestStartOutlivesABrokenConnection(t *testing.T) {
 
 func TestAFaultThatPersistsIsReportedOncePerRun(t *testing.T) {
 	b := newParallelBench(t, 16)
+	b.AllowFaults("pull")
 	b.Push(consumer.PushOptions{}, nil)
 	for run := 1; run <= 2; run++ {
-		b.Faults()
 		failures := b.mock.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Pull, Topic: b.Topic, Effect: mockbroker.Busy})
 		bodies := b.Send(16)
 		require.NoError(t, failures.Wait(b.Ctx, 64))
@@ -308,6 +316,7 @@ func TestAFaultThatPersistsIsReportedOncePerRun(t *testing.T) {
 
 func TestAFailedCommitIsRepeatedAndCloseOwnsUpToTheLast(t *testing.T) {
 	b := newParallelBench(t, 1)
+	b.AllowFaults("commit")
 	c := b.Push(consumer.PushOptions{}, nil)
 	failures := b.inject(mockbroker.Commit, mockbroker.Fail)
 	b.Send(3)
@@ -360,9 +369,10 @@ func TestADeniedStepFailsStartWhichCanBeRepeated(t *testing.T) {
 	for name, op := range map[string]mockbroker.Op{"heartbeat": mockbroker.Heartbeat, "lock": mockbroker.Lock, "offset": mockbroker.QueryOffset, "commit": mockbroker.Commit} {
 		t.Run(name, func(t *testing.T) {
 			b := newParallelBench(t, 2)
+			b.AllowAnyFault()
 			bodies, denial := b.Send(2), b.inject(op, mockbroker.Denied)
 			c := b.NewPush(consumer.PushOptions{Orderly: true})
-			require.NoError(t, c.Subscribe(b.Ctx, consumer.Subscription{Topic: b.Topic, Handler: consuming.Accept}))
+			b.Subscribe(c, consumer.Subscription{})
 			require.ErrorIs(t, c.Start(b.Ctx), rocketmq.ErrDenied)
 			b.await("it to leave", func() bool { return len(b.mock.Members(b.Group))+len(b.mock.Locks(b.Group)) == 0 })
 
@@ -375,7 +385,7 @@ func TestADeniedStepFailsStartWhichCanBeRepeated(t *testing.T) {
 
 func TestADeniedPullIsReportedAndRetriedSlowly(t *testing.T) {
 	b := newParallelBench(t, 1)
-	b.Faults()
+	b.AllowFaults("pull")
 	denial, began := b.mock.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Pull, Topic: b.Topic, Effect: mockbroker.Denied}), time.Now()
 	b.Push(consumer.PushOptions{}, nil)
 	require.NoError(t, denial.Wait(b.Ctx, 2))
@@ -390,7 +400,7 @@ func TestSQLThatTheBrokerRefusesFailsBeforeAnyPull(t *testing.T) {
 	pulls := b.inject(mockbroker.Pull, mockbroker.NoEffect)
 	c := b.NewPush(consumer.PushOptions{})
 	sub := consumer.Subscription{Topic: b.Topic, Filter: rocketmq.SQL("a > 1"), Handler: consuming.Accept}
-	require.NoError(t, c.Subscribe(b.Ctx, sub))
+	b.Subscribe(c, sub)
 	assert.ErrorIs(t, c.Start(b.Ctx), rocketmq.ErrUnsupported)
 
 	require.NoError(t, c.Unsubscribe(b.Ctx, b.Topic))

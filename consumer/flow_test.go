@@ -95,6 +95,7 @@ func TestABatchThatTheBudgetCannotFillDoesNotWait(t *testing.T) {
 
 func TestInterceptorsNestAndSeeTheOutcome(t *testing.T) {
 	b := newParallelBench(t, 1)
+	b.AllowFaults("handle")
 	type key struct{}
 	var events consuming.Log[string]
 	named := func(name string) consumer.Interceptor {
@@ -235,12 +236,12 @@ func TestAnAnswerTooLargeForTheBudgetIsPulledInPartsBesideASlowMessage(t *testin
 		b.StoreRaw(other, 0, make([]byte, 20<<10))
 	}
 	c := b.NewPush(consumer.PushOptions{MaxBufferedBytes: 64 << 10})
-	require.NoError(t, c.Subscribe(b.Ctx, consumer.Subscription{Topic: b.Topic, Handler: func(_ context.Context, m *rocketmq.Received) error {
+	b.Subscribe(c, consumer.Subscription{Handler: func(_ context.Context, m *rocketmq.Received) error {
 		if m.Queue == slow {
 			gate.Wait()
 		}
 		return nil
-	}}))
+	}})
 	c.Pause(other)
 	require.NoError(t, c.Start(b.Ctx))
 	b.AwaitCalls(1)

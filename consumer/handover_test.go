@@ -30,6 +30,7 @@ func TestMembersWithDefaultOptionsSplitTheQueues(t *testing.T) {
 
 func TestMembersThatShareAnInstanceAreReported(t *testing.T) {
 	b := newParallelBench(t, 2)
+	b.AllowFaults("rebalance")
 	b.Push(consumer.PushOptions{Instance: "same"}, nil)
 	b.Push(consumer.PushOptions{Instance: "same"}, nil)
 	assert.ErrorContains(t, b.AwaitFault("rebalance"), "its own Instance")
@@ -140,7 +141,7 @@ func TestAnOrderlyQueueStaysLockedWhileItsCallRuns(t *testing.T) {
 func startOrderly(b bench, renew, lease, ttl time.Duration, h consuming.Handler) {
 	c := b.NewPush(consumer.PushOptions{Orderly: true, Instance: "holder"})
 	c.SetLockTiming(renew, lease, ttl)
-	require.NoError(b.T, c.Subscribe(b.Ctx, consumer.Subscription{Topic: b.Topic, Handler: h}))
+	b.Subscribe(c, consumer.Subscription{Handler: h})
 	require.NoError(b.T, c.Start(b.Ctx))
 }
 
@@ -155,6 +156,7 @@ func TestLocksAreRenewedInOneRequestForEachBroker(t *testing.T) {
 
 func TestFailedRenewalsCancelTheHandlerBeforeTheLockLapses(t *testing.T) {
 	b := newParallelBench(t, 1)
+	b.AllowFaults("lock", "renew lock", "unlock")
 	holders := make(chan string, 1)
 	startOrderly(b, 50*time.Millisecond, 1500*time.Millisecond, time.Minute, func(ctx context.Context, _ *rocketmq.Received) error {
 		if len(b.Calls.All()) > 1 {
@@ -182,6 +184,7 @@ func TestFailedRenewalsCancelTheHandlerBeforeTheLockLapses(t *testing.T) {
 
 func TestAQueueWhoseLockWentToAnotherIsNotCommitted(t *testing.T) {
 	b := newParallelBench(t, 1)
+	b.AllowFaults("renew lock")
 	q := b.Queues[0]
 	startOrderly(b, 20*time.Millisecond, time.Hour, time.Hour, func(ctx context.Context, _ *rocketmq.Received) error {
 		<-ctx.Done()
@@ -203,6 +206,7 @@ func TestAQueueWhoseLockWentToAnotherIsNotCommitted(t *testing.T) {
 
 func TestAnUnlockThatFailsIsRepeated(t *testing.T) {
 	b := newParallelBench(t, 1)
+	b.AllowAnyFault()
 	c := b.Push(consumer.PushOptions{Orderly: true}, nil)
 	outage := b.inject(mockbroker.AnyOp, mockbroker.Busy)
 	require.NoError(t, c.Unsubscribe(b.Ctx, b.Topic))
@@ -213,6 +217,7 @@ func TestAnUnlockThatFailsIsRepeated(t *testing.T) {
 
 func TestOnRebalanceComesBeforeDeliveriesAndBeforeTheUnlock(t *testing.T) {
 	b := newParallelBench(t, 1)
+	b.AllowFaults("rebalance")
 	q := b.Queues[0]
 	b.Send(3)
 	var events consuming.Log[string]
@@ -234,6 +239,7 @@ func TestOnRebalanceComesBeforeDeliveriesAndBeforeTheUnlock(t *testing.T) {
 
 func TestAStrategyThatFailsLeavesTheQueuesAsTheyAre(t *testing.T) {
 	b := newParallelBench(t, 4)
+	b.AllowFaults("rebalance")
 	first := b.Push(consumer.PushOptions{Strategy: rebalance.Strategy{Name: "SOLO", Assign: func(in rebalance.Input) ([]rocketmq.Queue, error) {
 		if len(in.Members) > 1 {
 			panic("a crowd")
@@ -248,7 +254,7 @@ func TestAStrategyThatFailsLeavesTheQueuesAsTheyAre(t *testing.T) {
 
 func TestAConsumerWithNoSubscriptionLeftTakesNoShare(t *testing.T) {
 	b := newParallelBench(t, 4)
-	b.Faults() // the members differ for a moment
+	b.AllowFaults("rebalance") // the members differ for a moment
 	first, second := b.Push(consumer.PushOptions{}, nil), b.Push(consumer.PushOptions{}, nil)
 	require.NoError(t, second.Unsubscribe(b.Ctx, b.Topic))
 	b.Pull(consumer.PullOptions{}, b.Queues[0])

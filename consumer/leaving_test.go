@@ -47,6 +47,7 @@ func TestUnsubscribeWaitsForACallThatARetryBegan(t *testing.T) {
 
 func TestARepeatedStartThatGivesUpLeavesTheConsumerRunning(t *testing.T) {
 	b := newParallelBench(t, 1)
+	b.AllowFaults("load offset")
 	c := b.Push(consumer.PushOptions{}, nil)
 	unanswered := b.inject(mockbroker.QueryOffset, mockbroker.Fail)
 	queues := b.Resize(b.Topic, 2)
@@ -61,7 +62,7 @@ func TestARepeatedStartThatGivesUpLeavesTheConsumerRunning(t *testing.T) {
 
 func TestCloseTriesAgainToReturnAnOrderlyLock(t *testing.T) {
 	b, r := newRelayedBench(t)
-	b.Faults()
+	b.AllowFaults("unlock")
 	c := b.Push(consumer.PushOptions{Orderly: true}, nil)
 	c.SetUnlockPatience(testenv.Patience)
 	var tries atomic.Int32

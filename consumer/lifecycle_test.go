@@ -83,7 +83,7 @@ func TestRunStopsCleanlyWithItsContextOrWithClose(t *testing.T) {
 	b := newParallelBench(t, 1)
 	for _, byClose := range []bool{false, true} {
 		c := b.NewPush(consumer.PushOptions{CommitInterval: time.Hour})
-		require.NoError(t, c.Subscribe(b.Ctx, consumer.Subscription{Topic: b.Topic, Handler: consuming.Accept}))
+		b.Subscribe(c, consumer.Subscription{})
 		require.NoError(t, c.Start(b.Ctx))
 		ctx, stop := context.WithCancel(b.Ctx)
 		ran := make(chan error)
@@ -168,7 +168,7 @@ func TestPauseStopsDeliveriesButNotTheRest(t *testing.T) {
 func TestSubscribingAgainReplacesTheFilterAndHandler(t *testing.T) {
 	b := newParallelBench(t, 1)
 	c := b.PushTo(consumer.PushOptions{}, consumer.Subscription{Filter: rocketmq.Tags("old"), Handler: consuming.FailFirst(1)})
-	require.NoError(t, c.Subscribe(b.Ctx, consumer.Subscription{Topic: b.Topic, Filter: rocketmq.Tags("new"), Handler: consuming.Accept}))
+	b.Subscribe(c, consumer.Subscription{Filter: rocketmq.Tags("new")})
 	b.Store(&rocketmq.Message{Tag: "old", Body: []byte("old")}, &rocketmq.Message{Tag: "new", Body: []byte("new")})
 	b.AwaitCaughtUp()
 	assert.Equal(t, []string{"new"}, consuming.Bodies(b.Calls.All()))
@@ -197,6 +197,7 @@ func (s *mapStore) Save(ctx context.Context, offsets map[rocketmq.Queue]int64) e
 
 func TestTheUsersStoreTakesTheBrokersPlace(t *testing.T) {
 	b := newParallelBench(t, 1)
+	b.AllowFaults("load offset", "commit")
 	q, store := b.Queues[0], new(mapStore)
 	require.NoError(t, store.Save(b.Ctx, map[rocketmq.Queue]int64{q: 3}))
 	bodies := b.Send(5)

@@ -58,9 +58,8 @@ func newParallelBench(t *testing.T, queues int) bench {
 	return newBench(t, mockbroker.Options{}, queues)
 }
 
-// inject spoils the group's requests of one kind on the first broker.
+// inject spoils the requests of one kind on the first broker.
 func (b bench) inject(op mockbroker.Op, effect mockbroker.Effect) *mockbroker.Injection {
-	b.Faults()
 	return b.mock.Broker(0).Inject(mockbroker.Fault{Op: op, Effect: effect})
 }
 

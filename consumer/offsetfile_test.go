@@ -48,7 +48,7 @@ func TestABroadcastMemberWithNoReadableOffsetsDoesNotStart(t *testing.T) {
 	}
 
 	c := b.NewPush(consumer.PushOptions{Broadcast: true})
-	require.NoError(t, c.Subscribe(b.Ctx, consumer.Subscription{Topic: b.Topic, Handler: consuming.Accept}))
+	b.Subscribe(c, consumer.Subscription{})
 	require.ErrorContains(t, c.Start(b.Ctx), path)
 	b.Close(c)
 	assert.Len(t, b.Calls.All(), 5)

@@ -46,6 +46,7 @@ func TestBadPullOptionsAndFiltersAreRefusedByName(t *testing.T) {
 
 func TestADamagedMessageOnAnAssignedQueueIsReportedAndSkipped(t *testing.T) {
 	b := newParallelBench(t, 1)
+	b.AllowFaults("decode")
 	q, bodies := b.Queues[0], b.Send(2)
 	b.StoreRaw(q, protocol.Zlib.SysFlag(), []byte("not zlib"))
 	bodies = append(bodies, b.Send(2)...)

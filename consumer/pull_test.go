@@ -66,6 +66,7 @@ func TestPolledMessagesDoNotCountAgainstTheBudget(t *testing.T) {
 
 func TestAFailedSendBackIsPolledAgain(t *testing.T) {
 	b := newParallelBench(t, 1)
+	b.AllowFaults("send back")
 	b.Send(1)
 	c := b.Pull(consumer.PullOptions{})
 	b.inject(mockbroker.SendBack, mockbroker.Fail)
@@ -136,7 +137,7 @@ func TestPausingBetweenPollsDoesNotUseUpTheBudget(t *testing.T) {
 
 func TestADamagedMessageAfterPolledOnesDoesNotUseUpTheBudget(t *testing.T) {
 	b := newParallelBench(t, 1)
-	b.Faults()
+	b.AllowFaults("decode")
 	for range 20 {
 		b.Send(1)
 		b.StoreRaw(b.Queues[0], protocol.LZ4.SysFlag(), make([]byte, 8<<10))

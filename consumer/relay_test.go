@@ -129,6 +129,7 @@ func TestPullsFindTheEndWhereAskingIsDenied(t *testing.T) {
 
 func TestPullsFindWhereALateStartBeganWhereSearchingIsDenied(t *testing.T) {
 	b, relay := newRelayedBench(t)
+	b.AllowFaults("load offset")
 	b.Send(5)
 	refusals := relay.deny(protocol.ReqSearchOffset)
 	sent := time.Now().UnixMilli()
@@ -151,6 +152,7 @@ func TestADamagedRecordTakesNoNeighbourWithIt(t *testing.T) {
 	for name, at := range map[string]int{"size": 0, "magic number": 4, "body length": 84} {
 		t.Run(name, func(t *testing.T) {
 			b, relay := newRelayedBench(t)
+			b.AllowFaults("decode")
 			bodies := b.Send(7)
 			relay.onAnswer(protocol.ReqPull, func(_, resp *remoting.Command) {
 				var rec protocol.Record
@@ -197,7 +199,7 @@ func TestPullsGoAheadButNeverPastTheEnd(t *testing.T) {
 
 func TestABrokerThatForgotTheSubscriptionGetsAHeartbeat(t *testing.T) {
 	b, relay := newRelayedBench(t)
-	b.Faults()
+	b.AllowFaults("pull")
 	b.Push(consumer.PushOptions{}, nil)
 	before := relay.count(protocol.ReqHeartbeat)
 	relay.onAnswer(protocol.ReqPull, func(_, resp *remoting.Command) {
@@ -232,7 +234,7 @@ func TestA4xZeroStandsWhenTheBrokerCannotExplainIt(t *testing.T) {
 
 func TestAQueueThatLostItsTailDoesNotSkipUnfinishedMessages(t *testing.T) {
 	b, relay := newRelayedBench(t)
-	b.Faults()
+	b.AllowFaults("pull")
 	b.Send(10)
 	var told atomic.Bool
 	relay.onAnswer(protocol.ReqPull, func(req, resp *remoting.Command) {

@@ -10,7 +10,6 @@ import (
 	"github.com/rocketmq/rocketmq/consumer"
 	"github.com/rocketmq/rocketmq/internal/cluster"
 	"github.com/rocketmq/rocketmq/internal/protocol"
-	"github.com/rocketmq/rocketmq/internal/test/suite/consuming"
 	"github.com/rocketmq/rocketmq/mockbroker"
 )
 
@@ -19,7 +18,7 @@ func startUnrenewed(b bench, opts consumer.PushOptions) *consumer.Push {
 	opts.Instance = "holder"
 	c := b.NewPush(opts)
 	c.SetLockTiming(time.Hour, time.Hour, time.Hour)
-	require.NoError(b.T, c.Subscribe(b.Ctx, consumer.Subscription{Topic: b.Topic, Handler: consuming.Accept}))
+	b.Subscribe(c, consumer.Subscription{})
 	require.NoError(b.T, c.Start(b.Ctx))
 	b.await("the retry queue, whose arrival renews the locks", func() bool { return len(c.Stats().Queues) == 2 })
 	return c
@@ -51,7 +50,7 @@ func TestALockRequestThatTheBrokerRunsLateIsUndone(t *testing.T) {
 	for mode, suffix := range map[string]string{"orderly": "", "concurrent": ".handover"} {
 		t.Run(mode, func(t *testing.T) {
 			b := newParallelBench(t, 1)
-			b.Faults()
+			b.AllowAnyFault()
 			id, group := cluster.ID("holder"), b.Group+suffix
 			b.mock.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Lock, Times: 1, Effect: mockbroker.Disconnect})
 			c := startUnrenewed(b, consumer.PushOptions{Orderly: suffix == ""})
@@ -75,11 +74,11 @@ func TestARequestThatAlwaysEndsItsConnectionIsSpacedOut(t *testing.T) {
 	for name, code := range map[string]int32{"lock": protocol.ReqLock, "members": protocol.ReqConsumerList} {
 		t.Run(name, func(t *testing.T) {
 			b, relay := newRelayedBench(t)
-			b.Faults()
+			b.AllowAnyFault()
 			b.Config.RouteRefresh = time.Second // the first rebalance and renewal come soon
 			c := b.NewPush(consumer.PushOptions{})
 			c.SetLockTiming(time.Second, time.Hour, time.Hour)
-			require.NoError(t, c.Subscribe(b.Ctx, consumer.Subscription{Topic: b.Topic, Handler: consuming.Accept}))
+			b.Subscribe(c, consumer.Subscription{})
 			require.NoError(t, c.Start(b.Ctx))
 
 			relay.hangUpAt.Store(code)

@@ -52,6 +52,7 @@ func broadcastResumes(t *testing.T, env testenv.Env, orderly bool) {
 
 func broadcastSkips(t *testing.T, env testenv.Env) {
 	r := NewRig(t, env, 1)
+	r.AllowFaults("handle", "decode")
 	q := r.Queues[0]
 	r.Send(1, q)
 	r.StoreRaw(q, protocol.Zstd.SysFlag(), []byte("not zstd"))

@@ -19,7 +19,7 @@ import (
 func staleListingIsCovered(t *testing.T, env testenv.Env) {
 	for _, strategy := range []rebalance.Strategy{rebalance.Average(), rebalance.Circle(), rebalance.ConsistentHash(0)} {
 		r := NewRig(t, env, 8)
-		r.Faults()
+		r.AllowFaults("rebalance")
 		listed := protocol.ConsumerData{Group: r.Group, Type: protocol.ConsumePush, Model: protocol.Clustering, From: protocol.FromFirstOffset}
 		beat := protocol.Marshal(protocol.Heartbeat{ClientID: cluster.ID("b"), Consumers: []protocol.ConsumerData{listed}})
 		for _, broker := range slices.Repeat(env.Brokers, 2) {

@@ -18,25 +18,48 @@ import (
 
 const commitInterval = 20 * time.Millisecond
 
-// NewPush returns a consumer in the rig's group that records its calls and faults, and is closed with the test.
+// NewPush returns a consumer in the rig's group that records its faults, and is closed with the test.
 func (r *Rig) NewPush(opts consumer.PushOptions) *consumer.Push {
 	r.T.Helper()
-	member := int(r.members.Add(1) - 1)
-	record := func(ctx context.Context, d *consumer.Delivery, next func(context.Context) error) error {
-		for _, m := range d.Messages {
-			seen := *m
-			r.Calls.Add(Call{&seen, member})
-		}
-		return next(ctx)
-	}
 	opts.Group, opts.Start, opts.OnError = r.Group, r.Start, r.faults.Add
 	opts.CommitInterval = cmp.Or(opts.CommitInterval, commitInterval)
 	opts.RetryPause = cmp.Or(opts.RetryPause, 5*time.Millisecond)
-	opts.Interceptors = append([]consumer.Interceptor{record}, opts.Interceptors...)
 	c, err := consumer.NewPush(r.Config, opts)
 	require.NoError(r.T, err)
+	r.members.Add(c)
 	r.T.Cleanup(func() { r.Close(c) })
 	return c
+}
+
+// Subscribe subscribes a consumer from NewPush, and records its calls. The topic and a handler that accepts are filled in.
+//
+// It wraps the handler and adds no interceptor, because a consumer with an interceptor dispatches by another path.
+func (r *Rig) Subscribe(c *consumer.Push, sub consumer.Subscription) {
+	r.T.Helper()
+	member := slices.Index(r.members.All(), c)
+	record := func(msgs ...*rocketmq.Received) {
+		for _, m := range msgs {
+			seen := *m // the handler may change it
+			r.Calls.Add(Call{&seen, member})
+		}
+	}
+	sub.Topic = cmp.Or(sub.Topic, r.Topic)
+	if sub.Handler == nil && sub.BatchHandler == nil {
+		sub.Handler = Accept
+	}
+	if handle := sub.Handler; handle != nil {
+		sub.Handler = func(ctx context.Context, m *rocketmq.Received) error {
+			record(m)
+			return handle(ctx, m)
+		}
+	}
+	if handle := sub.BatchHandler; handle != nil {
+		sub.BatchHandler = func(ctx context.Context, msgs []*rocketmq.Received) error {
+			record(msgs...)
+			return handle(ctx, msgs)
+		}
+	}
+	require.NoError(r.T, c.Subscribe(r.Ctx, sub))
 }
 
 // Push starts a consumer of the rig's topic.
@@ -45,15 +68,12 @@ func (r *Rig) Push(opts consumer.PushOptions, h Handler) *consumer.Push {
 	return r.PushTo(opts, consumer.Subscription{Handler: h})
 }
 
-// PushTo starts a consumer with these subscriptions. The topic and a handler that accepts are filled in.
+// PushTo starts a consumer with these subscriptions, as Subscribe fills them in.
 func (r *Rig) PushTo(opts consumer.PushOptions, subs ...consumer.Subscription) *consumer.Push {
 	r.T.Helper()
 	c := r.NewPush(opts)
 	for _, sub := range subs {
-		if sub.Topic = cmp.Or(sub.Topic, r.Topic); sub.Handler == nil && sub.BatchHandler == nil {
-			sub.Handler = Accept
-		}
-		require.NoError(r.T, c.Subscribe(r.Ctx, sub))
+		r.Subscribe(c, sub)
 	}
 	require.NoError(r.T, c.Start(r.Ctx))
 	return c
@@ -72,7 +92,7 @@ func FailFirst(attempts int) Handler {
 	}
 }
 
-// NewPull is NewPush for a Pull, which records only its faults.
+// NewPull is NewPush for a Pull.
 func (r *Rig) NewPull(opts consumer.PullOptions) *consumer.Pull {
 	r.T.Helper()
 	opts.Group, opts.Start, opts.OnError = r.Group, r.Start, r.faults.Add
@@ -129,14 +149,12 @@ type Member interface {
 	Close(context.Context) error
 }
 
-// Close closes a consumer, which must go well unless the test expects faults.
+// Close closes a consumer, which must go well even in a test that allows faults.
 func (r *Rig) Close(c Member) {
 	r.T.Helper()
 	ctx, cancel := context.WithTimeout(context.Background(), testenv.Patience)
 	defer cancel()
-	if err := c.Close(ctx); !r.tolerant.Load() || ctx.Err() != nil {
-		assert.NoError(r.T, err)
-	}
+	assert.NoError(r.T, c.Close(ctx))
 }
 
 // Owned returns the queues of a topic that a consumer reads.

@@ -102,14 +102,14 @@ func addedQueuesStartAtFirst(t *testing.T, env testenv.Env) {
 // Members that do not subscribe yet, as in a deploy that adds the topic, leave their share without an owner.
 func latestHoldsForLaterMembers(t *testing.T, env testenv.Env) {
 	r := NewRig(t, env, 2)
-	r.Faults() // the members differ for a while
+	r.AllowFaults("rebalance") // the members differ for a while
 	r.Send(8)
 	r.Start = rocketmq.Latest()
 	other, _ := r.NewTopic(1)
 	old := r.PushTo(consumer.PushOptions{}, consumer.Subscription{Topic: other})
 	first := r.PushTo(consumer.PushOptions{}, consumer.Subscription{Topic: other}, consumer.Subscription{})
 	meanwhile := r.Send(8)
-	require.NoError(t, old.Subscribe(r.Ctx, consumer.Subscription{Topic: r.Topic, Handler: Accept}))
+	r.Subscribe(old, consumer.Subscription{})
 	r.AwaitDivided(old, first)
 	r.AwaitCaughtUp()
 	assertEachOnce(t, meanwhile, r.Calls.All())
@@ -117,6 +117,7 @@ func latestHoldsForLaterMembers(t *testing.T, env testenv.Env) {
 
 func offsetBeyondEndIsCorrected(t *testing.T, env testenv.Env) {
 	r := NewRig(t, env, 1)
+	r.AllowFaults("pull")
 	q := r.Queues[0]
 	r.Send(5, q)
 	c := r.Push(consumer.PushOptions{}, nil)

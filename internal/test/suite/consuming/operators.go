@@ -29,12 +29,12 @@ func resetWins(t *testing.T, env testenv.Env) {
 		running, rewound := NewGate(t), NewGate(t)
 		gate.Store(&running)
 		if round == 0 {
-			require.NoError(t, c.Subscribe(r.Ctx, consumer.Subscription{Topic: r.Topic, Handler: func(ctx context.Context, m *rocketmq.Received) error {
+			r.Subscribe(c, consumer.Subscription{Handler: func(ctx context.Context, m *rocketmq.Received) error {
 				if m.Offset >= 5 || gate.Load() != &running {
 					return gate.Load().Handle(ctx, m)
 				}
 				return nil
-			}}))
+			}})
 			require.NoError(t, c.Start(r.Ctx))
 		} else {
 			r.Send(1, q)

@@ -97,6 +97,7 @@ func packedBodiesArrive(t *testing.T, env testenv.Env) {
 
 func damagedBodyIsDeadLettered(t *testing.T, env testenv.Env) {
 	r := NewRig(t, env, 1)
+	r.AllowFaults("decode")
 	q := r.Queues[0]
 	bodies := r.Send(2, q)
 	r.StoreRaw(q, protocol.Zlib.SysFlag(), []byte("not zlib"))
@@ -139,6 +140,7 @@ func sqlFilters(t *testing.T, env testenv.Env) {
 
 func ownFilterCounts(t *testing.T, env testenv.Env) {
 	r := NewRig(t, env, 1)
+	r.AllowFaults("rebalance")
 	first := r.PushTo(consumer.PushOptions{}, consumer.Subscription{Filter: rocketmq.Tags("old")})
 	later := time.Now().Add(2 * time.Millisecond) // a filter's version is its time
 	testenv.Await(t, "the clock", func() bool { return time.Now().After(later) })
@@ -156,7 +158,7 @@ func topicsComeAndGo(t *testing.T, env testenv.Env) {
 	other, otherQueues := r.NewTopic(1)
 	c := r.Push(consumer.PushOptions{CommitInterval: time.Hour}, nil)
 	sub := consumer.Subscription{Topic: other, Handler: Accept}
-	require.NoError(t, c.Subscribe(r.Ctx, sub))
+	r.Subscribe(c, sub)
 	assert.Equal(t, otherQueues, Owned(c, other))
 	bodies := r.Send(4, otherQueues[0])
 	r.AwaitBodies(bodies)
@@ -169,13 +171,14 @@ func topicsComeAndGo(t *testing.T, env testenv.Env) {
 	r.AwaitBodies(bodies)
 	assertEachOnce(t, bodies, r.Calls.All())
 
-	require.NoError(t, c.Subscribe(r.Ctx, sub))
+	r.Subscribe(c, sub)
 	r.AwaitBodies(unread)
 	assertEachOnce(t, append(bodies, unread...), r.Calls.All())
 }
 
 func lateTopicIsRead(t *testing.T, env testenv.Env) {
 	r := NewRig(t, env, 1)
+	r.AllowFaults("route")
 	r.Start, r.Topic = rocketmq.Latest(), testenv.Name("late")
 	r.Config.RouteRefresh = 300 * time.Millisecond // the topic may be seen while only one broker has it
 	c := r.Push(consumer.PushOptions{}, nil)

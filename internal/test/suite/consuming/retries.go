@@ -96,6 +96,7 @@ func retriesKeepTheirTopic(t *testing.T, env testenv.Env) {
 
 func strayRetryIsHandedBack(t *testing.T, env testenv.Env) {
 	r := NewRig(t, env, 1)
+	r.AllowFaults("dispatch", "rebalance")
 	other, _ := r.NewTopic(1)
 	r.Send(1)
 	first := r.Pull(consumer.PullOptions{})
@@ -104,7 +105,7 @@ func strayRetryIsHandedBack(t *testing.T, env testenv.Env) {
 
 	c := r.PushTo(consumer.PushOptions{MaxAttempts: consumer.Unlimited}, consumer.Subscription{Topic: other})
 	r.AwaitDue(t, time.Minute, "the retry to be turned away", func() bool { return len(r.FaultsOf("dispatch")) > 0 })
-	require.NoError(t, c.Subscribe(r.Ctx, consumer.Subscription{Topic: r.Topic, Handler: Accept}))
+	r.Subscribe(c, consumer.Subscription{})
 	call := r.AwaitCalls(1)[0]
 	assert.Equal(t, r.Topic, call.Topic)
 	assert.Greater(t, call.Attempt, 2)

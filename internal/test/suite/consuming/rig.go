@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rocketmq/rocketmq"
+	"github.com/rocketmq/rocketmq/consumer"
 	"github.com/rocketmq/rocketmq/internal/cluster"
 	"github.com/rocketmq/rocketmq/internal/protocol"
 	"github.com/rocketmq/rocketmq/internal/test/testenv"
@@ -43,13 +44,14 @@ type Rig struct {
 	// Calls are those of every Push, in the order in which they began.
 	Calls Log[Call]
 
-	faults   Log[error]
-	tolerant atomic.Bool
-	sent     atomic.Int64
-	members  atomic.Int64
+	faults     Log[error]
+	allowedOps Log[string]
+	anyFault   atomic.Bool
+	sent       atomic.Int64
+	members    Log[*consumer.Push]
 }
 
-// NewRig creates a topic. A background fault fails the test, unless it calls Faults.
+// NewRig creates a topic. A background fault fails the test, unless the test allows it.
 func NewRig(t testing.TB, env testenv.Env, queuesPerBroker int) *Rig {
 	return NewRigIn(t, env, queuesPerBroker, rocketmq.Config{})
 }
@@ -66,9 +68,7 @@ func NewRigIn(t testing.TB, env testenv.Env, queuesPerBroker int, cfg rocketmq.C
 	require.NoError(t, err)
 	t.Cleanup(func() {
 		assert.NoError(t, errors.Join(r.Producer.Close(r.Ctx), r.Cluster.Close(r.Ctx)))
-		if !r.tolerant.Load() {
-			assert.Empty(t, r.faults.All(), "background faults")
-		}
+		assert.Empty(t, r.unexpectedFaults(), "background faults")
 	})
 	r.Topic, r.Queues = r.NewTopic(queuesPerBroker)
 	return r
@@ -114,11 +114,28 @@ type Call struct {
 	Member int // counts the rig's consumers from 0
 }
 
-// Faults returns what the consumers have reported, and allows them to.
-func (r *Rig) Faults() []error {
-	r.tolerant.Store(true)
-	return r.faults.All()
+// AllowFaults lets the consumers report faults of these kinds of work. Any other fault still fails the test.
+func (r *Rig) AllowFaults(ops ...string) {
+	for _, op := range ops {
+		r.allowedOps.Add(op)
+	}
 }
+
+// AllowAnyFault is for a test that breaks a whole broker or connection, so that any work in progress may fail.
+func (r *Rig) AllowAnyFault() { r.anyFault.Store(true) }
+
+func (r *Rig) unexpectedFaults() []error {
+	if r.anyFault.Load() {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(r.Faults()), func(err error) bool {
+		var fault *rocketmq.OpError
+		return errors.As(err, &fault) && slices.Contains(r.allowedOps.All(), fault.Op)
+	})
+}
+
+// Faults returns what the consumers have reported.
+func (r *Rig) Faults() []error { return r.faults.All() }
 
 // FaultsOf returns the faults of one kind of work.
 func (r *Rig) FaultsOf(op string) (faults []*rocketmq.OpError) {
