@@ -12,10 +12,10 @@ import (
 	"github.com/rocketmq/rocketmq/remoting"
 )
 
-// errNoAnswer is a call that used up its own time, rather than its caller's.
+// errNoAnswer marks a call that reached its own time limit, and not the deadline of its caller.
 var errNoAnswer = errors.New("no answer")
 
-// Code returns the response code in err, if a server's refusal is what it holds.
+// Code returns the response code in err. answered is false if err does not hold a server's refusal.
 func Code(err error) (code int, answered bool) {
 	var refusal *rocketmq.BrokerError
 	if errors.As(err, &refusal) {
@@ -24,19 +24,21 @@ func Code(err error) (code int, answered bool) {
 	return 0, false
 }
 
-// Call makes one attempt, of at most RequestTimeout, at a request to the broker at addr. A response with a code other
-// than Success comes together with a *rocketmq.BrokerError. With no response, the error matches remoting.ErrNotSent
-// if the broker cannot have run the request.
+// Call sends req to the broker at addr, and waits up to RequestTimeout for the response. It does not retry.
+//
+// A response with a code other than Success comes together with a *rocketmq.BrokerError. If there is no response and
+// the broker cannot have run the request, the error matches remoting.ErrNotSent.
 func (c *Client) Call(ctx context.Context, addr string, req *remoting.Command) (*remoting.Command, error) {
 	return c.CallFor(ctx, addr, req, c.cfg.RequestTimeout)
 }
 
-// CallFor is Call with another time limit, such as that of a long poll.
+// CallFor is like Call, but waits up to limit. A long poll, for example, needs more than RequestTimeout.
 func (c *Client) CallFor(ctx context.Context, addr string, req *remoting.Command, limit time.Duration) (*remoting.Command, error) {
-	return c.call(ctx, endpoint{addr, true}, req, limit)
+	return c.call(ctx, withHeartbeats(addr), req, limit)
 }
 
-// CallMaster is Call to the master of q's broker. An error that hints at a stale route has q's topic fetched again.
+// CallMaster is like Call, to the master that serves q. If the error suggests that the route of q's topic has changed,
+// the route is fetched again in the background.
 func (c *Client) CallMaster(ctx context.Context, q rocketmq.Queue, req *remoting.Command) (*remoting.Command, error) {
 	addr, err := c.Master(ctx, q)
 	if err != nil {
@@ -47,116 +49,78 @@ func (c *Client) CallMaster(ctx context.Context, q rocketmq.Queue, req *remoting
 	return resp, err
 }
 
-// Oneway sends a request that gets no response, and returns once it is written.
+// Oneway sends a request that gets no response. It returns when the request is written.
 func (c *Client) Oneway(ctx context.Context, addr string, req *remoting.Command) error {
 	ctx, cancel := context.WithTimeout(ctx, c.cfg.RequestTimeout)
 	defer cancel()
-	l, err := c.connect(ctx, endpoint{addr, true})
+	conn, err := c.connect(ctx, withHeartbeats(addr))
 	if err != nil {
 		return err
 	}
-	if req, err = c.sign(ctx, req); err != nil {
-		return notSent(err)
-	}
-	if err = l.conn.Oneway(ctx, req); err != nil {
-		return c.explain(l, err)
-	}
-	return nil
+	return conn.oneway(ctx, req)
 }
 
-// Connect waits up to limit for a connection to the broker or proxy at addr, and returns its version number.
-// Connecting goes on after the limit.
+// Connect waits up to limit for a connection to the broker or proxy at addr, and returns that server's version number.
+// After the limit, the client goes on connecting in the background.
 func (c *Client) Connect(ctx context.Context, addr string, limit time.Duration) (version int, err error) {
-	l := c.readyLink(addr)
-	if l == nil {
-		ctx, cancel := context.WithTimeout(ctx, limit)
-		defer cancel()
-		if l, err = c.connect(ctx, endpoint{addr, true}); err != nil {
-			return 0, err
-		}
+	if conn := c.connections.findOpen(addr); conn != nil {
+		return conn.serverVersion(), nil
 	}
-	return int(l.version.Load()), nil
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	conn, err := c.connect(ctx, withHeartbeats(addr))
+	if err != nil {
+		return 0, err
+	}
+	return conn.serverVersion(), nil
 }
 
-// IsV5 reports whether the broker or proxy at addr is of the 5.x line. It connects if need be.
+// IsV5 reports whether the broker or proxy at addr runs RocketMQ 5.x. It connects if there is no connection yet.
 func (c *Client) IsV5(ctx context.Context, addr string) (bool, error) {
 	version, err := c.Connect(ctx, addr, c.cfg.RequestTimeout)
 	return version >= protocol.FirstV5Version, err
 }
 
-// KnownV4 reports whether there is a connection to addr, and it leads to a 4.x broker.
+// KnownV4 reports whether there is an open connection to addr, and the broker there runs RocketMQ 4.x.
 func (c *Client) KnownV4(addr string) bool {
-	l := c.readyLink(addr)
-	return l != nil && l.version.Load() < protocol.FirstV5Version
+	conn := c.connections.findOpen(addr)
+	return conn != nil && conn.serverVersion() < protocol.FirstV5Version
 }
 
+// call sends req to an endpoint, and waits up to limit for the connection and the response together.
 func (c *Client) call(ctx context.Context, to endpoint, req *remoting.Command, limit time.Duration) (*remoting.Command, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, limit, errNoAnswer)
 	defer cancel()
-	for again := true; ; again = false {
-		l, err := c.connect(ctx, to)
-		if err != nil {
-			return nil, err
-		}
-		resp, err := c.roundTrip(ctx, l, req)
-		// A server that is going away has not run the request, and a balancer may lead a new connection elsewhere.
-		if !again || resp == nil || resp.Code != protocol.GoAway {
-			return resp, err
-		}
+	resp, err := c.callOnce(ctx, to, req)
+	if resp != nil && resp.Code == protocol.GoAway {
+		// The server is shutting down and has not run the request. A load balancer may lead a new connection to
+		// another server.
+		return c.callOnce(ctx, to, req)
 	}
+	return resp, err
 }
 
-// exchange is one round trip on a given link.
-func (c *Client) exchange(ctx context.Context, l *link, req *remoting.Command, limit time.Duration) (*remoting.Command, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, limit, errNoAnswer)
-	defer cancel()
-	return c.roundTrip(ctx, l, req)
-}
-
-func (c *Client) roundTrip(ctx context.Context, l *link, req *remoting.Command) (*remoting.Command, error) {
-	req, err := c.sign(ctx, req)
+func (c *Client) callOnce(ctx context.Context, to endpoint, req *remoting.Command) (*remoting.Command, error) {
+	conn, err := c.connect(ctx, to)
 	if err != nil {
-		return nil, notSent(err)
+		return nil, err
 	}
-	start := time.Now()
-	resp, err := l.conn.Call(ctx, req)
+	return conn.roundTrip(ctx, req)
+}
+
+// connect returns an open connection to an endpoint. Its error matches remoting.ErrNotSent.
+func (c *Client) connect(ctx context.Context, to endpoint) (*connection, error) {
+	conn, err := c.connections.findOrDial(to)
+	if err == nil {
+		err = conn.waitOpen(ctx)
+	}
 	if err != nil {
-		if errors.Is(context.Cause(ctx), errNoAnswer) {
-			err = fmt.Errorf("%w in %v: %w", errNoAnswer, time.Since(start).Round(time.Millisecond), err)
-			if l.conn.LastRead().Before(start) {
-				signal(l.suspect)
-			}
-		}
-		return nil, c.explain(l, err)
+		return nil, notSent(c.markIfClosed(err))
 	}
-	if resp.Version != 0 {
-		l.version.Store(int32(resp.Version))
-	}
-	if resp.Code == protocol.Success {
-		return resp, nil
-	}
-	if resp.Code == protocol.GoAway {
-		c.drop(l)
-	}
-	return resp, &rocketmq.BrokerError{Code: int(resp.Code), Remark: resp.Remark, Addr: l.addr}
+	return conn, nil
 }
 
-// explain puts a connection's error in this library's terms.
-func (c *Client) explain(l *link, err error) error {
-	if errors.Is(err, remoting.ErrFrameTooLarge) {
-		err = fmt.Errorf("%w for Config.MaxFrameBytes: %w", rocketmq.ErrTooLarge, err)
-	}
-	return fmt.Errorf("%s: %w", l.addr, c.closedOr(err))
-}
-
-// closedOr marks an error that Close may have caused.
-func (c *Client) closedOr(err error) error {
-	if c.life.Err() != nil && !errors.Is(err, rocketmq.ErrClosed) {
-		return fmt.Errorf("%w: %w", rocketmq.ErrClosed, err)
-	}
-	return err
-}
-
+// sign returns a signed copy of req, or req itself if the client has no credentials.
 func (c *Client) sign(ctx context.Context, req *remoting.Command) (*remoting.Command, error) {
 	if c.cfg.Credentials == nil {
 		return req, nil
@@ -175,17 +139,18 @@ func (c *Client) sign(ctx context.Context, req *remoting.Command) (*remoting.Com
 	return protocol.Signed(req, keys), nil
 }
 
+// markIfClosed makes err match rocketmq.ErrClosed if the client is closed, because Close may have caused it.
+func (c *Client) markIfClosed(err error) error {
+	if c.lifetime.Err() != nil && !errors.Is(err, rocketmq.ErrClosed) {
+		return fmt.Errorf("%w: %w", rocketmq.ErrClosed, err)
+	}
+	return err
+}
+
+// notSent makes err match remoting.ErrNotSent.
 func notSent(err error) error {
 	if errors.Is(err, remoting.ErrNotSent) {
 		return err
 	}
 	return fmt.Errorf("%w: %w", remoting.ErrNotSent, err)
-}
-
-// signal leaves a token in a channel with room for one.
-func signal(ch chan<- struct{}) {
-	select {
-	case ch <- struct{}{}:
-	default:
-	}
 }

@@ -2,16 +2,9 @@ package cluster
 
 import (
 	"cmp"
-	"crypto/rand"
 	"fmt"
-	"net"
-	"net/netip"
 	"os"
-	"slices"
-	"strconv"
-	"strings"
 	"time"
-	"unicode"
 
 	"github.com/rocketmq/rocketmq"
 	"github.com/rocketmq/rocketmq/internal/protocol"
@@ -19,120 +12,86 @@ import (
 
 const (
 	nameServerEnv = "NAMESRV_ADDR"
-	// maxFrameLimit keeps four times a frame within a 32-bit int.
+	// maxFrameLimit is the largest MaxFrameBytes. Four times this size, which is MaxBodyBytes, still fits a 32-bit int.
 	maxFrameLimit = 511 << 20
 )
 
-// complete validates cfg, fills in its defaults, and leaves one address in each entry of NameServers.
+// complete validates cfg and fills in its defaults. In the result, each entry of NameServers is one address.
 func complete(cfg rocketmq.Config) (rocketmq.Config, error) {
-	switch {
-	case cfg.RequestTimeout < 0:
-		return cfg, invalid("RequestTimeout is negative")
-	case cfg.RouteRefresh < 0:
-		return cfg, invalid("RouteRefresh is negative")
-	case cfg.MaxFrameBytes < 0 || cfg.MaxFrameBytes > maxFrameLimit:
-		return cfg, invalid("MaxFrameBytes must be between 0 and %d", maxFrameLimit)
+	if err := validate(&cfg); err != nil {
+		return cfg, err
 	}
+	nameServers, err := configuredNameServers(&cfg)
+	if err != nil {
+		return cfg, err
+	}
+	cfg.NameServers = nameServers
 	cfg.RequestTimeout = cmp.Or(cfg.RequestTimeout, 6*time.Second)
 	cfg.RouteRefresh = cmp.Or(cfg.RouteRefresh, 30*time.Second)
 	cfg.MaxFrameBytes = cmp.Or(cfg.MaxFrameBytes, 16<<20)
+	return cfg, nil
+}
 
-	for field, name := range map[string]string{"Config.Namespace": cfg.Namespace, "Config.TraceTopic": cfg.TraceTopic} {
-		if name != "" {
-			if err := protocol.CheckName(field, name, protocol.MaxTopicLength); err != nil {
-				return cfg, err
-			}
-		}
+// validate checks all fields but NameServers and Discover.
+func validate(cfg *rocketmq.Config) error {
+	switch {
+	case cfg.RequestTimeout < 0:
+		return invalidConfig("RequestTimeout is negative")
+	case cfg.RouteRefresh < 0:
+		return invalidConfig("RouteRefresh is negative")
+	case cfg.MaxFrameBytes < 0 || cfg.MaxFrameBytes > maxFrameLimit:
+		return invalidConfig(fmt.Sprintf("MaxFrameBytes must be between 0 and %d", maxFrameLimit))
+	}
+	if err := checkOptionalName("Config.Namespace", cfg.Namespace); err != nil {
+		return err
+	}
+	if err := checkOptionalName("Config.TraceTopic", cfg.TraceTopic); err != nil {
+		return err
 	}
 	if fixed, ok := cfg.Credentials.(rocketmq.Credentials); ok {
-		if err := checkCredentials(fixed); err != nil {
-			return cfg, err
-		}
-	}
-
-	var err error
-	if cfg.NameServers, err = parseAddrs("Config.NameServers", cfg.NameServers); err != nil {
-		return cfg, err
-	}
-	if cfg.Discover != nil {
-		if len(cfg.NameServers) > 0 {
-			return cfg, invalid("NameServers and Discover are both set; choose one")
-		}
-		return cfg, nil
-	}
-	if len(cfg.NameServers) == 0 {
-		cfg.NameServers, err = parseAddrs(nameServerEnv, []string{os.Getenv(nameServerEnv)})
-	}
-	if err == nil && len(cfg.NameServers) == 0 {
-		err = fmt.Errorf("%w: no name server: set Config.NameServers or the environment variable %s", rocketmq.ErrInvalid, nameServerEnv)
-	}
-	return cfg, err
-}
-
-func invalid(format string, args ...any) error {
-	return fmt.Errorf("%w: Config.%s", rocketmq.ErrInvalid, fmt.Sprintf(format, args...))
-}
-
-func checkCredentials(c rocketmq.Credentials) error {
-	if c.AccessKey == "" || c.SecretKey == "" {
-		return invalid("Credentials needs both an AccessKey and a SecretKey; leave it nil to send unsigned requests")
+		return checkCredentials(fixed)
 	}
 	return nil
 }
 
-// parseAddrs splits lists of host:port, and drops repeats. Its errors name the source.
-func parseAddrs(source string, entries []string) ([]string, error) {
-	var addrs []string
-	for _, entry := range entries {
-		for addr := range strings.FieldsFuncSeq(entry, func(r rune) bool { return r == ';' || r == ',' || unicode.IsSpace(r) }) {
-			if !isHostPort(addr) {
-				return nil, fmt.Errorf("%w: %s: %q is not host:port, such as 127.0.0.1:9876 or [::1]:9876, with no scheme or quotes",
-					rocketmq.ErrInvalid, source, addr)
-			}
-			if !slices.Contains(addrs, addr) {
-				addrs = append(addrs, addr)
-			}
-		}
+// configuredNameServers returns the addresses in cfg, or else those in the environment. With Discover it returns none.
+func configuredNameServers(cfg *rocketmq.Config) ([]string, error) {
+	addrs, err := parseAddrs("Config.NameServers", cfg.NameServers)
+	if err != nil {
+		return nil, err
+	}
+	switch {
+	case cfg.Discover != nil && len(addrs) > 0:
+		return nil, invalidConfig("NameServers and Discover are both set; choose one")
+	case cfg.Discover != nil || len(addrs) > 0:
+		return addrs, nil
+	}
+
+	addrs, err = parseAddrs(nameServerEnv, []string{os.Getenv(nameServerEnv)})
+	if err != nil {
+		return nil, err
+	}
+	if len(addrs) == 0 {
+		return nil, fmt.Errorf("%w: no name server: set Config.NameServers or the environment variable %s", rocketmq.ErrInvalid, nameServerEnv)
 	}
 	return addrs, nil
 }
 
-func isHostPort(addr string) bool {
-	host, port, err := net.SplitHostPort(addr)
-	if n, portErr := strconv.ParseUint(port, 10, 16); err != nil || portErr != nil || n == 0 || host == "" {
-		return false
+func checkOptionalName(field, name string) error {
+	if name == "" {
+		return nil
 	}
-	return !strings.ContainsFunc(host, func(r rune) bool {
-		return r > unicode.MaxASCII || !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("-._:%", r)
-	})
+	return protocol.CheckName(field, name, protocol.MaxTopicLength)
 }
 
-// dialable brackets the IPv6 address of a broker, which a route gives bare.
-func dialable(addr string) string {
-	if i := strings.LastIndexByte(addr, ':'); i > 0 && addr[0] != '[' {
-		return net.JoinHostPort(addr[:i], addr[i+1:])
+func checkCredentials(c rocketmq.Credentials) error {
+	if c.AccessKey == "" || c.SecretKey == "" {
+		return invalidConfig("Credentials needs both an AccessKey and a SecretKey; leave it nil to send unsigned requests")
 	}
-	return addr
+	return nil
 }
 
-// ID returns the client id ip@instance. An empty instance is replaced by one that no other client has.
-func ID(instance string) string {
-	if instance == "" {
-		instance = strconv.Itoa(os.Getpid()) + "#" + rand.Text()[:12]
-	}
-	return LocalIP().String() + "@" + instance
-}
-
-// LocalIP returns an address by which people can recognise this host, IPv4 if it has one.
-func LocalIP() netip.Addr {
-	best := netip.AddrFrom4([4]byte{127, 0, 0, 1})
-	addrs, _ := net.InterfaceAddrs() // the address is only a label, so loopback will do
-	for _, a := range addrs {
-		if prefix, err := netip.ParsePrefix(a.String()); err == nil && prefix.Addr().IsGlobalUnicast() {
-			if best = prefix.Addr(); best.Is4() {
-				break
-			}
-		}
-	}
-	return best
+// invalidConfig returns an error that matches rocketmq.ErrInvalid. reason starts with the name of a field of Config.
+func invalidConfig(reason string) error {
+	return fmt.Errorf("%w: Config.%s", rocketmq.ErrInvalid, reason)
 }

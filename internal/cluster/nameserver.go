@@ -15,68 +15,60 @@ import (
 	"github.com/rocketmq/rocketmq/remoting"
 )
 
-// hedgeAfter is how long one server may take before the next is asked as well.
-const hedgeAfter = 250 * time.Millisecond
+// askNextAfter is how long one server may take before the next one is asked too.
+const askNextAfter = 250 * time.Millisecond
 
-// NameServers returns the addresses in use, asking Discover if there are none yet.
+// NameServers returns the addresses of the name servers. If there are none yet, it asks Config.Discover.
 func (c *Client) NameServers(ctx context.Context) ([]string, error) {
-	c.mu.RLock()
-	addrs := c.nameServers
-	c.mu.RUnlock()
-	if len(addrs) > 0 {
+	if addrs := c.nameServers.get(); len(addrs) > 0 {
 		return addrs, nil
 	}
 	return c.discover(ctx)
 }
 
+// discover asks Config.Discover for the name servers. The client uses them from then on.
 func (c *Client) discover(ctx context.Context) ([]string, error) {
 	ctx, cancel := context.WithTimeout(ctx, c.cfg.RequestTimeout)
 	defer cancel()
-	var addrs []string
+	var entries []string
 	err := safe.Call("Config.Discover", func() (err error) {
-		addrs, err = c.cfg.Discover(ctx)
+		entries, err = c.cfg.Discover(ctx)
 		return err
 	})
 	if err != nil {
 		return nil, fmt.Errorf("discover name servers: %w", err)
 	}
-	if addrs, err = parseAddrs("Config.Discover", addrs); err != nil {
+	addrs, err := parseAddrs("Config.Discover", entries)
+	if err != nil {
 		return nil, err
 	}
 	if len(addrs) == 0 {
 		return nil, errors.New("rocketmq: Config.Discover returned no name server")
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if len(c.nameServers) > 0 {
-		addrs = withFirst(addrs, c.nameServers[0])
-	}
-	c.nameServers = addrs
-	return addrs, nil
+	return c.nameServers.replace(addrs), nil
 }
 
-// CallNameServer returns the first Success from any name server. They share no state, so one's refusal is not final.
+// CallNameServer returns the first Success from any name server. Name servers share no state, so when one refuses,
+// the next is still asked.
 func (c *Client) CallNameServer(ctx context.Context, req *remoting.Command) (*remoting.Command, error) {
 	addrs, err := c.NameServers(ctx)
 	if err != nil {
 		return nil, err
 	}
-	resp, addr, err := c.firstAnswer(ctx, addrs, req)
-	if addr != "" && addr != addrs[0] {
-		c.mu.Lock()
-		c.nameServers = withFirst(c.nameServers, addr)
-		c.mu.Unlock()
+	result := c.askInTurn(ctx, addrs, req)
+	if result.addr != "" && result.addr != addrs[0] {
+		c.nameServers.prefer(result.addr)
 	}
-	if errors.Is(err, rocketmq.ErrUnsupported) {
-		return nil, fmt.Errorf("name server: %w; check that the address is a name server's, and not a broker's or a proxy's", err)
+	if errors.Is(result.err, rocketmq.ErrUnsupported) {
+		return nil, fmt.Errorf("name server: %w; check that the address is a name server's, and not a broker's or a proxy's", result.err)
 	}
-	if err != nil {
-		return nil, fmt.Errorf("name server: %w", err)
+	if result.err != nil {
+		return nil, fmt.Errorf("name server: %w", result.err)
 	}
-	return resp, nil
+	return result.resp, nil
 }
 
-// CallEveryNameServer is for a request that changes a name server.
+// CallEveryNameServer sends req to all name servers at once. Use it for a request that changes a name server's state.
 func (c *Client) CallEveryNameServer(ctx context.Context, req *remoting.Command) error {
 	addrs, err := c.NameServers(ctx)
 	if err != nil {
@@ -85,7 +77,7 @@ func (c *Client) CallEveryNameServer(ctx context.Context, req *remoting.Command)
 	errs := make([]error, len(addrs))
 	var calls sync.WaitGroup
 	for i, addr := range addrs {
-		calls.Go(func() { _, errs[i] = c.call(ctx, endpoint{addr: addr}, req, c.cfg.RequestTimeout) })
+		calls.Go(func() { errs[i] = c.ask(ctx, addr, req).err })
 	}
 	calls.Wait()
 	return errors.Join(errs...)
@@ -108,69 +100,66 @@ func (c *Client) AllBrokers(ctx context.Context) ([]*Broker, error) {
 	return brokers, nil
 }
 
-// firstAnswer asks the servers in turn, going on to the next when one fails or is slow, until one says Success.
-// Otherwise a refusal is preferred to a failure, and is not kept waiting for a silent server. addr is who answered.
-func (c *Client) firstAnswer(ctx context.Context, addrs []string, req *remoting.Command) (resp *remoting.Command, addr string, err error) {
-	type answer struct {
-		resp *remoting.Command
-		addr string
-		err  error
-	}
+// A callResult is how a call to the server at addr ended. A refusal has both resp and err.
+type callResult struct {
+	addr string
+	resp *remoting.Command
+	err  error
+}
+
+// ask calls one server, on a connection that carries no heartbeats.
+func (c *Client) ask(ctx context.Context, addr string, req *remoting.Command) callResult {
+	resp, err := c.call(ctx, withoutHeartbeats(addr), req, c.cfg.RequestTimeout)
+	return callResult{addr: addr, resp: resp, err: err}
+}
+
+// askInTurn asks the servers one after another, and returns the first Success. It goes on to the next server when one
+// fails, refuses or is slow.
+//
+// If no server says Success, it returns the first refusal. It does not delay that refusal for a server that stays
+// silent. If no server answers at all, the result has all their errors and no address.
+func (c *Client) askInTurn(ctx context.Context, addrs []string, req *remoting.Command) callResult {
+	var calls sync.WaitGroup
+	defer calls.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	tooSlow := time.NewTimer(askNextAfter)
+	defer tooSlow.Stop()
+
 	var (
-		calls    sync.WaitGroup
-		answers  = make(chan answer, len(addrs))
-		refusal  answer
+		results  = make(chan callResult, len(addrs))
+		notAsked = addrs
+		running  int
+		refusal  callResult
 		failures []error
 	)
-	ctx, cancel := context.WithCancel(ctx)
-	defer calls.Wait()
-	defer cancel()
-	hedge := time.NewTimer(hedgeAfter)
-	defer hedge.Stop()
-
-	for asked, open := 0, 0; asked < len(addrs) || open > 0; {
-		if asked < len(addrs) {
-			to := addrs[asked]
-			asked, open = asked+1, open+1
-			calls.Go(func() {
-				resp, err := c.call(ctx, endpoint{addr: to}, req, c.cfg.RequestTimeout)
-				answers <- answer{resp, to, err}
-			})
+	for len(notAsked) > 0 || running > 0 {
+		if len(notAsked) > 0 {
+			addr := notAsked[0]
+			notAsked = notAsked[1:]
+			running++
+			calls.Go(func() { results <- c.ask(ctx, addr, req) })
 		}
-		hedge.Reset(hedgeAfter)
+		tooSlow.Reset(askNextAfter)
 		select {
-		case a := <-answers:
-			switch open--; {
-			case a.err == nil:
-				return a.resp, a.addr, nil
-			case a.resp == nil:
-				failures = append(failures, a.err)
+		case result := <-results:
+			running--
+			switch {
+			case result.err == nil:
+				return result
+			case result.resp == nil:
+				failures = append(failures, result.err)
 			case refusal.err == nil:
-				refusal = a
+				refusal = result
 			}
-		case <-hedge.C:
-			if asked == len(addrs) && refusal.err != nil {
-				open = 0
+		case <-tooSlow.C:
+			if len(notAsked) == 0 && refusal.err != nil {
+				return refusal
 			}
 		}
 	}
 	if refusal.err != nil {
-		return nil, refusal.addr, refusal.err
+		return refusal
 	}
-	return nil, "", errors.Join(failures...)
-}
-
-// withFirst returns a copy of addrs that starts with first, if that is among them.
-func withFirst(addrs []string, first string) []string {
-	i := max(slices.Index(addrs, first), 0)
-	return slices.Concat(addrs[i:], addrs[:i])
-}
-
-func (c *Client) rediscover() {
-	if c.cfg.Discover == nil {
-		return
-	}
-	if _, err := c.discover(c.life); err != nil && c.life.Err() == nil {
-		c.Report(&rocketmq.OpError{Op: "discover", Err: err})
-	}
+	return callResult{err: errors.Join(failures...)}
 }

@@ -11,108 +11,63 @@ import (
 	"github.com/rocketmq/rocketmq/internal/protocol"
 )
 
-// maxRouteQueues bounds what a route can make the client allocate.
+// maxRouteQueues limits how much memory a name server's answer can make the client allocate.
 const maxRouteQueues = 1 << 20
 
-// A Broker is a master and its replicas. It is never changed once made.
-type Broker struct {
-	Name, Cluster string
-	// Addrs are those that the name server lists, by broker id.
-	Addrs map[int64]string
-	// Master is Addrs[0], or where the master last was while it is not listed. It is empty if there has been none.
-	Master string
-}
-
-func newBroker(data protocol.BrokerData, before *Broker) *Broker {
-	b := &Broker{Name: data.Name, Cluster: data.Cluster, Addrs: make(map[int64]string, len(data.Addrs))}
-	for id, addr := range data.Addrs {
-		b.Addrs[id] = dialable(addr)
-	}
-	if b.Master = b.Addrs[0]; b.Master == "" && before != nil && !slices.Contains(b.Replicas(), before.Master) {
-		b.Master = before.Master
-	}
-	return b
-}
-
-// Replicas returns the addresses other than the master's, by ascending id.
-func (b *Broker) Replicas() []string {
-	var addrs []string
-	for _, id := range slices.Sorted(maps.Keys(b.Addrs)) {
-		if id != 0 {
-			addrs = append(addrs, b.Addrs[id])
-		}
-	}
-	return addrs
-}
-
-// ReadAddrs returns the addresses in the order in which to try them for reading. A master that the name server no
-// longer lists comes last.
-func (b *Broker) ReadAddrs() []string {
-	replicas := b.Replicas()
-	switch {
-	case b.Addrs[0] != "":
-		return append([]string{b.Master}, replicas...)
-	case b.Master != "":
-		return append(replicas, b.Master)
-	default:
-		return replicas
-	}
-}
-
-// A Route says where a topic's queues are. It is never changed once made, and its lists are in Java's order.
+// A Route says where a topic's queues are. It never changes after it is made. Its lists are in the order that the Java
+// client gives them.
 type Route struct {
 	Brokers []*Broker
 	// Read are the queues to consume.
 	Read []rocketmq.Queue
 	// Write are the queues that can be sent to now.
 	Write []rocketmq.Queue
-	// Pinned are the queues that keys are spread over: Write, and those of masters that have dropped out of the route
-	// since this client first saw it. A broker leaves this list by having its write permission withdrawn.
+	// Pinned are the queues that sharding keys are spread over. They are Write, and also the queues of masters that
+	// have left the route since this client first saw it. A key therefore keeps its queue while a broker is down. To
+	// take a broker off this list, an operator removes its write permission.
 	Pinned []rocketmq.Queue
-	// Template says that the topic does not exist yet, and that these are the queues that sending would create.
+	// Template says that the topic does not exist yet. The queues are those that a send would create.
 	Template bool
 }
 
-// newRoute derives a route from a name server's answer and from the route before it, which may be nil.
-func newRoute(topic string, data *protocol.TopicRoute, brokers []*Broker, before *Route) (*Route, error) {
-	r := &Route{Brokers: brokers}
-	ordered, err := parseOrderConf(data.OrderConf)
+// newRoute makes a route from a name server's answer. previous is the topic's route before it, and may be nil.
+func newRoute(topic string, data *protocol.TopicRoute, brokers []*Broker, previous *Route) (*Route, error) {
+	orderConf, err := parseOrderConf(data.OrderConf)
 	if err != nil {
 		return nil, err
 	}
-	var total int64
-	for _, qd := range slices.Concat(data.Queues, ordered) {
-		if total += int64(max(qd.ReadQueues, qd.WriteQueues, 0)); total > maxRouteQueues || total < 0 {
-			return nil, fmt.Errorf("%w: the route has more than %d queues", rocketmq.ErrTooLarge, maxRouteQueues)
-		}
+	if err := checkQueueCount(slices.Concat(data.Queues, orderConf)); err != nil {
+		return nil, err
 	}
 
 	hasMaster := map[string]bool{}
 	for _, b := range brokers {
-		hasMaster[b.Name] = b.Addrs[0] != ""
+		hasMaster[b.Name] = b.hasListedMaster()
 	}
-	settled := map[string]bool{} // brokers on whose writable queues this answer has the last word
-	for _, qd := range data.Queues {
-		if qd.Perm&protocol.PermRead != 0 {
-			r.Read = appendQueues(r.Read, topic, qd.Broker, qd.ReadQueues)
+	r := &Route{Brokers: brokers}
+	isUp := map[string]bool{} // the brokers for which this answer lists both the topic's queues and a master
+	for _, entry := range data.Queues {
+		isUp[entry.Broker] = hasMaster[entry.Broker]
+		if entry.Perm&protocol.PermRead != 0 {
+			r.Read = appendQueues(r.Read, topic, entry.Broker, entry.ReadQueues)
 		}
-		if settled[qd.Broker] = hasMaster[qd.Broker]; hasMaster[qd.Broker] && qd.Perm&protocol.PermWrite != 0 {
-			r.Write = appendQueues(r.Write, topic, qd.Broker, qd.WriteQueues)
+		if entry.Perm&protocol.PermWrite != 0 && isUp[entry.Broker] {
+			r.Write = appendQueues(r.Write, topic, entry.Broker, entry.WriteQueues)
 		}
 	}
 	slices.SortFunc(r.Read, protocol.CompareQueues)
 	slices.SortFunc(r.Write, protocol.CompareQueues)
 
-	if len(ordered) > 0 {
-		for _, qd := range ordered {
-			r.Pinned = appendQueues(r.Pinned, topic, qd.Broker, qd.WriteQueues)
+	if len(orderConf) > 0 {
+		for _, entry := range orderConf {
+			r.Pinned = appendQueues(r.Pinned, topic, entry.Broker, entry.WriteQueues)
 		}
 		return r, nil
 	}
 	r.Pinned = slices.Clone(r.Write)
-	if before != nil {
-		for _, q := range before.Pinned {
-			if !settled[q.Broker] {
+	if previous != nil {
+		for _, q := range previous.Pinned {
+			if !isUp[q.Broker] { // q got this name above, from the broker that listed it
 				r.Pinned = append(r.Pinned, q)
 			}
 		}
@@ -121,22 +76,36 @@ func newRoute(topic string, data *protocol.TopicRoute, brokers []*Broker, before
 	return r, nil
 }
 
-// parseOrderConf reads "brokerA:4;brokerB:4", with which an operator fixes the list that keys are spread over.
-func parseOrderConf(conf string) ([]protocol.QueueData, error) {
-	var parts []protocol.QueueData
-	for entry := range strings.FieldsFuncSeq(conf, func(r rune) bool { return r == ';' }) {
-		broker, count, _ := strings.Cut(entry, ":")
-		n, err := strconv.Atoi(count)
-		if err != nil {
-			return nil, fmt.Errorf("the route's orderTopicConf has %q where broker:count belongs", entry)
+func checkQueueCount(entries []protocol.QueueData) error {
+	remaining := maxRouteQueues
+	for _, entry := range entries {
+		count := max(entry.ReadQueues, entry.WriteQueues, 0)
+		if count > remaining {
+			return fmt.Errorf("%w: the route has more than %d queues", rocketmq.ErrTooLarge, maxRouteQueues)
 		}
-		parts = append(parts, protocol.QueueData{Broker: broker, WriteQueues: n})
+		remaining -= count
 	}
-	return parts, nil
+	return nil
 }
 
-func appendQueues(queues []rocketmq.Queue, topic, broker string, n int) []rocketmq.Queue {
-	for id := range n {
+// parseOrderConf reads a route's orderTopicConf, such as "brokerA:4;brokerB:4". An operator sets it to choose the
+// queues that sharding keys are spread over.
+func parseOrderConf(conf string) ([]protocol.QueueData, error) {
+	var entries []protocol.QueueData
+	for text := range strings.FieldsFuncSeq(conf, func(r rune) bool { return r == ';' }) {
+		broker, count, _ := strings.Cut(text, ":")
+		n, err := strconv.Atoi(count)
+		if err != nil {
+			return nil, fmt.Errorf("the route's orderTopicConf has %q where broker:count belongs", text)
+		}
+		entries = append(entries, protocol.QueueData{Broker: broker, WriteQueues: n})
+	}
+	return entries, nil
+}
+
+// appendQueues appends a broker's queues with the ids 0 to count-1.
+func appendQueues(queues []rocketmq.Queue, topic, broker string, count int) []rocketmq.Queue {
+	for id := range count {
 		queues = append(queues, rocketmq.Queue{Topic: topic, Broker: broker, ID: id})
 	}
 	return queues
@@ -147,13 +116,17 @@ func (r *Route) HasBroker(name string) bool {
 	return r != nil && slices.ContainsFunc(r.Brokers, func(b *Broker) bool { return b.Name == name })
 }
 
-func (r *Route) equal(o *Route) bool {
-	return o != nil && r.Template == o.Template &&
-		slices.Equal(r.Read, o.Read) && slices.Equal(r.Write, o.Write) && slices.Equal(r.Pinned, o.Pinned) &&
-		slices.EqualFunc(r.Brokers, o.Brokers, func(a, b *Broker) bool { return a.Name == b.Name && maps.Equal(a.Addrs, b.Addrs) })
+// equal reports whether two routes say the same. other may be nil.
+func (r *Route) equal(other *Route) bool {
+	if other == nil || r.Template != other.Template {
+		return false
+	}
+	sameQueues := slices.Equal(r.Read, other.Read) && slices.Equal(r.Write, other.Write) && slices.Equal(r.Pinned, other.Pinned)
+	sameBroker := func(a, b *Broker) bool { return a.Name == b.Name && maps.Equal(a.Addrs, b.Addrs) }
+	return sameQueues && slices.EqualFunc(r.Brokers, other.Brokers, sameBroker)
 }
 
-// addrs returns the addresses that the route lists.
+// addrs returns the addresses that the route lists, of masters and of replicas.
 func (r *Route) addrs() []string {
 	var addrs []string
 	for _, b := range r.Brokers {

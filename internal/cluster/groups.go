@@ -1,0 +1,118 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/rocketmq/rocketmq/internal/protocol"
+	"github.com/rocketmq/rocketmq/remoting"
+)
+
+// leaveTimeout is how long Close waits for brokers to confirm that the client has left its groups. It can be short,
+// because a broker also drops a member when its connection closes. That only happens a little later.
+const leaveTimeout = time.Second
+
+// HeartbeatTo announces the client's current groups to the broker at addr.
+func (c *Client) HeartbeatTo(ctx context.Context, addr string) error {
+	conn, err := c.connect(ctx, withHeartbeats(addr))
+	if err != nil {
+		return err
+	}
+	return conn.sendHeartbeat(ctx)
+}
+
+// Heartbeat announces the client's current groups to every broker of a watched topic, and to every other broker that
+// is connected, all at once. It returns how many brokers accepted, and the errors of the others.
+func (c *Client) Heartbeat(ctx context.Context) (accepted int, err error) {
+	addrs := c.watchedAddrs()
+	for _, conn := range c.connections.toBrokers() {
+		addrs[conn.addr] = true
+	}
+	results := make(chan error, len(addrs))
+	var calls sync.WaitGroup
+	for addr := range addrs {
+		calls.Go(func() { results <- c.HeartbeatTo(ctx, addr) })
+	}
+	calls.Wait()
+	close(results)
+
+	for result := range results {
+		if result == nil {
+			accepted++
+		}
+		err = errors.Join(err, result)
+	}
+	return accepted, err
+}
+
+// watchedAddrs returns the addresses of the brokers that must know the client's groups. Only a consumer needs replicas.
+func (c *Client) watchedAddrs() map[string]bool {
+	isConsumer := len(c.groups().Consumers) > 0
+	addrs := map[string]bool{}
+	for _, b := range c.routes.watchedBrokers() {
+		for id, addr := range b.Addrs {
+			if id == masterID || isConsumer {
+				addrs[addr] = true
+			}
+		}
+	}
+	return addrs
+}
+
+// groups returns the body of a heartbeat. It has no groups once Close has begun.
+func (c *Client) groups() protocol.Heartbeat {
+	var h protocol.Heartbeat
+	if c.opts.Groups != nil && !c.leaving.Load() {
+		h = c.opts.Groups()
+	}
+	h.ClientID = c.ID()
+	return h
+}
+
+// heartbeatRequest returns a heartbeat, or a probe if the client is in no group. With access control on, RocketMQ
+// 5.5.1 refuses a heartbeat that names no group.
+func (c *Client) heartbeatRequest() *remoting.Command {
+	h := c.groups()
+	if len(h.Producers) == 0 && len(h.Consumers) == 0 {
+		return c.probeRequest()
+	}
+	return protocol.NewCommand(protocol.ReqHeartbeat, nil, protocol.Marshal(h))
+}
+
+// probeRequest returns a request that every broker and proxy serves to every account. The request changes nothing:
+// it leaves a group that nobody joins.
+func (c *Client) probeRequest() *remoting.Command {
+	h := protocol.UnregisterRequest{ClientID: c.ID(), ProducerGroup: "CLIENT_PROBE"}
+	return protocol.NewCommand(protocol.ReqUnregister, &h, nil)
+}
+
+// leaveGroups tells every connected broker that the client leaves its groups. It ignores failures.
+func (c *Client) leaveGroups(ctx context.Context) {
+	groups := c.groups()
+	c.leaving.Store(true)
+
+	var headers []protocol.UnregisterRequest
+	for _, producer := range groups.Producers {
+		headers = append(headers, protocol.UnregisterRequest{ClientID: c.ID(), ProducerGroup: producer.Group})
+	}
+	for _, consumer := range groups.Consumers {
+		headers = append(headers, protocol.UnregisterRequest{ClientID: c.ID(), ConsumerGroup: consumer.Group})
+	}
+
+	ctx, cancel := context.WithTimeout(ctx, leaveTimeout)
+	defer cancel()
+	var calls sync.WaitGroup
+	for _, conn := range c.connections.toBrokers() {
+		for _, h := range headers {
+			calls.Go(func() {
+				if err := conn.waitOpen(ctx); err != nil {
+					return
+				}
+				_, _ = conn.roundTripWithin(ctx, protocol.NewCommand(protocol.ReqUnregister, &h, nil), leaveTimeout)
+			})
+		}
+	}
+	calls.Wait()
+}

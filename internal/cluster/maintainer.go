@@ -1,0 +1,149 @@
+package cluster
+
+import (
+	"errors"
+	"maps"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/rocketmq/rocketmq"
+	"github.com/rocketmq/rocketmq/internal/backoff"
+)
+
+const (
+	// The pause between two dials of one broker doubles from firstDialPause to maxDialPause.
+	firstDialPause = 50 * time.Millisecond
+	maxDialPause   = 2 * time.Second
+	// maxParallelFetches is how many routes the maintainer fetches at once.
+	maxParallelFetches = 16
+)
+
+// The maintainer is the client's background goroutine. It refreshes routes, keeps a connection to each broker of a
+// watched topic, and retires the connections to brokers that are gone. Its methods need no lock.
+type maintainer struct {
+	client    *Client
+	startOnce sync.Once
+	wake      chan struct{}
+	dials     map[string]dialHistory // by address; only the goroutine uses it
+}
+
+// A dialHistory records the maintainer's recent dials of one broker.
+type dialHistory struct {
+	last  time.Time
+	count int
+}
+
+func newMaintainer(client *Client) *maintainer {
+	return &maintainer{client: client, wake: make(chan struct{}, 1), dials: map[string]dialHistory{}}
+}
+
+// start starts the goroutine, unless it has been started before or the client is closed.
+func (m *maintainer) start() {
+	m.startOnce.Do(func() { m.client.goroutines.start(m.run) })
+}
+
+// wakeUp makes the goroutine look for work now. It never blocks.
+func (m *maintainer) wakeUp() { signal(m.wake) }
+
+func (m *maintainer) run() {
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	for {
+		select {
+		case <-m.client.lifetime.Done():
+			return
+		case <-m.wake:
+		case <-timer.C:
+		}
+		m.dialMissingBrokers() // first, because the name servers may be slow
+		m.refreshDueRoutes()
+		m.retireUnusedConnections()
+		untilNextDial := m.dialMissingBrokers() // again, because the new routes may list new brokers
+		timer.Reset(min(untilNextDial, m.client.routes.untilNextRefresh()))
+	}
+}
+
+// refreshDueRoutes fetches every route whose time has come, and waits for the answers.
+func (m *maintainer) refreshDueRoutes() {
+	topics := m.client.routes.takeDue()
+	if len(topics) == 0 {
+		return
+	}
+	m.refreshNameServers()
+	var fetches errgroup.Group
+	fetches.SetLimit(maxParallelFetches)
+	for _, topic := range topics {
+		fetches.Go(func() error {
+			m.refreshRoute(topic)
+			return nil
+		})
+	}
+	_ = fetches.Wait()
+}
+
+// refreshNameServers asks Config.Discover again, if there is one.
+func (m *maintainer) refreshNameServers() {
+	c := m.client
+	if c.cfg.Discover == nil {
+		return
+	}
+	_, err := c.discover(c.lifetime)
+	if err != nil && c.lifetime.Err() == nil {
+		c.Report(&rocketmq.OpError{Op: "discover", Err: err})
+	}
+}
+
+func (m *maintainer) refreshRoute(topic string) {
+	c := m.client
+	_, err := c.Refresh(c.lifetime, topic)
+	isNewFailure, templateQueues := c.routes.recordRefresh(topic, err)
+
+	if templateQueues > 0 && errors.Is(err, rocketmq.ErrTopicNotFound) {
+		// The topic still does not exist, so refresh its template. If that fails, the old one stays in use.
+		_, _ = c.fetchTemplateRoute(topic, templateQueues)
+	}
+	if isNewFailure && c.lifetime.Err() == nil {
+		c.Report(&rocketmq.OpError{Op: "route", Queue: rocketmq.Queue{Topic: topic}, Err: err})
+	}
+}
+
+// dialMissingBrokers dials each broker of a watched topic that has no connection, unless its last dial was too recent.
+// It returns the time until the next dial is due. It does not wait for a dial: a connection that fails or ends wakes
+// the maintainer.
+func (m *maintainer) dialMissingBrokers() time.Duration {
+	c := m.client
+	wanted := c.watchedAddrs()
+	maps.DeleteFunc(m.dials, func(addr string, _ dialHistory) bool { return !wanted[addr] })
+
+	untilNextDial := c.cfg.RouteRefresh
+	for addr := range wanted {
+		if c.connections.find(withHeartbeats(addr)) != nil {
+			continue
+		}
+		history := m.dials[addr]
+		sinceLast := time.Since(history.last)
+		pause := backoff.Delay(history.count, firstDialPause, maxDialPause)
+		if sinceLast < pause {
+			untilNextDial = min(untilNextDial, pause-sinceLast)
+			continue
+		}
+		if sinceLast > 2*maxDialPause { // the last dial is long ago, so this is a new outage
+			history.count = 0
+		}
+		m.dials[addr] = dialHistory{last: time.Now(), count: history.count + 1}
+		_, _ = c.connections.findOrDial(withHeartbeats(addr)) // fails only if the client is closed
+	}
+	return untilNextDial
+}
+
+// retireUnusedConnections retires the connections to addresses that have left a route and belong to no broker now.
+func (m *maintainer) retireUnusedConnections() {
+	c := m.client
+	for _, conn := range c.connections.toBrokers() {
+		if c.BrokerAt(conn.addr) == "" && c.routes.hasLeftARoute(conn.addr) {
+			c.connections.retire(conn)
+		}
+	}
+}

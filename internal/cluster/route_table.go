@@ -1,0 +1,213 @@
+package cluster
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/rocketmq/rocketmq/internal/protocol"
+)
+
+// A routeTable holds what the name servers have said: the routes of the topics in use, and the brokers' addresses.
+// It makes no request.
+type routeTable struct {
+	refreshInterval time.Duration
+	wakeMaintainer  func() // never blocks, and takes no lock
+
+	mu     sync.RWMutex // guards topics and their states, and lets only one goroutine at a time replace brokers
+	topics map[string]*topicState
+	// brokers holds each broker by name. Every request looks up a broker, so readers take no lock. A writer replaces
+	// the whole map with a changed copy.
+	brokers atomic.Pointer[map[string]*Broker]
+}
+
+func newRouteTable(refreshInterval time.Duration, wakeMaintainer func()) *routeTable {
+	rt := &routeTable{refreshInterval: refreshInterval, wakeMaintainer: wakeMaintainer, topics: map[string]*topicState{}}
+	rt.brokers.Store(&map[string]*Broker{})
+	return rt
+}
+
+// knownBrokers returns every broker that a route has listed, by name. The caller must not change the map.
+func (rt *routeTable) knownBrokers() map[string]*Broker { return *rt.brokers.Load() }
+
+// route returns the stored route of a topic, or nil.
+func (rt *routeTable) route(topic string) *Route {
+	rt.mu.RLock()
+	defer rt.mu.RUnlock()
+	if t := rt.topics[topic]; t != nil {
+		return t.route
+	}
+	return nil
+}
+
+// store makes a route from a name server's answer, and keeps it. The route is a template if templateQueues is above
+// zero. notify says that the topic is watched and its route has changed.
+func (rt *routeTable) store(topic string, data *protocol.TopicRoute, templateQueues int) (r *Route, notify bool, err error) {
+	rt.mu.Lock()
+	defer rt.mu.Unlock()
+	t := rt.findOrAddLocked(topic)
+	previous := t.route
+	isTemplate := templateQueues > 0
+	if isTemplate && t.hasRealRoute() { // the topic was created while its template was being fetched
+		return previous, false, nil
+	}
+
+	brokers := rt.storeBrokersLocked(data)
+	r, err = newRoute(topic, data, brokers, previous)
+	if err != nil {
+		return nil, false, fmt.Errorf("route of topic %q: %w", topic, err)
+	}
+	r.Template = isTemplate
+	if r.equal(previous) {
+		r = previous // so that a caller can see by the pointer that nothing has changed
+	}
+	t.templateQueues = templateQueues
+	t.setRoute(r, time.Now())
+	if previous == nil {
+		if !isTemplate {
+			t.firstFound = t.lastFetch
+		}
+		t.earlyRefreshes = 0
+		t.scheduleRegularRefresh(rt.refreshInterval)
+	}
+	return r, t.watched && r != previous, nil
+}
+
+// storeBrokers keeps the broker addresses from a name server's answer, and returns those brokers sorted by name.
+func (rt *routeTable) storeBrokers(data *protocol.TopicRoute) []*Broker {
+	rt.mu.Lock()
+	defer rt.mu.Unlock()
+	return rt.storeBrokersLocked(data)
+}
+
+func (rt *routeTable) storeBrokersLocked(data *protocol.TopicRoute) []*Broker {
+	known := maps.Clone(rt.knownBrokers())
+	listed := make([]*Broker, len(data.Brokers))
+	for i, entry := range data.Brokers {
+		listed[i] = newBroker(entry, known[entry.Name])
+		known[entry.Name] = listed[i]
+	}
+	rt.brokers.Store(&known)
+	slices.SortFunc(listed, func(a, b *Broker) int { return protocol.CompareJava(a.Name, b.Name) })
+	return listed
+}
+
+// findOrAddLocked returns the state of a topic. The maintainer refreshes the topic's route from then on.
+func (rt *routeTable) findOrAddLocked(topic string) *topicState {
+	t := rt.topics[topic]
+	if t == nil {
+		t = &topicState{leftAt: map[string]time.Time{}}
+		rt.topics[topic] = t
+		rt.wakeMaintainer()
+	}
+	return t
+}
+
+func (rt *routeTable) watch(topic string) {
+	rt.mu.Lock()
+	defer rt.mu.Unlock()
+	t := rt.findOrAddLocked(topic)
+	if !t.watched {
+		t.watched = true
+		rt.wakeMaintainer()
+	}
+}
+
+func (rt *routeTable) remove(topic string) {
+	rt.mu.Lock()
+	defer rt.mu.Unlock()
+	delete(rt.topics, topic)
+}
+
+// watchedBrokers returns the brokers of each watched topic. A broker appears once for each of its topics.
+func (rt *routeTable) watchedBrokers() []*Broker {
+	rt.mu.RLock()
+	defer rt.mu.RUnlock()
+	var brokers []*Broker
+	for _, t := range rt.topics {
+		if t.watched && t.route != nil {
+			brokers = append(brokers, t.route.Brokers...)
+		}
+	}
+	return brokers
+}
+
+// hasLeftARoute reports whether addr has recently left the route of some topic.
+func (rt *routeTable) hasLeftARoute(addr string) bool {
+	rt.mu.RLock()
+	defer rt.mu.RUnlock()
+	for _, t := range rt.topics {
+		if _, left := t.leftAt[addr]; left {
+			return true
+		}
+	}
+	return false
+}
+
+// refreshEarly has the route of a topic refreshed before its regular time.
+func (rt *routeTable) refreshEarly(topic string) {
+	rt.mu.Lock()
+	defer rt.mu.Unlock()
+	t := rt.topics[topic]
+	if t == nil {
+		return
+	}
+	moved := t.scheduleEarlyRefresh()
+	if moved {
+		rt.wakeMaintainer()
+	}
+}
+
+// brokerLost is called when a connection to the broker at addr has ended, or could not be opened. The maintainer then
+// dials again, and refreshes early the routes that list addr.
+func (rt *routeTable) brokerLost(addr string) {
+	rt.mu.Lock()
+	defer rt.mu.Unlock()
+	for _, t := range rt.topics {
+		if t.route != nil && slices.Contains(t.route.addrs(), addr) {
+			t.scheduleEarlyRefresh()
+		}
+	}
+	rt.wakeMaintainer()
+}
+
+// takeDue returns the topics whose routes must be refreshed now, and schedules their next refresh.
+func (rt *routeTable) takeDue() []string {
+	now := time.Now()
+	rt.mu.Lock()
+	defer rt.mu.Unlock()
+	var due []string
+	for topic, t := range rt.topics {
+		if !t.nextRefresh.After(now) {
+			t.beginRefresh(now, rt.refreshInterval)
+			due = append(due, topic)
+		}
+	}
+	return due
+}
+
+// recordRefresh takes the result of refreshing a topic that takeDue returned. isNewFailure says that err must go to
+// OnError. templateQueues is above zero if the topic's route is a template.
+func (rt *routeTable) recordRefresh(topic string, err error) (isNewFailure bool, templateQueues int) {
+	rt.mu.Lock()
+	defer rt.mu.Unlock()
+	t := rt.topics[topic]
+	if t == nil { // Unwatch was called during the refresh
+		return false, 0
+	}
+	isNewFailure = t.endRefresh(topic, err)
+	return isNewFailure, t.templateQueues
+}
+
+func (rt *routeTable) untilNextRefresh() time.Duration {
+	rt.mu.RLock()
+	defer rt.mu.RUnlock()
+	wait := rt.refreshInterval
+	for _, t := range rt.topics {
+		wait = min(wait, time.Until(t.nextRefresh))
+	}
+	return wait
+}
