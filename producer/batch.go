@@ -9,12 +9,14 @@ import (
 	"github.com/rocketmq/rocketmq"
 )
 
-// clockEvery is how many messages of a batch share a reading of the clock. Ids have only 65,536 values for each.
-const clockEvery = 64
+// messagesPerClockRead is how many messages of a batch share one reading of the clock. There must be a limit, because
+// only 65,536 different ids can be made from one reading.
+const messagesPerClockRead = 64
 
-// SendBatch stores any number of messages, of any topics, in as few requests as MaxMessageBytes and a limit of 1,024
-// messages each allow. It is not atomic: there is a Result for each message, and if any failed the error is a
-// *BatchError. Pinned messages keep their order.
+// SendBatch stores any number of messages, of any topics. It uses as few requests as it can, each within
+// MaxMessageBytes and 1,024 messages. Pinned messages keep their order.
+//
+// SendBatch is not atomic. It returns a Result for each message. If any message failed, the error is a *BatchError.
 func (p *Producer) SendBatch(ctx context.Context, msgs []*rocketmq.Message) ([]Result, error) {
 	results := make([]Result, len(msgs))
 	gen, err := p.sends.enter()
@@ -23,38 +25,38 @@ func (p *Producer) SendBatch(ctx context.Context, msgs []*rocketmq.Message) ([]R
 	}
 	defer gen.leave()
 
-	b := batch{Producer: p, waiter: newWaiter(1), lanes: map[*lane]*run{}}
-	sends := make([]*pending, len(msgs))
+	// The waiter counts one extra until all messages are submitted, so that it does not reach zero too early.
+	b := batch{producer: p, waiter: newWaiter(1), parts: map[*accumulator]*batchPart{}}
+	pendings := make([]*pending, len(msgs))
 	start := time.Now()
-	born := start
+	bornAt := start
 	for i, msg := range msgs {
-		if i%clockEvery == clockEvery-1 {
-			born = time.Now()
+		if (i+1)%messagesPerClockRead == 0 {
+			bornAt = time.Now()
 		}
-		s := p.newPending(ctx, ModeBatch, start)
-		sends[i], s.waiter, s.born = s, b.waiter, born
-		if err := b.add(ctx, s, msg); err != nil {
-			p.failed.Add(1)
-			s.res, s.err = Result{}, err
+		m := p.newPending(ctx, ModeBatch, start)
+		m.bornAt = bornAt
+		m.waiter = b.waiter
+		pendings[i] = m
+		if err := b.add(ctx, m, msg); err != nil {
+			p.reject(m, err)
 		}
 	}
 	b.submit()
-	b.waiter.add(-1)
-	b.waiter.wait(ctx, func(cause error) {
-		for l, r := range b.lanes {
-			l.cancel(cause, r.sends...)
-		}
-	})
+	b.waiter.done(1)
+	b.waiter.wait(ctx, b.cancel)
 
 	var errs []error
-	for i, s := range sends {
-		if results[i], err = p.conclude(s, s.res, s.err); err != nil {
+	for i, m := range pendings {
+		p.notifyObservers(m, m.result, m.err)
+		results[i] = m.result
+		if m.err != nil {
 			if errs == nil {
 				errs = make([]error, len(msgs))
 			}
-			errs[i] = err
+			errs[i] = m.err
 		}
-		s.recycle()
+		m.recycle()
 	}
 	if errs != nil {
 		return results, &BatchError{errs}
@@ -62,66 +64,101 @@ func (p *Producer) SendBatch(ctx context.Context, msgs []*rocketmq.Message) ([]R
 	return results, nil
 }
 
-// A batch gathers messages by lane, so that each lane sees its part at once and can fill its requests.
+// A batch is the state of one call of SendBatch, and only that call's goroutine uses it. It groups the messages by
+// accumulator, so that each accumulator gets its messages together and can fill its requests.
 type batch struct {
-	*Producer
+	producer *Producer
 	waiter   *waiter
-	lanes    map[*lane]*run
-	noRoute  map[string]error   // by topic, so that a failing name server is asked once
-	unqueued map[[2]string]bool // topic and key of valid messages that never reached a lane
+	parts    map[*accumulator]*batchPart
+
+	routeErrs    map[string]error  // by topic, so that a failing name server is asked only once
+	rejectedKeys map[topicKey]bool // the keys of valid messages that failed before an accumulator had them
 }
 
-// A run is a batch's messages for one lane.
-type run struct {
-	sends     []*pending
-	submitted int
+// A batchPart is the messages of a batch that go to one accumulator.
+type batchPart struct {
+	msgs      []*pending
+	submitted int // how many of msgs the accumulator has got
 }
 
-func (b *batch) add(ctx context.Context, s *pending, msg *rocketmq.Message) error {
-	if err := b.build(ctx, s, msg, nil); err != nil {
+// A topicKey is a sharding key within its topic.
+type topicKey struct{ topic, shardingKey string }
+
+// add prepares one message, and keeps it for submit.
+func (b *batch) add(ctx context.Context, m *pending, msg *rocketmq.Message) error {
+	if err := b.producer.build(ctx, m, msg, nil); err != nil {
 		return err
 	}
-	key := [2]string{msg.Topic, s.key}
-	err := b.noRoute[msg.Topic]
-	if err == nil && s.keyed && b.unqueued[key] {
+	if err := b.routeErrs[msg.Topic]; err != nil {
+		return err
+	}
+	key := topicKey{msg.Topic, m.shardingKey}
+	if m.class.hasKey && b.rejectedKeys[key] {
 		return ErrAborted
 	}
-	if err == nil {
-		s.lane, err = b.chooseLane(ctx, s, msg)
-	}
-	if err == nil && !b.room.tryTake(s) {
-		b.submit() // what the batch itself holds may be what it would wait for
-		err = b.room.take(ctx, s)
-	}
-	if err != nil {
-		if b.noRoute == nil {
-			b.noRoute, b.unqueued = map[string]error{}, map[[2]string]bool{}
-		}
-		if b.unqueued[key] = !errors.Is(err, rocketmq.ErrInvalid); b.cluster.Cached(msg.Topic) == nil {
-			b.noRoute[msg.Topic] = err
-		}
+	if err := b.chooseAndReserve(ctx, m, msg); err != nil {
+		b.recordRejection(key, err)
 		return err
 	}
-	r := b.lanes[s.lane]
-	if r == nil {
-		r = &run{sends: make([]*pending, 0, 32)}
-		b.lanes[s.lane] = r
+
+	part := b.parts[m.accumulator]
+	if part == nil {
+		part = &batchPart{msgs: make([]*pending, 0, 32)}
+		b.parts[m.accumulator] = part
 	}
-	r.sends = append(r.sends, s)
+	part.msgs = append(part.msgs, m)
 	return nil
 }
 
+// chooseAndReserve chooses the accumulator of m, and reserves its bytes in the budget.
+func (b *batch) chooseAndReserve(ctx context.Context, m *pending, msg *rocketmq.Message) error {
+	p := b.producer
+	if err := p.chooseAccumulator(ctx, m, msg); err != nil {
+		return err
+	}
+	reserved := p.budget.tryReserve(m)
+	if reserved {
+		return nil
+	}
+	// This batch's own messages may be what fills the budget. Send them before waiting, or the wait would never end.
+	b.submit()
+	return p.budget.reserve(ctx, m)
+}
+
+// recordRejection remembers what the failure of one message means for the later messages of the batch.
+func (b *batch) recordRejection(key topicKey, err error) {
+	if b.routeErrs == nil {
+		b.routeErrs = map[string]error{}
+		b.rejectedKeys = map[topicKey]bool{}
+	}
+	b.rejectedKeys[key] = !errors.Is(err, rocketmq.ErrInvalid)
+	if b.producer.cluster.Cached(key.topic) == nil {
+		b.routeErrs[key.topic] = err
+	}
+}
+
+// submit gives each accumulator the messages that it has not got yet.
 func (b *batch) submit() {
-	for l, r := range b.lanes {
-		fresh := r.sends[r.submitted:]
-		if len(fresh) == 0 {
+	for a, part := range b.parts {
+		msgs := part.msgs[part.submitted:]
+		if len(msgs) == 0 {
 			continue
 		}
-		r.submitted, fresh[0].runLength = len(r.sends), len(fresh)
-		for _, s := range fresh {
-			fresh[0].runBytes += s.size()
+		part.submitted = len(part.msgs)
+
+		first := msgs[0]
+		first.partCount = len(msgs)
+		for _, m := range msgs {
+			first.partBytes += m.size()
 		}
-		b.waiter.add(len(fresh))
-		l.enqueue(fresh...)
+		b.waiter.add(len(msgs))
+		a.add(msgs...)
+	}
+}
+
+// cancel fails every message of the batch that is not finished.
+func (b *batch) cancel(cause error) {
+	for a, part := range b.parts {
+		a.cancel(cause, part.msgs...)
 	}
 }

@@ -8,45 +8,53 @@ import (
 	"golang.org/x/sync/semaphore"
 )
 
-// pendingOverhead is what a message costs beyond its bytes: its record, its id and the queue's pointer to it.
+// pendingOverhead is the memory that a message needs besides its bytes: its pending, its id, and the pointer to it.
 const pendingOverhead = 416
 
-// A budget is the room for pending messages. Those who wait for it are served in turn.
+// A budget keeps the memory of unfinished messages within MaxBufferedBytes. Callers that wait are served in turn.
 type budget struct {
-	limit int64
-	free  *semaphore.Weighted
-	used  atomic.Int64
+	limit     int64
+	available *semaphore.Weighted
+	used      atomic.Int64
 }
 
 func newBudget(limit int) *budget {
-	return &budget{limit: int64(limit), free: semaphore.NewWeighted(int64(limit))}
+	return &budget{limit: int64(limit), available: semaphore.NewWeighted(int64(limit))}
 }
 
-// tryTake gives s its room, if there is some now.
-func (b *budget) tryTake(s *pending) bool {
-	s.cost = min(int64(s.size()+pendingOverhead), b.limit)
-	if !b.free.TryAcquire(s.cost) {
-		return false
+// costOf returns the bytes to reserve for m. A message that is larger than the whole budget takes all of it.
+func (b *budget) costOf(m *pending) int64 { return min(int64(m.size()+pendingOverhead), b.limit) }
+
+// tryReserve reserves the bytes of m if they are available now, and reports whether they were.
+func (b *budget) tryReserve(m *pending) bool {
+	cost := b.costOf(m)
+	acquired := b.available.TryAcquire(cost)
+	if acquired {
+		b.used.Add(cost)
+		m.reservedBytes = cost
 	}
-	b.used.Add(s.cost)
-	return true
+	return acquired
 }
 
-// take waits for room until s's deadline.
-func (b *budget) take(ctx context.Context, s *pending) error {
-	if b.tryTake(s) {
+// reserve reserves the bytes of m. It waits for them until the deadline of m, or until ctx ends.
+func (b *budget) reserve(ctx context.Context, m *pending) error {
+	reserved := b.tryReserve(m)
+	if reserved {
 		return nil
 	}
-	ctx, cancel := context.WithDeadline(ctx, s.deadline)
+	ctx, cancel := context.WithDeadline(ctx, m.deadline)
 	defer cancel()
-	if err := b.free.Acquire(ctx, s.cost); err != nil {
+	cost := b.costOf(m)
+	if err := b.available.Acquire(ctx, cost); err != nil {
 		return fmt.Errorf("producer: waiting for room in MaxBufferedBytes: %w", err)
 	}
-	b.used.Add(s.cost)
+	b.used.Add(cost)
+	m.reservedBytes = cost
 	return nil
 }
 
-func (b *budget) give(bytes int64) {
+// refund gives back bytes that were reserved.
+func (b *budget) refund(bytes int64) {
 	b.used.Add(-bytes)
-	b.free.Release(bytes)
+	b.available.Release(bytes)
 }

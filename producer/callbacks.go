@@ -11,68 +11,86 @@ import (
 )
 
 const (
-	// maxBacklog is how many completions may wait for slow callbacks before SendAsync pushes back.
+	// maxBacklog is how many finished messages may wait for their callbacks before SendAsync blocks.
 	maxBacklog = 16 << 10
-	// If no callback returns for stallAfter, the running one may itself be the sender that is being held back, so
-	// stallAllowance more are let in.
-	stallAfter     = 20 * time.Millisecond
-	stallAllowance = 16
+	// If no callback starts for stallAfter, the blocked SendAsync may be inside the running callback, and would wait for
+	// itself. So it goes on, and passesAfterStall more sends may follow it.
+	stallAfter       = 20 * time.Millisecond
+	passesAfterStall = 16
 )
 
-// callbacks runs the completions of asynchronous sends one at a time, in order, on a goroutine that lasts while there
-// are any. They hold no room and no lane, so that they may send.
-type callbacks struct {
+// A callbackQueue runs the callbacks of asynchronous sends, one at a time and in order. Its goroutine exists only while
+// there are callbacks to run. A callback may send, because it runs with no lock and its message holds no budget.
+type callbackQueue struct {
 	run func(*pending)
 
-	mu      sync.Mutex
-	queue   []*pending
-	running bool
+	mu      sync.Mutex // guards queued and running
+	queued  []*pending
+	running bool // the goroutine exists
 
-	added, ran, allowance atomic.Int64
+	added   atomic.Int64 // callbacks ever added
+	started atomic.Int64 // callbacks ever started
+	passes  atomic.Int64 // how many sends may go on although the backlog is too long
 }
 
-func (c *callbacks) add(sends []*pending) {
-	c.added.Add(int64(len(sends)))
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.queue = append(c.queue, sends...)
-	if !c.running {
-		c.running = true
-		go c.drain()
+// add queues the callbacks of finished messages. It does not keep the slice.
+func (q *callbackQueue) add(msgs []*pending) {
+	q.added.Add(int64(len(msgs)))
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.queued = append(q.queued, msgs...)
+	if !q.running {
+		q.running = true
+		go q.runAll()
 	}
 }
 
-func (c *callbacks) drain() {
-	var batch []*pending
+func (q *callbackQueue) runAll() {
+	var msgs []*pending
 	for {
-		c.mu.Lock()
-		if len(c.queue) == 0 {
-			c.running = false
-			c.allowance.Store(0)
-			c.mu.Unlock()
+		msgs = q.takeAll(msgs[:0])
+		if len(msgs) == 0 {
 			return
 		}
-		batch, c.queue = c.queue, batch[:0]
-		c.mu.Unlock()
-		for i, s := range batch {
-			batch[i] = nil
-			// One more may be sent for each that starts, so that a callback which sends does not wait for itself.
-			if ran := c.ran.Add(1); c.added.Load()-ran > maxBacklog {
-				c.allowance.Add(1)
+		for i, m := range msgs {
+			msgs[i] = nil
+			started := q.started.Add(1)
+			if q.added.Load()-started > maxBacklog {
+				q.passes.Add(1) // so that a callback can send one message without waiting for itself
 			}
-			c.run(s)
+			q.run(m)
 		}
 	}
 }
 
-// admit holds a sender back while the callbacks are far behind.
-func (c *callbacks) admit(ctx context.Context, deadline time.Time) error {
+// takeAll returns the queued messages, and uses the empty slice spare for the next ones. If it returns none, the
+// goroutine must end.
+func (q *callbackQueue) takeAll(spare []*pending) []*pending {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if len(q.queued) == 0 {
+		q.running = false
+		q.passes.Store(0)
+		return nil
+	}
+	msgs := q.queued
+	q.queued = spare
+	return msgs
+}
+
+// waitForBacklog blocks while too many callbacks wait to run. It fails when ctx ends or the deadline has passed.
+func (q *callbackQueue) waitForBacklog(ctx context.Context, deadline time.Time) error {
 	for {
-		ran := c.ran.Load()
-		if c.added.Load()-ran <= maxBacklog || c.allowance.Add(-1) >= 0 {
+		started := q.started.Load()
+		if q.added.Load()-started <= maxBacklog {
 			return nil
 		}
-		c.allowance.Add(1)
+		passesLeft := q.passes.Add(-1)
+		if passesLeft >= 0 {
+			return nil
+		}
+		q.passes.Add(1) // there was no pass to take
+
 		err := backoff.Sleep(ctx, stallAfter)
 		if err == nil && time.Now().After(deadline) {
 			err = context.DeadlineExceeded
@@ -80,8 +98,9 @@ func (c *callbacks) admit(ctx context.Context, deadline time.Time) error {
 		if err != nil {
 			return fmt.Errorf("producer: waiting for earlier callbacks to return: %w", err)
 		}
-		if c.ran.Load() == ran {
-			c.allowance.Add(stallAllowance)
+		stalled := q.started.Load() == started
+		if stalled {
+			q.passes.Add(passesAfterStall)
 			return nil
 		}
 	}

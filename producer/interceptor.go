@@ -10,17 +10,18 @@ import (
 	"github.com/rocketmq/rocketmq/internal/safe"
 )
 
-// An Interceptor sees each valid message of every mode, on the sender's goroutine, before a queue is chosen. An error
-// refuses the message. Otherwise done, if not nil, gets what the sender gets, exactly once; the last interceptor's
-// runs first.
+// An Interceptor sees each valid message of every mode, on the caller's goroutine, before a queue is chosen.
+//
+// If it returns an error, the message is not sent. Otherwise done, if it is not nil, is called exactly once with the
+// result that the caller gets. The done function of the last interceptor runs first.
 type Interceptor func(ctx context.Context, info *SendInfo) (done func(Result, error), err error)
 
 // SendInfo describes a message to an Interceptor.
 type SendInfo struct {
 	Group string
 	Mode  Mode
-	// Message is a copy. Changes to its Properties, which are never nil, are sent; others are ignored.
-	// Its Body and Keys are still the sender's.
+	// Message is a copy, and its Properties are never nil. Changes to Properties are sent, and other changes are
+	// ignored. Its Body and Keys are still the caller's memory.
 	Message rocketmq.Message
 }
 
@@ -47,21 +48,23 @@ func (m Mode) String() string {
 	return names[m]
 }
 
-// intercept returns the message to send in place of msg, and leaves the interceptors' done functions in s.
-func (p *Producer) intercept(ctx context.Context, s *pending, msg *rocketmq.Message) (*rocketmq.Message, error) {
-	info := &SendInfo{Group: p.opts.Group, Mode: s.mode, Message: *msg}
+// intercept runs the interceptors, and returns the message to send in place of msg. Their done functions become
+// observers of m.
+func (p *Producer) intercept(ctx context.Context, m *pending, msg *rocketmq.Message) (*rocketmq.Message, error) {
+	info := &SendInfo{Group: p.opts.Group, Mode: m.mode, Message: *msg}
 	info.Message.Properties = make(map[string]string, len(msg.Properties))
 	maps.Copy(info.Message.Properties, msg.Properties)
 	for _, interceptor := range p.opts.Interceptors {
-		err := safe.Call("Interceptor", func() error {
-			done, err := interceptor(ctx, info)
-			if done != nil && err == nil {
-				s.observers = append(s.observers, done)
-			}
+		var done func(Result, error)
+		err := safe.Call("Interceptor", func() (err error) {
+			done, err = interceptor(ctx, info)
 			return err
 		})
 		if err != nil {
 			return nil, err
+		}
+		if done != nil {
+			m.observers = append(m.observers, done)
 		}
 	}
 	changed := *msg
@@ -69,16 +72,20 @@ func (p *Producer) intercept(ctx context.Context, s *pending, msg *rocketmq.Mess
 	return &changed, nil
 }
 
-// conclude tells s's observers how it ended, and returns that.
-func (p *Producer) conclude(s *pending, res Result, err error) (Result, error) {
-	for _, done := range slices.Backward(s.observers) {
-		p.tell("an Interceptor's done", done, res, err)
+// notifyObservers gives the observers of m the result that the caller gets. The last observer runs first.
+func (p *Producer) notifyObservers(m *pending, res Result, err error) {
+	for _, observer := range slices.Backward(m.observers) {
+		p.callSafely("an Interceptor's done", observer, res, err)
 	}
-	return res, err
 }
 
-func (p *Producer) tell(name string, done func(Result, error), res Result, err error) {
-	if panicked := safe.Call(name, func() error { done(res, err); return nil }); panicked != nil {
+// callSafely calls done with a result. If done panics, the panic goes to OnError under that name.
+func (p *Producer) callSafely(name string, done func(Result, error), res Result, err error) {
+	panicked := safe.Call(name, func() error {
+		done(res, err)
+		return nil
+	})
+	if panicked != nil {
 		p.cluster.Report(&rocketmq.OpError{Op: "callback", Queue: res.Queue, Err: panicked})
 	}
 }

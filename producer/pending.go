@@ -11,124 +11,97 @@ import (
 	"github.com/rocketmq/rocketmq/internal/protocol"
 )
 
-// A class is what the messages of one request have in common, since its header speaks for all of them.
+// A class is what all messages of one request must have in common, because the request has one header for them all.
 type class struct {
-	codec  protocol.Codec
-	keyed  bool
-	noWait bool
-	alone  bool // never part of a batch
+	codec       protocol.Codec
+	hasKey      bool // the message has a ShardingKey
+	noWaitStore bool
+	alone       bool // the message never shares a request
 }
 
-// A pending is a message on its way through the pipeline. Once it is in a lane, the lane's mutex guards it until it
-// is finished.
+// A pending is a message on its way through the producer.
+//
+// At first only the caller's goroutine uses it. From the time that an accumulator gets it until it is finished, the
+// accumulator's mutex guards it. A finished message has its final result and err, which its caller may then read.
 type pending struct {
-	protocol.Entry
-	class
-	mode     Mode
-	timed    bool // needs a 5.x broker
-	borrowed bool // Body is the caller's, and must not be read once the send is finished
-	written  bool // part of an attempt that is under way
-	unknown  bool // an earlier attempt may have stored it
-	inLine   bool
-	orphaned bool // one before it with its key has failed
-	finished bool
-	released bool // it is finished, and neither its lane nor its request still points to it
+	protocol.Entry // the encoded message
 
-	buffer   *[]byte    // holds an asynchronous message's bytes until a batch has them
-	short    *[128]byte // holds another's properties if they fit, and is recycled with it
-	key      string
-	ctx      context.Context // for its values only
-	born     time.Time
-	deadline time.Time
-	cost     int64
-	lane     *lane
+	// These do not change once an accumulator has the message, so a request may read them without the mutex.
+	mode         Mode
+	class        class
+	hasDeliverAt bool // only a 5.x broker can store it
+	shardingKey  string
+	ctx          context.Context // the caller's; only its values are used
+	bornAt       time.Time
+	deadline     time.Time
+	accumulator  *accumulator
+	// SendBatch gives an accumulator several messages together. The first of them has their count and their size.
+	partCount, partBytes int
 
-	prevOfKey, nextOfKey *pending // unfinished, in a pinned lane
+	// The memory that the message holds.
+	reservedBytes int64      // what it has reserved in the budget
+	buffer        *[]byte    // the copy of an asynchronous message, until a batch request has copied it again
+	smallProps    *[128]byte // holds the properties of other messages if they fit, and is recycled with the pending
+	bodyIsCallers bool       // Body is the caller's memory, so nothing may read it after the message is finished
 
-	// The first of the messages that SendBatch put in a lane together has their count and size.
-	runLength, runBytes int
+	// The state of the send.
+	waiting     bool // it is in the accumulator's waitList
+	inFlight    bool // it is part of an attempt that has not ended
+	maybeStored bool // an earlier attempt may have stored it
+	mustAbort   bool // an earlier message with its sharding key has failed
+	finished    bool
+	recyclable  bool // it is finished, and neither its accumulator nor its request points to it any more
 
-	res Result
-	err error // until it is finished, that of the last attempt
+	prevOfKey, nextOfKey *pending // see keyOrder
 
-	observers []func(Result, error)
-	waiter    *waiter // nil for an asynchronous send, which has the next two
-	done      func(Result, error)
-	gen       *generation
+	result Result
+	err    error // until the message is finished, the error of its last attempt
+
+	// Who gets the result.
+	observers  []func(Result, error) // from interceptors and from tracing
+	waiter     *waiter               // nil for an asynchronous send
+	callback   func(Result, error)   // only for an asynchronous send, and may be nil
+	generation *generation           // only for an asynchronous send, which leaves it after the callback
 }
 
 var sparePendings = sync.Pool{New: func() any { return new(pending) }}
 
-// recycle ends the use of s by whoever got its result.
-func (s *pending) recycle() {
-	if s.released {
-		*s = pending{short: s.short}
-		sparePendings.Put(s)
+// newPending returns the pending for a send that begins at the time now.
+func (p *Producer) newPending(ctx context.Context, mode Mode, now time.Time) *pending {
+	deadline, ok := ctx.Deadline()
+	if !ok {
+		deadline = now.Add(p.opts.SendTimeout)
+	}
+	m := sparePendings.Get().(*pending)
+	m.mode = mode
+	m.ctx = ctx
+	m.bornAt = now
+	m.deadline = deadline
+	return m
+}
+
+// recycle is called by whoever got the result of m, who must not use m afterwards. m is reused only if nothing else
+// points to it: a message that has failed may still be part of a request.
+func (m *pending) recycle() {
+	if m.recyclable {
+		*m = pending{smallProps: m.smallProps}
+		sparePendings.Put(m)
 	}
 }
 
-// size is that of its batch entry.
-func (s *pending) size() int { return protocol.EntryOverhead + len(s.Body) + len(s.Properties) }
+// size returns how many bytes m takes in the body of a batch request.
+func (m *pending) size() int { return protocol.EntryOverhead + len(m.Body) + len(m.Properties) }
 
-// endedBy returns the error for s if cause ends it now.
-func (s *pending) endedBy(cause error) error {
-	if s.err != nil && !errors.Is(cause, s.err) {
-		cause = fmt.Errorf("%w; the last attempt: %w", cause, s.err)
+func (m *pending) isFinished() bool { return m.finished }
+
+// finalError returns the error for the caller if m fails now because of cause. It adds the error of the last attempt,
+// and says if the message may be stored.
+func (m *pending) finalError(cause error) error {
+	if m.err != nil && !errors.Is(cause, m.err) {
+		cause = fmt.Errorf("%w; the last attempt: %w", cause, m.err)
 	}
-	if s.unknown || s.written {
+	if m.maybeStored || m.inFlight {
 		return fmt.Errorf("%w: %w", rocketmq.ErrOutcomeUnknown, cause)
 	}
 	return cause
-}
-
-// A waiter is a caller that waits for its sends.
-type waiter struct {
-	mu         sync.Mutex
-	open       int
-	idle       chan struct{} // gets a token when open falls to zero
-	failedKeys map[keyInLane]bool
-}
-
-type keyInLane struct {
-	lane *lane
-	key  string
-}
-
-func newWaiter(open int) *waiter { return &waiter{open: open, idle: make(chan struct{}, 1)} }
-
-// loneWaiters serve one message at a time.
-var loneWaiters = sync.Pool{New: func() any { return newWaiter(0) }}
-
-func (w *waiter) add(n int) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.open += n; w.open == 0 {
-		w.idle <- struct{}{}
-	}
-}
-
-// fail notes a key whose later messages, which a long batch may not have queued yet, must be aborted.
-func (w *waiter) fail(l *lane, key string) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.failedKeys == nil {
-		w.failedKeys = map[keyInLane]bool{}
-	}
-	w.failedKeys[keyInLane{l, key}] = true
-}
-
-func (w *waiter) hasFailed(l *lane, key string) bool {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.failedKeys[keyInLane{l, key}]
-}
-
-// wait returns once the sends are finished. If ctx ends first, cancel must finish them.
-func (w *waiter) wait(ctx context.Context, cancel func(cause error)) {
-	select {
-	case <-w.idle:
-	case <-ctx.Done():
-		cancel(ctx.Err())
-		<-w.idle
-	}
 }

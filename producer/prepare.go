@@ -5,152 +5,143 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"time"
 
 	"github.com/rocketmq/rocketmq"
 	"github.com/rocketmq/rocketmq/internal/protocol"
 )
 
-const (
-	maxDelayLevel = 18
-	// maxPropertiesBytes leaves room for what a broker adds, so that a stored message can also be retried.
-	maxPropertiesBytes = protocol.MaxPropertiesBytes - 1024
-)
+// maxPropertiesBytes is below the broker's limit. A broker adds properties of its own, and the message must still fit
+// when a consumer sends it back for a retry.
+const maxPropertiesBytes = protocol.MaxPropertiesBytes - 1024
 
-// newPending starts a send that begins now.
-func (p *Producer) newPending(ctx context.Context, mode Mode, now time.Time) *pending {
-	deadline, ok := ctx.Deadline()
-	if !ok {
-		deadline = now.Add(p.opts.SendTimeout)
+// prepare fills in m from msg, and chooses its accumulator. It runs on the caller's goroutine. modeProps are the encoded
+// properties that the mode adds.
+func (p *Producer) prepare(ctx context.Context, m *pending, msg *rocketmq.Message, modeProps []byte) error {
+	if err := p.build(ctx, m, msg, modeProps); err != nil {
+		return err
 	}
-	s := sparePendings.Get().(*pending)
-	s.mode, s.ctx, s.born, s.deadline = mode, ctx, now, deadline
-	return s
+	return p.chooseAccumulator(ctx, m, msg)
 }
 
-// prepare takes msg through the first half of the pipeline: validate, intercept, encode, and choose a lane.
-// system holds properties that the mode adds, encoded.
-func (p *Producer) prepare(ctx context.Context, s *pending, msg *rocketmq.Message, system []byte) (err error) {
-	if err = p.build(ctx, s, msg, system); err == nil {
-		s.lane, err = p.chooseLane(ctx, s, msg)
-	}
-	return err
-}
-
-// build is prepare up to the choice of a lane.
-func (p *Producer) build(ctx context.Context, s *pending, msg *rocketmq.Message, system []byte) error {
+// build validates msg, runs the interceptors, and encodes the result into m.
+func (p *Producer) build(ctx context.Context, m *pending, msg *rocketmq.Message, modeProps []byte) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	if err := p.validate(msg, s.mode); err != nil {
+	if err := p.validate(msg, m.mode); err != nil {
 		return err
 	}
+	// Encoding the properties also validates them, so it comes first: interceptors see only valid messages.
 	var scratch [256]byte
 	props, err := protocol.AppendMessageProperties(scratch[:0], msg)
-	if err == nil && len(p.opts.Interceptors) > 0 {
-		if msg, err = p.intercept(ctx, s, msg); err == nil {
-			props, err = protocol.AppendMessageProperties(scratch[:0], msg)
-		}
-	}
 	if err != nil {
 		return err
 	}
-	if err := p.encode(s, msg, append(props, system...)); err != nil {
+	if len(p.opts.Interceptors) > 0 {
+		msg, err = p.intercept(ctx, m, msg)
+		if err != nil {
+			return err
+		}
+		props, err = protocol.AppendMessageProperties(scratch[:0], msg)
+		if err != nil {
+			return err
+		}
+	}
+	props = append(props, modeProps...)
+	if err := p.encodeMessage(m, msg, props); err != nil {
 		return err
 	}
-	p.traceSend(s, msg)
+	p.traceSend(m, msg)
 	return nil
 }
 
-func (p *Producer) validate(msg *rocketmq.Message, mode Mode) error {
-	if msg == nil {
-		return invalid("the message is nil")
-	}
-	if err := p.validateTopic(msg.Topic, mode); err != nil {
+// encodeMessage gives m its id, its class and its bytes. props are the properties so far. It does not keep that slice.
+func (p *Producer) encodeMessage(m *pending, msg *rocketmq.Message, props []byte) error {
+	m.result.ID = p.ids.Next(m.bornAt)
+	m.Flag = msg.Flag
+	m.shardingKey = msg.ShardingKey
+	m.hasDeliverAt = !msg.DeliverAt.IsZero()
+	m.class = class{hasKey: msg.ShardingKey != "", noWaitStore: msg.NoWaitStore, alone: p.mustGoAlone(msg, m.mode)}
+	if err := p.encodeBody(m, msg.Body); err != nil {
 		return err
 	}
-	delayed := msg.DelayLevel != 0 || !msg.DeliverAt.IsZero()
-	switch {
-	case len(msg.Body) == 0:
-		return invalid("Body is empty")
-	case len(msg.Body) > p.opts.MaxMessageBytes:
-		return fmt.Errorf("%w: Body is %d bytes, and MaxMessageBytes is %d", rocketmq.ErrTooLarge, len(msg.Body), p.opts.MaxMessageBytes)
-	case msg.DelayLevel < 0 || msg.DelayLevel > maxDelayLevel:
-		return invalid(fmt.Sprintf("DelayLevel is %d, and must be from 0 to %d", msg.DelayLevel, maxDelayLevel))
-	case msg.DelayLevel != 0 && !msg.DeliverAt.IsZero():
-		return invalid("DelayLevel and DeliverAt are both set")
-	case delayed && msg.ShardingKey != "":
-		return invalid("ShardingKey is set together with DelayLevel or DeliverAt, and a delay does not keep order")
-	case delayed && (mode == ModeTransaction || mode == ModeReply):
-		return invalid("DelayLevel and DeliverAt cannot be used in a " + mode.String())
-	case msg.Target.Topic != "" && msg.Target.Topic != msg.Topic:
-		return invalid(fmt.Sprintf("Target is a queue of %q, and Topic is %q", msg.Target.Topic, msg.Topic))
-	}
-	return nil
-}
 
-func (p *Producer) validateTopic(topic string, mode Mode) error {
-	switch {
-	case protocol.IsUnsendable(topic):
-		return invalid(fmt.Sprintf("Topic %q is one of the broker's own", topic))
-	case mode == ModeReply:
-		return nil // not the user's choice
-	}
-	return p.cluster.Namespace().CheckTopic("Topic", topic)
-}
-
-// encode fills in s's id, class and entry. props holds all properties so far, and is not kept.
-func (p *Producer) encode(s *pending, msg *rocketmq.Message, props []byte) error {
-	s.res.ID, s.key, s.Flag = p.ids.Next(s.born), msg.ShardingKey, msg.Flag
-	props = protocol.AppendProperty(props, protocol.PropID, s.res.ID)
+	props = protocol.AppendProperty(props, protocol.PropID, m.result.ID)
 	if msg.DelayLevel != 0 {
 		props = protocol.AppendProperty(props, protocol.PropDelayLevel, strconv.Itoa(msg.DelayLevel))
 	}
-	if s.timed = !msg.DeliverAt.IsZero(); s.timed {
-		props = protocol.AppendProperty(props, protocol.PropDeliverAt, strconv.FormatInt(max(msg.DeliverAt.UnixMilli(), 1), 10))
+	if m.hasDeliverAt {
+		unixMilli := max(msg.DeliverAt.UnixMilli(), 1)
+		props = protocol.AppendProperty(props, protocol.PropDeliverAt, strconv.FormatInt(unixMilli, 10))
 	}
-
-	s.keyed, s.noWait = msg.ShardingKey != "", msg.NoWaitStore
-	s.alone = s.mode != ModeBatch && (p.opts.DisableCoalescing || s.mode != ModeSync && s.mode != ModeAsync) ||
-		msg.DelayLevel != 0 || s.timed || protocol.IsRetryTopic(msg.Topic) || msg.Properties[protocol.PropMultiDispatch] != ""
-
-	s.Body, s.borrowed = msg.Body, true
-	if codec := codecs[p.opts.Compression]; codec != protocol.Plain && len(msg.Body) >= p.opts.CompressFrom {
-		packed, err := pack(codec, msg.Body)
-		if err != nil {
-			return fmt.Errorf("producer: compress Body: %w", err)
-		}
-		if packed != nil {
-			s.Body, s.borrowed, s.codec = packed, false, codec
-		}
-		if s.codec == protocol.Snappy {
-			props = protocol.AppendProperty(props, protocol.PropCodec, protocol.SnappyMark)
-		}
+	if m.class.codec == protocol.Snappy {
+		props = protocol.AppendProperty(props, protocol.PropCodec, protocol.SnappyMark)
 	}
 	if len(props) > maxPropertiesBytes {
 		return fmt.Errorf("%w: Tag, Keys and Properties take %d bytes, and the limit is %d", rocketmq.ErrTooLarge, len(props), maxPropertiesBytes)
 	}
 
-	if s.mode == ModeAsync && s.borrowed { // so that the caller may reuse its buffer at once
-		s.buffer = getBuffer(len(props) + len(s.Body))
-		both := append(append(*s.buffer, props...), s.Body...)
-		s.Properties, s.Body, s.borrowed = both[:len(props)], both[len(props):], false
+	if m.mode == ModeAsync && m.bodyIsCallers { // the caller of SendAsync may reuse its body at once
+		m.copyPropertiesAndBody(props)
 	} else {
-		if s.short == nil {
-			s.short = new([128]byte)
-		}
-		s.Properties = append(s.short[:0], props...)
+		m.copyProperties(props)
 	}
 	return nil
 }
 
-// pack returns body compressed, or nil if that is no smaller.
-func pack(codec protocol.Codec, body []byte) ([]byte, error) {
+// mustGoAlone reports whether a message needs a request of its own.
+func (p *Producer) mustGoAlone(msg *rocketmq.Message, mode Mode) bool {
+	// A broker refuses these messages in a batch, or treats them differently there.
+	if isDelayed(msg) || protocol.IsRetryTopic(msg.Topic) || msg.Properties[protocol.PropMultiDispatch] != "" {
+		return true
+	}
+	switch mode {
+	case ModeBatch:
+		return false
+	case ModeSync, ModeAsync:
+		return p.opts.DisableCoalescing
+	default:
+		return true
+	}
+}
+
+// encodeBody sets the body of m. It compresses a large body, unless that does not make it smaller.
+func (p *Producer) encodeBody(m *pending, body []byte) error {
+	m.Body = body
+	m.bodyIsCallers = true
+	codec := codecs[p.opts.Compression]
+	if codec == protocol.Plain || len(body) < p.opts.CompressFrom {
+		return nil
+	}
+
 	buf := getBuffer(len(body))
 	defer putBuffer(buf)
-	packed, err := codec.Pack(*buf, body)
-	if err != nil || len(packed) >= len(body) {
-		return nil, err
+	compressed, err := codec.Pack(*buf, body)
+	if err != nil {
+		return fmt.Errorf("producer: compress Body: %w", err)
 	}
-	return slices.Clone(packed), nil
+	if len(compressed) < len(body) {
+		m.Body = slices.Clone(compressed)
+		m.bodyIsCallers = false
+		m.class.codec = codec
+	}
+	return nil
+}
+
+// copyProperties sets the properties of m to a copy of props.
+func (m *pending) copyProperties(props []byte) {
+	if m.smallProps == nil {
+		m.smallProps = new([128]byte)
+	}
+	m.Properties = append(m.smallProps[:0], props...)
+}
+
+// copyPropertiesAndBody copies props and the body of m into one buffer, which m then owns.
+func (m *pending) copyPropertiesAndBody(props []byte) {
+	m.buffer = getBuffer(len(props) + len(m.Body))
+	both := append(*m.buffer, props...)
+	both = append(both, m.Body...)
+	m.Properties = both[:len(props)]
+	m.Body = both[len(props):]
+	m.bodyIsCallers = false
 }

@@ -3,7 +3,6 @@ package producer
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -15,71 +14,88 @@ import (
 	"github.com/rocketmq/rocketmq/internal/trace"
 )
 
+// Locks in this package: each mutex is taken only by the methods of its own type. A method whose name ends in Locked
+// needs its caller to hold the mutex. A type that is guarded by the mutex of another type says so in its comment. No
+// other method needs a lock.
+
 const (
-	// anonymousGroup is Java's name for a producer of no group.
+	// anonymousGroup is the group name that the Java client gives to a producer with no group.
 	anonymousGroup = "CLIENT_INNER_PRODUCER"
-	// closeGrace is how long a Close whose context has ended still waits for the callbacks of the sends that it failed.
+	// closeGrace is how long Close still waits for callbacks after its context has ended.
 	closeGrace = 250 * time.Millisecond
+	// maxHeaderBytes is more than the header of a batch request takes, even signed and with the longest names.
+	maxHeaderBytes = 4096
 )
 
 // A Producer sends messages. It is safe for concurrent use, and works best when a program shares one.
 type Producer struct {
 	opts          Options
-	group         string // on the wire
+	group         string // with its namespace
+	maxBatchBytes int    // the largest body of a batch request
 	cluster       *cluster.Client
-	tracer        *trace.Tracer
+	tracer        *trace.Tracer // nil if tracing is off
 	ids           *protocol.IDSource
-	maxBatchBytes int // of a batch request's body
 
-	life    context.Context // ends once Close has flushed, or given up
-	stop    context.CancelFunc
-	workers sync.WaitGroup // the goroutines that make requests
+	lifetime    context.Context // ends when Close has flushed, or has given up
+	endLifetime context.CancelFunc
+	workers     sync.WaitGroup // the goroutines that run requests
 
-	sends        tracker // messages, until their callbacks have run
-	transactions tracker // transactions and checks, until their decisions are sent
-	room         *budget
-	callbacks    callbacks
-	health       health
-	checks       *checks
-	replies      replies
+	sends        tracker // each send, until it has returned or its callback has
+	transactions tracker // each transaction and each check, until its decision is sent
 
-	mu    sync.RWMutex
-	lanes map[laneKey]*lane
+	accumulators  accumulatorTable
+	budget        *budget
+	callbacks     callbackQueue
+	avoidList     avoidList
+	traceSettings traceSettingsTable
+	checker       *checker
+	replies       replyTable
+	replyBrokers  replyBrokers
+	counters      counters
+}
 
-	lastFree atomic.Pointer[lane] // saves looking it up again
-
+// counters are the live values of Stats.
+type counters struct {
 	sent, failed, retries, requests atomic.Int64
 }
 
 // New returns a producer. It does not wait for the cluster, and connects only for Options.Topics.
 func New(cfg rocketmq.Config, opts Options) (*Producer, error) {
-	p := &Producer{lanes: map[laneKey]*lane{}, ids: protocol.NewIDSource(cluster.LocalIP())}
+	p := &Producer{ids: protocol.NewIDSource(cluster.LocalIP())}
 	var err error
-	if p.cluster, err = cluster.New(cfg, cluster.Options{Groups: p.groups, Serve: p.serve, OnError: opts.OnError}); err != nil {
+	p.cluster, err = cluster.New(cfg, cluster.Options{Groups: p.heartbeatGroups, Serve: p.serve, OnError: opts.OnError})
+	if err != nil {
 		return nil, err
 	}
 	ns := p.cluster.Namespace()
-	if p.opts, err = opts.complete(ns); err != nil {
+	p.opts, err = opts.complete(ns)
+	if err != nil {
 		return nil, err
 	}
-	if p.tracer, err = trace.New(cfg, p.cluster.Report); err != nil {
+	p.tracer, err = trace.New(cfg, p.cluster.Report)
+	if err != nil {
 		return nil, err
 	}
 	p.group = ns.Wrap(cmp.Or(opts.Group, anonymousGroup))
-	p.maxBatchBytes = min(p.opts.MaxMessageBytes, p.cluster.Config().MaxFrameBytes-headerRoom)
-	p.life, p.stop = context.WithCancel(context.Background())
-	p.room = newBudget(p.opts.MaxBufferedBytes)
-	p.callbacks.run = p.callBack
-	p.checks = newChecks(p.life)
+	p.maxBatchBytes = min(p.opts.MaxMessageBytes, p.cluster.Config().MaxFrameBytes-maxHeaderBytes)
+	p.lifetime, p.endLifetime = context.WithCancel(context.Background())
+	p.accumulators.producer = p
+	p.budget = newBudget(p.opts.MaxBufferedBytes)
+	p.callbacks.run = p.runCallback
+	p.checker = newChecker(p)
+	p.replyBrokers.cluster = p.cluster
 	for _, topic := range opts.Topics {
 		p.cluster.Watch(topic)
 	}
 	return p, nil
 }
 
-// groups is what heartbeats announce. A broker deals checks out among a group's connections and gives up after a few,
-// so a producer that cannot answer them stays out. It must be in some group to be sent replies.
-func (p *Producer) groups() protocol.Heartbeat {
+// heartbeatGroups returns the group that heartbeats announce.
+//
+// A broker sends each transaction check to one member of the group, and gives up after a few checks. So a producer that
+// cannot answer checks stays out of its group. It joins the anonymous group instead, because a broker forwards replies
+// only to a member of some group.
+func (p *Producer) heartbeatGroups() protocol.Heartbeat {
 	group := p.group
 	if p.opts.CheckTransaction == nil {
 		group = p.cluster.Namespace().Wrap(anonymousGroup)
@@ -87,10 +103,12 @@ func (p *Producer) groups() protocol.Heartbeat {
 	return protocol.Heartbeat{Producers: []protocol.ProducerData{{Group: group}}}
 }
 
+// serve takes a request from a broker, and reports whether a producer serves that kind. It runs on the goroutine that
+// reads the connection, so it must not block.
 func (p *Producer) serve(req *cluster.Request) bool {
 	switch req.Code {
 	case protocol.ReqCheckTransaction:
-		p.serveCheck(req)
+		p.checker.serve(req)
 	case protocol.ReqPushReply:
 		p.serveReply(req)
 	default:
@@ -99,9 +117,9 @@ func (p *Producer) serve(req *cluster.Request) bool {
 	return true
 }
 
-// Queues returns the queues that a Selector would be given for a topic that exists.
+// Queues returns the queues that a Selector would get for a topic. The topic must exist.
 func (p *Producer) Queues(ctx context.Context, topic string) ([]rocketmq.Queue, error) {
-	if p.life.Err() != nil {
+	if p.isStopped() {
 		return nil, rocketmq.ErrClosed
 	}
 	if err := p.cluster.Namespace().CheckTopic("topic", topic); err != nil {
@@ -114,15 +132,15 @@ func (p *Producer) Queues(ctx context.Context, topic string) ([]rocketmq.Queue, 
 	return slices.Clone(route.Pinned), nil
 }
 
-// Ping checks that a name server answers, and that a broker does and accepts the credentials.
+// Ping checks that a name server answers, and that a broker answers and accepts the credentials.
 func (p *Producer) Ping(ctx context.Context) error { return p.cluster.Ping(ctx) }
 
 // Stats are a producer's counts since it was made.
 type Stats struct {
 	Sent     int64 // messages stored, or written one-way
 	Failed   int64 // messages whose send ended in an error
-	Retries  int64 // attempts beyond a message's first
-	Requests int64 // send requests, each of one message or many
+	Retries  int64 // attempts after the first attempt of a message
+	Requests int64 // send requests, each with one message or many
 	// BufferedBytes is how much of MaxBufferedBytes is in use.
 	BufferedBytes int64
 }
@@ -130,36 +148,44 @@ type Stats struct {
 // Stats returns the current counts.
 func (p *Producer) Stats() Stats {
 	return Stats{
-		Sent: p.sent.Load(), Failed: p.failed.Load(), Retries: p.retries.Load(), Requests: p.requests.Load(),
-		BufferedBytes: p.room.used.Load(),
+		Sent:          p.counters.sent.Load(),
+		Failed:        p.counters.failed.Load(),
+		Retries:       p.counters.retries.Load(),
+		Requests:      p.counters.requests.Load(),
+		BufferedBytes: p.budget.used.Load(),
 	}
 }
 
-// Flush waits until every send that began before it has ended, well or not, and its callback has returned.
-// A callback must therefore not call it.
+// Flush waits until every send that began before it has succeeded or failed, and its callback has returned.
+// A callback must therefore not call Flush.
 func (p *Producer) Flush(ctx context.Context) error { return p.sends.wait(ctx) }
 
-// Close refuses new sends, flushes, waits for running transactions, and frees the producer. If ctx ends first, what
-// is left fails with rocketmq.ErrClosed, everything is freed all the same, and the context's error is returned.
-// A callback must not call it.
+// Close refuses new sends, flushes, waits for running transactions, and frees the producer.
+//
+// If ctx ends first, the remaining sends fail with rocketmq.ErrClosed. Close then still frees everything, and returns
+// the context's error. A callback must not call Close.
 func (p *Producer) Close(ctx context.Context) error {
 	p.transactions.close()
 	p.sends.close()
-	p.checks.cancel()
-	err := cmp.Or(p.sends.wait(ctx), p.transactions.wait(ctx))
+	p.checker.stop()
+	sendsErr := p.sends.wait(ctx)
+	transactionsErr := p.transactions.wait(ctx)
 
-	p.stop()
-	p.mu.RLock()
-	lanes := slices.Collect(maps.Values(p.lanes))
-	p.mu.RUnlock()
-	for _, l := range lanes {
-		l.close()
+	p.endLifetime()
+	for _, a := range p.accumulators.all() {
+		a.close()
 	}
 	p.workers.Wait()
-	err = cmp.Or(err, p.tracer.Close(ctx), p.cluster.Close(ctx))
+	tracerErr := p.tracer.Close(ctx)
+	clusterErr := p.cluster.Close(ctx)
 
+	// If ctx ended, some sends have failed just now. Give their callbacks a short time, because one may be stuck. The
+	// error does not matter: this wait can fail only if the first one did.
 	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), closeGrace)
 	defer cancel()
-	_ = p.sends.wait(grace) // a callback may be stuck, and the error is already the context's
-	return err
+	_ = p.sends.wait(grace)
+	return cmp.Or(sendsErr, transactionsErr, tracerErr, clusterErr)
 }
+
+// isStopped reports whether Close has stopped waiting for sends. No request starts after that.
+func (p *Producer) isStopped() bool { return p.lifetime.Err() != nil }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/rocketmq/rocketmq"
@@ -15,244 +14,233 @@ import (
 )
 
 const (
-	// The pause before a retry grows fourfold, from firstPause to maxPause. There is none before another broker.
-	firstPause = 50 * time.Millisecond
-	maxPause   = 2 * time.Second
-	// minAttempt is the least to which an attempt is cut in order to leave time for another broker.
-	minAttempt = 250 * time.Millisecond
+	// The pause before a retry starts at firstRetryPause, and is four times as long each time, up to maxRetryPause.
+	// There is no pause before a retry on another broker.
+	firstRetryPause = 50 * time.Millisecond
+	maxRetryPause   = 2 * time.Second
+	// minAttemptTime is the shortest limit that an attempt gets in order to leave time for another broker.
+	minAttemptTime = 250 * time.Millisecond
 )
 
-// A request is some messages of a lane and the attempts to store them.
+// A request is some messages of one accumulator that are sent together, in one attempt or several.
+//
+// One goroutine runs it, and only that goroutine changes it. Other goroutines read to and msgs, so those are changed
+// only by the accumulator, under its mutex.
 type request struct {
-	lane   *lane
-	caller context.Context // set when the sender of its one message makes the request itself
-	queue  rocketmq.Queue  // guarded by the lane's mutex, as are the messages
-	sends  []*pending      // nil again once all were stored together
-	one    [1]*pending
-	buffer *[]byte // holds the messages' bytes once they have been encoded
+	accumulator *accumulator
+	to          destination
+	msgs        []*pending // nil again once all of them were stored together
+	buffer      *[]byte    // the body of the last batch that was encoded; the messages point into it
+
+	// callerMsg is set only if the request has one message, and the caller of that message runs the request. It is then
+	// the array behind msgs, which saves an allocation.
+	callerMsg [1]*pending
 }
 
-// run returns once all of r's messages are finished.
+func (r *request) isRunByCaller() bool { return r.callerMsg[0] != nil }
+
+// run returns when all messages of r are finished.
 func (r *request) run(ctx context.Context) {
-	if !r.deliver(ctx, r.sends) {
-		// Refused as a whole. One at a time, only those at fault fail.
-		for i := range r.sends {
-			r.deliver(ctx, r.sends[i:i+1])
+	mustSplit := r.sendWithRetries(ctx, r.msgs)
+	if mustSplit {
+		// The broker refused the request as a whole. If each message goes by itself, only the bad ones fail.
+		for i := range r.msgs {
+			r.sendWithRetries(ctx, r.msgs[i:i+1])
 		}
 	}
 	putBuffer(r.buffer)
 }
 
-// deliver makes attempts until sends are finished, or returns false if they should be tried singly.
-func (r *request) deliver(ctx context.Context, sends []*pending) bool {
-	l, p := r.lane, r.lane.p
+// sendWithRetries makes attempts until msgs are finished. It stops earlier, and returns true, if each of them must be
+// sent by itself.
+func (r *request) sendWithRetries(ctx context.Context, msgs []*pending) (mustSplit bool) {
 	for attempt := 1; ; attempt++ {
-		out := r.attempt(ctx, sends, attempt)
-		if len(out.sends) == 0 {
-			return true
-		}
-		verdict := judge(out.err)
-		if verdict == malformed && len(out.sends) == 1 ||
-			verdict == retry && (attempt >= p.opts.MaxAttempts || out.sends[0].mode == ModeOneway) {
-			verdict = refused
-		}
-		if !r.settle(ctx, out, verdict) {
-			return true
-		}
-		if verdict == malformed {
+		result := r.attempt(ctx, msgs, attempt)
+		if len(result.msgs) == 0 {
 			return false
 		}
-		if l.kind == free && isQueueGone(out.err) {
-			refresh, cancel := context.WithTimeout(ctx, slowAnswer)
-			_, _ = p.cluster.Refresh(refresh, l.queue.Topic) // or else the next attempt may fail likewise
-			cancel()
+		next := r.actionAfter(result, attempt)
+		if next == actionSucceed {
+			r.finishStored(ctx, result)
+			return false
 		}
-		if !l.move(r) {
-			r.pause(ctx, backoff.Delay(2*attempt-1, firstPause, maxPause))
+		sendAgain := r.accumulator.endFailedAttempt(ctx, result, next == actionFail)
+		if !sendAgain {
+			return false
 		}
+		if next == actionSplit {
+			return true
+		}
+		r.prepareRetry(ctx, result.err, attempt)
 	}
 }
 
-// pause may end early: the next attempt finds out why.
-func (r *request) pause(ctx context.Context, d time.Duration) {
-	if r.caller != nil {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithDeadline(ctx, r.one[0].deadline)
-		defer cancel()
-		defer context.AfterFunc(r.lane.p.life, cancel)()
-	}
-	_ = backoff.Sleep(ctx, d)
-}
-
-// An outcome is how an attempt ended.
-type outcome struct {
-	sends   []*pending // those that took part, in order
+// An attemptResult is how an attempt ended.
+type attemptResult struct {
+	msgs    []*pending // the messages of the attempt, in order; empty if all were finished before it
 	written bool       // the request may have reached the broker
 	resp    *remoting.Command
 	err     error
 }
 
-// attempt sends those of sends that are not finished.
-func (r *request) attempt(ctx context.Context, sends []*pending, attempt int) (out outcome) {
-	l, p, start := r.lane, r.lane.p, time.Now()
-	l.mu.Lock()
-	out.sends = r.alive(ctx, sends, start)
-	q := r.queue
-	l.unlock()
-	if len(out.sends) == 0 {
-		return out
+// attempt sends those of msgs that are not finished, once. The first attempt has the number 1.
+func (r *request) attempt(ctx context.Context, msgs []*pending, number int) attemptResult {
+	a := r.accumulator
+	p := a.producer
+	start := time.Now()
+	msgs, to := a.beginAttempt(ctx, r, msgs, start)
+	if len(msgs) == 0 {
+		return attemptResult{}
 	}
-	if attempt > 1 {
-		p.retries.Add(int64(len(out.sends)))
+	if number > 1 {
+		p.counters.retries.Add(int64(len(msgs)))
 	}
-	if r.caller == nil {
-		ctx = withValues{ctx, out.sends[0].ctx}
+	if !r.isRunByCaller() {
+		ctx = withValues{ctx, msgs[0].ctx}
 	}
-	limit := r.limit(out.sends, attempt, start)
+	limit := r.timeLimit(msgs, number, start)
 
-	var to destination
-	if to, out.err = p.connect(ctx, q, limit); out.err == nil {
-		if out.sends[0].timed && !to.v5() {
-			out.err = fmt.Errorf("%w: DeliverAt needs a 5.x broker, and %s would deliver at once; use DelayLevel", rocketmq.ErrUnsupported, q.Broker)
-			return out
-		}
-		l.mu.Lock()
-		var cmd *remoting.Command
-		if out.sends = r.alive(ctx, sends, start); len(out.sends) > 0 {
-			cmd = r.encode(out.sends, to)
-		}
-		l.unlock()
-		if cmd == nil {
-			return out
-		}
-		p.requests.Add(1)
-		if out.sends[0].mode == ModeOneway {
-			out.err = p.oneway(ctx, to.addr, cmd, limit)
-		} else {
-			out.resp, out.err = p.cluster.CallFor(ctx, to.addr, cmd, limit-time.Since(start))
-		}
-		out.written = !errors.Is(out.err, remoting.ErrNotSent)
+	server, err := p.connect(ctx, to, limit)
+	if err != nil {
+		r.recordAttempt(ctx, start, err)
+		return attemptResult{msgs: msgs, err: err}
+	}
+	if msgs[0].hasDeliverAt && !server.isV5() {
+		err := fmt.Errorf("%w: DeliverAt needs a 5.x broker, and %s would deliver at once; use DelayLevel", rocketmq.ErrUnsupported, to.broker.Name)
+		return attemptResult{msgs: msgs, err: err}
 	}
 
-	// Neither a caller who gave up nor a requester who has gone says anything about the broker.
-	if took := time.Since(start); l.kind != direct && (ctx.Err() == nil || took >= slowAnswer) {
-		p.health.observe(q.Broker, took, judge(out.err) == retry && !isQueueGone(out.err))
-		p.cluster.Observe(q.Topic, out.err)
+	msgs, cmd := a.encodeAttempt(ctx, r, msgs, start, server) // some may have been finished during connect
+	if len(msgs) == 0 {
+		return attemptResult{}
 	}
-	return out
+	p.counters.requests.Add(1)
+	var resp *remoting.Command
+	if msgs[0].mode == ModeOneway {
+		err = p.writeOneway(ctx, server.addr, cmd, limit)
+	} else {
+		resp, err = p.cluster.CallFor(ctx, server.addr, cmd, limit-time.Since(start))
+	}
+	r.recordAttempt(ctx, start, err)
+	return attemptResult{msgs: msgs, written: !errors.Is(err, remoting.ErrNotSent), resp: resp, err: err}
 }
 
-// limit is how long an attempt may take. A neighbour's short deadline does not cut it short.
-func (r *request) limit(sends []*pending, attempt int, now time.Time) time.Duration {
-	p := r.lane.p
-	var left time.Duration
-	for _, s := range sends {
-		left = max(left, s.deadline.Sub(now))
+// timeLimit returns how long an attempt may take. It goes by the latest deadline of msgs, so that the short deadline of
+// one message does not make the others fail.
+func (r *request) timeLimit(msgs []*pending, attempt int, now time.Time) time.Duration {
+	var timeLeft time.Duration
+	for _, m := range msgs {
+		timeLeft = max(timeLeft, m.deadline.Sub(now))
 	}
-	limit := p.cluster.Config().RequestTimeout
-	if left < 2*limit && attempt < p.opts.MaxAttempts && sends[0].mode != ModeOneway && r.lane.hasOtherBroker() {
-		limit = min(limit, max(left/2, minAttempt))
+	limit := r.accumulator.producer.cluster.Config().RequestTimeout
+	isShortOfTime := timeLeft < 2*limit
+	if isShortOfTime && r.mayRetry(msgs, attempt) && r.hasOtherBroker() {
+		// If this broker hangs, half of the time is left for another one.
+		limit = min(limit, max(timeLeft/2, minAttemptTime))
 	}
-	if r.caller != nil {
-		limit = min(limit, left)
+	if r.isRunByCaller() {
+		// The caller is busy with the attempt, so it could not return at its deadline otherwise.
+		limit = min(limit, timeLeft)
 	}
 	return limit
 }
 
-// alive returns those of sends that should still be sent, and finishes the others. The lane's mutex is held.
-func (r *request) alive(ctx context.Context, sends []*pending, now time.Time) []*pending {
-	l, ended := r.lane, ctx.Err()
-	if l.p.life.Err() != nil {
-		ended = rocketmq.ErrClosed
-	}
-	for _, s := range sends {
-		switch {
-		case s.finished:
-		case ended != nil:
-			l.fail(s, ended)
-		case !now.Before(s.deadline):
-			l.fail(s, context.DeadlineExceeded)
-		case s.orphaned:
-			l.finish(s, s.endedBy(ErrAborted))
-		}
-	}
-	l.abortOrphans()
-	if finished := func(s *pending) bool { return s.finished }; slices.ContainsFunc(sends, finished) {
-		return slices.DeleteFunc(slices.Clone(sends), finished)
-	}
-	return sends
+// mayRetry reports whether msgs may have another attempt after this one.
+func (r *request) mayRetry(msgs []*pending, attempt int) bool {
+	return attempt < r.accumulator.producer.opts.MaxAttempts && msgs[0].mode != ModeOneway
 }
 
-// settle applies an attempt's outcome to its messages, and reports whether any is left to send.
-func (r *request) settle(ctx context.Context, out outcome, v verdict) (more bool) {
-	l := r.lane
-	var stored protocol.SendResponse
-	if v == accepted && out.resp != nil {
-		err := protocol.DecodeFields(out.resp.Fields, &stored)
-		if err != nil && out.sends[0].mode != ModeReply { // a broker need not keep a reply
-			v, out.err = refused, fmt.Errorf("producer: the broker's answer: %w", err)
-		} else if out.err != nil {
-			out.err = fmt.Errorf("%w: %w", rocketmq.ErrNotDurable, out.err)
-		}
-	}
-
-	l.mu.Lock()
-	defer l.unlock()
-	for _, s := range out.sends {
-		if s.written = false; s.finished {
-			l.free(s)
-		}
-	}
-	if l.lastErr = out.err; v == accepted {
-		l.p.health.learn(r.queue.Broker, &stored)
-		r.accept(out, &stored)
+// hasOtherBroker reports whether a retry could go to another broker.
+func (r *request) hasOtherBroker() bool {
+	a := r.accumulator
+	if a.kind != unpinned {
 		return false
 	}
-	unknown := out.written && mayHaveStored(out.err)
-	for _, s := range out.sends {
-		if s.finished {
-			continue
-		}
-		if s.unknown, s.err = s.unknown || unknown, out.err; v == refused && ctx.Err() == nil {
-			l.fail(s, out.err)
+	c := a.producer.cluster
+	route := c.Cached(a.queue.Topic)
+	if len(route.Brokers) < 2 || len(route.Write) == 0 {
+		return false
+	}
+	first := c.BrokerFor(route.Write[0]).Name
+	for _, q := range slices.Backward(route.Write) { // the list is sorted, so the last queue usually decides
+		if c.BrokerFor(q).Name != first {
+			return true
 		}
 	}
-	return len(r.alive(ctx, out.sends, time.Now())) > 0
+	return false
 }
 
-// accept gives each stored message its result.
-func (r *request) accept(out outcome, stored *protocol.SendResponse) {
-	q, ids := r.queue, stored.OffsetIDs
-	if ids != "" {
-		q.ID = int(stored.QueueID)
+// recordAttempt passes on what an attempt has shown about the broker and the route.
+func (r *request) recordAttempt(ctx context.Context, start time.Time, err error) {
+	if r.accumulator.kind == forReplies {
+		return // a reply also fails when the requester is gone, which is no fault of the broker
 	}
-	whole := len(out.sends) == len(r.sends)
-	for i, s := range out.sends {
-		id, rest, several := strings.Cut(ids, ",")
-		if several {
-			ids = rest
-		}
-		if !s.finished {
-			s.res.Queue, s.res.Offset, s.res.offsetID = q, stored.QueueOffset+int64(i), id
-			putBuffer(s.buffer)
-			s.released = whole
-			r.lane.finish(s, out.err)
-		}
+	took := time.Since(start)
+	if ctx.Err() != nil && took < slowAnswer {
+		return // the caller gave up early
 	}
-	if whole {
-		r.sends = nil
+	p := r.accumulator.producer
+	p.avoidList.recordAttempt(r.to.broker.Name, took, isBrokerFault(err))
+	p.cluster.Observe(r.to.queue.Topic, err)
+}
+
+// actionAfter returns what to do after an attempt. Unlike actionFor, it knows whether a split or a retry is possible.
+func (r *request) actionAfter(result attemptResult, attempt int) action {
+	next := actionFor(result.err)
+	switch {
+	case next == actionSplit && len(result.msgs) == 1:
+		return actionFail
+	case next == actionRetry && !r.mayRetry(result.msgs, attempt):
+		return actionFail
+	default:
+		return next
 	}
 }
 
-// withValues is a context with the values of another, which reach Config.Credentials.
-type withValues struct {
-	context.Context
-	values context.Context
+// finishStored reads the answer to an attempt that succeeded, and finishes its messages.
+func (r *request) finishStored(ctx context.Context, result attemptResult) {
+	a := r.accumulator
+	var stored protocol.SendResponse
+	if result.resp != nil { // a one-way request has no answer
+		err := protocol.DecodeFields(result.resp.Fields, &stored)
+		// A broker need not store a reply, so its answer to one may lack the fields.
+		if err != nil && result.msgs[0].mode != ModeReply {
+			result.err = fmt.Errorf("producer: the broker's answer: %w", err)
+			a.endFailedAttempt(ctx, result, true)
+			return
+		}
+		if result.err != nil { // the broker has the messages, but not yet on its disk or on a replica
+			result.err = fmt.Errorf("%w: %w", rocketmq.ErrNotDurable, result.err)
+		}
+	}
+	a.producer.traceSettings.update(r.to.broker.Name, &stored)
+	a.endStoredAttempt(r, result.msgs, &stored, result.err)
 }
 
-func (c withValues) Value(key any) any {
-	if v := c.Context.Value(key); v != nil { // first, so that package context finds its own
-		return v
+// prepareRetry moves r to another broker after a failed attempt. If it cannot, it pauses.
+func (r *request) prepareRetry(ctx context.Context, err error, attempt int) {
+	a := r.accumulator
+	if a.kind == unpinned && isQueueGone(err) {
+		// With the old route, the next attempt could pick another queue that is gone.
+		refreshCtx, cancel := context.WithTimeout(ctx, slowAnswer)
+		_, _ = a.producer.cluster.Refresh(refreshCtx, a.queue.Topic)
+		cancel()
 	}
-	return c.values.Value(key)
+	toGoodBroker := a.redirect(r)
+	if !toGoodBroker {
+		r.pause(ctx, backoff.Delay(2*attempt-1, firstRetryPause, maxRetryPause))
+	}
+}
+
+// pause waits for d. It ends early if the messages can no longer be sent, and the next attempt then fails them.
+func (r *request) pause(ctx context.Context, d time.Duration) {
+	if r.isRunByCaller() {
+		// The caller's context knows neither SendTimeout nor Close.
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadline(ctx, r.callerMsg[0].deadline)
+		defer cancel()
+		stopWatching := context.AfterFunc(r.accumulator.producer.lifetime, cancel)
+		defer stopWatching()
+	}
+	_ = backoff.Sleep(ctx, d)
 }

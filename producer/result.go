@@ -7,25 +7,29 @@ import (
 	"github.com/rocketmq/rocketmq"
 )
 
-// A Result says where a message was stored. After an error only ID may be set, unless it is rocketmq.ErrNotDurable.
+// A Result says where a message was stored. After rocketmq.ErrNotDurable it is complete. After any other error
+// from storing the message, only ID may be set.
 type Result struct {
 	// ID is what consumers see as Received.ID.
 	ID    string
 	Queue rocketmq.Queue
-	// Offset is the position in Queue. For a delayed or transactional message it is that in the broker's own holding
-	// queue instead.
+	// Offset is the position in Queue. For a delayed or transactional message, it is the position in the internal queue
+	// where the broker holds the message until it is delivered.
 	Offset int64
 
 	offsetID string
 }
 
-// OffsetID is the broker's id for the stored copy: its address and the log offset.
+// OffsetID is the broker's id for the stored copy. It is made of the broker's address and the commit log offset.
 func (r Result) OffsetID() string { return r.offsetID }
 
-// ErrAborted is a message that was held back because an earlier one with its ShardingKey failed.
+// isStored reports whether a broker said that it stored the message, durably or not.
+func (r Result) isStored() bool { return r.offsetID != "" }
+
+// ErrAborted is the error of a message that was not sent, because an earlier message with its ShardingKey failed.
 var ErrAborted = errors.New("producer: aborted, because an earlier message with the same sharding key failed")
 
-// A BatchError says which messages of a batch failed. It matches whatever any of their errors match.
+// A BatchError says which messages of a batch failed. It matches every error that one of their errors matches.
 type BatchError struct {
 	Errs []error // one for each message, nil where it was stored
 }

@@ -8,8 +8,9 @@ import (
 	"github.com/rocketmq/rocketmq/internal/protocol"
 )
 
-// A Selector pins a message to one of queues, which are in Java's order and never empty. The zero Queue leaves the
-// message free to go to any healthy broker. A Selector must change neither msg nor queues.
+// A Selector pins a message to one of queues. That list is never empty, and has the same order as in the Java client.
+// If the Selector returns the zero Queue, the message is not pinned, and may go to any broker that works well.
+// A Selector must change neither msg nor queues.
 type Selector func(ctx context.Context, msg *rocketmq.Message, queues []rocketmq.Queue) (rocketmq.Queue, error)
 
 // HashJava pins a message that has a ShardingKey to the queue that Java's SelectMessageQueueByHash picks for that
@@ -19,7 +20,7 @@ func HashJava(_ context.Context, msg *rocketmq.Message, queues []rocketmq.Queue)
 		return rocketmq.Queue{}, nil
 	}
 	i := int(protocol.JavaHash(msg.ShardingKey)) % len(queues)
-	return queues[max(i, -i)], nil
+	return queues[max(i, -i)], nil // Java's hash can be negative
 }
 
 // HashFNV pins a message that has a ShardingKey to the queue that the official Go client's hash selector picks on a

@@ -8,83 +8,104 @@ import (
 	"github.com/rocketmq/rocketmq"
 )
 
-// Send stores msg and returns where. If its topic does not exist, a broker that is allowed to creates it.
+// Send stores msg, and returns where it is stored. If the topic does not exist, a broker creates it if it is allowed to.
 func (p *Producer) Send(ctx context.Context, msg *rocketmq.Message) (Result, error) {
 	return p.send(ctx, ModeSync, msg, nil)
 }
 
-// SendOneway returns once msg is written to the connection. It is tried once, and nothing says whether it was stored.
+// SendOneway returns when msg is written to the connection. It tries once, and does not learn whether msg was stored.
 func (p *Producer) SendOneway(ctx context.Context, msg *rocketmq.Message) error {
 	_, err := p.send(ctx, ModeOneway, msg, nil)
 	return err
 }
 
-func (p *Producer) send(ctx context.Context, mode Mode, msg *rocketmq.Message, system []byte) (Result, error) {
+// send takes one message through the whole pipeline, and waits for its result. modeProps are the encoded properties
+// that the mode adds.
+func (p *Producer) send(ctx context.Context, mode Mode, msg *rocketmq.Message, modeProps []byte) (Result, error) {
 	gen, err := p.sends.enter()
 	if err != nil {
 		return Result{}, err
 	}
 	defer gen.leave()
-	s := p.newPending(ctx, mode, time.Now())
-	defer s.recycle()
-	res, err := p.await(ctx, s, p.prepare(ctx, s, msg, system))
-	return p.conclude(s, res, err)
+	m := p.newPending(ctx, mode, time.Now())
+	defer m.recycle()
+
+	if err := p.prepare(ctx, m, msg, modeProps); err != nil {
+		p.reject(m, err)
+	} else {
+		p.sendAndWait(ctx, m)
+	}
+	p.notifyObservers(m, m.result, m.err)
+	return m.result, m.err
 }
 
-// await takes s through the second half of the pipeline, unless preparing it has failed.
-func (p *Producer) await(ctx context.Context, s *pending, err error) (Result, error) {
-	if err == nil {
-		err = p.room.take(ctx, s)
+// sendAndWait sends a prepared message. When it returns, m.result and m.err are final.
+func (p *Producer) sendAndWait(ctx context.Context, m *pending) {
+	if err := p.budget.reserve(ctx, m); err != nil {
+		p.reject(m, err)
+		return
 	}
-	if err != nil {
-		p.failed.Add(1)
-		return Result{}, err
-	}
-	s.waiter = loneWaiters.Get().(*waiter)
-	defer loneWaiters.Put(s.waiter)
-	s.waiter.add(1)
-	s.lane.enqueueOrSend(ctx, s)
-	s.waiter.wait(ctx, func(cause error) { s.lane.cancel(cause, s) })
-	return s.res, s.err
+	m.waiter = spareWaiters.Get().(*waiter)
+	defer spareWaiters.Put(m.waiter)
+	m.waiter.add(1)
+	m.accumulator.addOrSend(ctx, m)
+	m.waiter.wait(ctx, func(cause error) { m.accumulator.cancel(cause, m) })
 }
 
-// SendAsync accepts msg and returns, or else returns an error. For an accepted message it calls done exactly once; if
-// done is nil, a failure goes to OnError. The message is copied, and may be reused at once.
+// reject gives its final result to a message that failed before an accumulator had it.
+func (p *Producer) reject(m *pending, err error) {
+	p.counters.failed.Add(1)
+	m.result = Result{}
+	m.err = err
+}
+
+// SendAsync accepts msg and returns, or else returns an error. For an accepted message it calls done exactly once. If
+// done is nil, a failure goes to OnError. The message is copied, so the caller may reuse it at once.
 //
 // ctx bounds the wait for room in MaxBufferedBytes, and for a new topic's route. Once accepted, the send keeps ctx's
 // deadline but ignores its cancellation, so an HTTP handler may return.
 //
-// Callbacks run one at a time, in order for each queue, on a goroutine of the producer's. They may send. If they fall
-// far behind, SendAsync waits for them.
+// Callbacks run one at a time, in order for each queue, on a goroutine of the producer. They may send. If they fall far
+// behind, SendAsync waits for them.
 func (p *Producer) SendAsync(ctx context.Context, msg *rocketmq.Message, done func(Result, error)) error {
 	gen, err := p.sends.enter()
 	if err != nil {
 		return err
 	}
-	s := p.newPending(ctx, ModeAsync, time.Now())
-	if err = p.callbacks.admit(ctx, s.deadline); err == nil {
-		if err = p.prepare(ctx, s, msg, nil); err == nil {
-			err = p.room.take(ctx, s)
-		}
-	}
-	if err != nil {
+	m := p.newPending(ctx, ModeAsync, time.Now())
+	if err := p.prepareAsync(ctx, m, msg); err != nil {
 		defer gen.leave()
-		p.failed.Add(1)
-		_, err = p.conclude(s, Result{}, err)
+		p.reject(m, err)
+		p.notifyObservers(m, m.result, m.err)
 		return err
 	}
-	s.done, s.gen = done, gen
-	s.lane.enqueue(s)
+	m.callback = done
+	m.generation = gen
+	m.accumulator.add(m)
 	return nil
 }
 
-func (p *Producer) callBack(s *pending) {
-	defer s.recycle()
-	defer s.gen.leave()
-	res, err := p.conclude(s, s.res, s.err)
-	if s.done != nil {
-		p.tell("SendAsync's done", s.done, res, err)
-	} else if err != nil {
-		p.cluster.Report(&rocketmq.OpError{Op: "send", Queue: s.lane.queue, Err: fmt.Errorf("message %s: %w", res.ID, err)})
+// prepareAsync does every step of SendAsync that can refuse the message.
+func (p *Producer) prepareAsync(ctx context.Context, m *pending, msg *rocketmq.Message) error {
+	if err := p.callbacks.waitForBacklog(ctx, m.deadline); err != nil {
+		return err
+	}
+	if err := p.prepare(ctx, m, msg, nil); err != nil {
+		return err
+	}
+	return p.budget.reserve(ctx, m)
+}
+
+// runCallback is the last step of an asynchronous send. It runs on the goroutine of the callbackQueue.
+func (p *Producer) runCallback(m *pending) {
+	defer m.recycle()
+	defer m.generation.leave()
+	p.notifyObservers(m, m.result, m.err)
+	switch {
+	case m.callback != nil:
+		p.callSafely("SendAsync's done", m.callback, m.result, m.err)
+	case m.err != nil:
+		err := fmt.Errorf("message %s: %w", m.result.ID, m.err)
+		p.cluster.Report(&rocketmq.OpError{Op: "send", Queue: m.accumulator.queue, Err: err})
 	}
 }

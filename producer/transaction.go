@@ -12,10 +12,10 @@ import (
 	"github.com/rocketmq/rocketmq/internal/safe"
 )
 
-// TxState is what became of a local transaction.
+// TxState says how a local transaction ended.
 type TxState int
 
-// The states. An unknown one is settled by a later check.
+// The states. After TxUnknown, the broker asks again with a transaction check.
 const (
 	TxUnknown TxState = iota
 	TxCommit
@@ -34,12 +34,20 @@ func (s TxState) String() string {
 	}
 }
 
-func (s TxState) wire() int32 {
-	return [...]int32{TxCommit: protocol.FlagTxCommit, TxRollback: protocol.FlagTxRollback}[s]
+// sysFlag returns the value that stands for s on the wire.
+func (s TxState) sysFlag() int32 {
+	switch s {
+	case TxCommit:
+		return protocol.FlagTxCommit
+	case TxRollback:
+		return protocol.FlagTxRollback
+	default:
+		return 0
+	}
 }
 
 // A TxError says that the local transaction did not commit. With TxUnknown it matches rocketmq.ErrOutcomeUnknown,
-// since a check may yet commit the message.
+// because a check may still commit the message.
 type TxError struct {
 	State TxState
 	Err   error // what the local function returned, or its panic; may be nil
@@ -60,13 +68,15 @@ func (e *TxError) Is(target error) bool {
 	return e.State == TxUnknown && target == rocketmq.ErrOutcomeUnknown
 }
 
-// SendTransaction stores msg hidden, runs local, and then has the broker deliver or drop the message as local says.
-// It needs Options.Group, Topics and CheckTransaction, and refuses a delay.
+// SendTransaction stores msg as a half message, which consumers do not see, and runs local. Then it tells the broker to
+// deliver the message or to drop it, as local has decided. It needs Options.Group, Topics and CheckTransaction, and
+// refuses a delayed message.
 //
-// It returns nil exactly when local said TxCommit, and a *TxError when it said anything else or panicked. With any
-// other error local has not run; if that matches rocketmq.ErrOutcomeUnknown, a check may come, and should roll back.
+// It returns nil exactly when local returned TxCommit. It returns a *TxError when local returned anything else, or
+// panicked. With any other error, local has not run. If such an error matches rocketmq.ErrOutcomeUnknown, a check may
+// come for the message, and should roll it back.
 //
-// The decision is sent once, even if ctx has ended. If that fails, OnError hears of it and a check settles the message.
+// The decision is sent once, even if ctx has ended. If that fails, the error goes to OnError, and a check decides.
 func (p *Producer) SendTransaction(ctx context.Context, msg *rocketmq.Message, local func(context.Context, Result) (TxState, error)) (Result, error) {
 	switch {
 	case local == nil:
@@ -74,96 +84,134 @@ func (p *Producer) SendTransaction(ctx context.Context, msg *rocketmq.Message, l
 	case p.opts.CheckTransaction == nil:
 		return Result{}, invalid("transactions need Options.Group, Topics and CheckTransaction")
 	}
-	whole, err := p.transactions.enter()
+	transactionGen, err := p.transactions.enter()
 	if err != nil {
 		return Result{}, err
 	}
-	defer whole.leave()
-	half, err := p.sends.enter()
+	defer transactionGen.leave()
+	sendGen, err := p.sends.enter()
 	if err != nil {
 		return Result{}, err
 	}
 
-	s := p.newPending(ctx, ModeTransaction, time.Now())
-	if err = p.prepare(ctx, s, msg, p.halfProperties()); err == nil {
-		p.cluster.Watch(msg.Topic)
-		p.checks.running.Store(s.res.ID, nil)
-		defer p.checks.running.Delete(s.res.ID)
+	m := p.newPending(ctx, ModeTransaction, time.Now())
+	if err := p.prepare(ctx, m, msg, p.halfMessageProperties()); err != nil {
+		p.reject(m, err)
+	} else {
+		p.cluster.Watch(msg.Topic) // so that checks can reach this producer
+		p.checker.beginDeciding(m.result.ID)
+		defer p.checker.endDeciding(m.result.ID)
+		p.sendAndWait(ctx, m)
 	}
-	res, err := p.await(ctx, s, err)
-	half.leave() // local may call Flush
+	sendGen.leave() // before local runs, because local may call Flush
 
+	err = m.err
 	switch {
 	case err == nil:
-		state, cause := decide("the local transaction", func() (TxState, error) { return local(ctx, res) })
-		p.endOwn(ctx, msg, res, state)
-		if state != TxCommit {
-			err = &TxError{state, cause}
-		} else if cause != nil {
-			p.cluster.Report(&rocketmq.OpError{Op: "local transaction", Queue: res.Queue, Err: cause})
-		}
+		err = p.runLocalTransaction(ctx, msg, m.result, local)
 	case errors.Is(err, rocketmq.ErrNotDurable):
-		p.endOwn(ctx, msg, res, TxRollback)
+		// The half message is stored, but local will not run.
+		p.endTransaction(ctx, msg, m.result, TxRollback)
 	}
-	return p.conclude(s, res, err)
+	p.notifyObservers(m, m.result, err)
+	return m.result, err
 }
 
-func (p *Producer) halfProperties() []byte {
+func (p *Producer) halfMessageProperties() []byte {
 	props := protocol.AppendProperty(nil, protocol.PropHalf, "true")
 	props = protocol.AppendProperty(props, protocol.PropProducerGroup, p.group)
 	if p.opts.CheckAfter > 0 {
-		seconds := int64((p.opts.CheckAfter-1)/time.Second) + 1
+		seconds := int64((p.opts.CheckAfter-1)/time.Second) + 1 // rounded up
 		props = protocol.AppendProperty(props, protocol.PropCheckAfter, strconv.FormatInt(seconds, 10))
 	}
 	return props
 }
 
-// decide runs the user's function. A panic, or a state that does not exist, is unknown.
-func decide(name string, f func() (TxState, error)) (state TxState, err error) {
+// runLocalTransaction runs local for a stored half message, and sends its decision. It returns a *TxError unless the
+// decision is TxCommit.
+func (p *Producer) runLocalTransaction(ctx context.Context, msg *rocketmq.Message, half Result, local func(context.Context, Result) (TxState, error)) error {
+	state, err := decideSafely("the local transaction", func() (TxState, error) { return local(ctx, half) })
+	p.endTransaction(ctx, msg, half, state)
+	if state != TxCommit {
+		return &TxError{State: state, Err: err}
+	}
+	if err != nil { // the message is committed, so the caller must get nil
+		p.cluster.Report(&rocketmq.OpError{Op: "local transaction", Queue: half.Queue, Err: err})
+	}
+	return nil
+}
+
+// decideSafely runs a function of the user that decides a transaction. If it panics, or returns a state that does not
+// exist, the state is TxUnknown.
+func decideSafely(name string, decide func() (TxState, error)) (state TxState, err error) {
 	err = safe.Call(name, func() (err error) {
-		state, err = f()
+		state, err = decide()
 		return err
 	})
 	if state < TxUnknown || state > TxRollback {
-		return TxUnknown, errors.Join(invalid(fmt.Sprintf("%s returned TxState(%d)", name, int(state))), err)
+		badState := invalid(fmt.Sprintf("%s returned TxState(%d)", name, int(state)))
+		return TxUnknown, errors.Join(badState, err)
 	}
 	return state, err
 }
 
-// A decision is the end of one transaction, and where to send it.
+// A decision is how one transaction ends, with all that is needed to tell the broker.
 type decision struct {
-	protocol.Half
-	addr      string
-	msg       *rocketmq.Message
-	state     TxState
-	fromCheck bool
+	state      TxState
+	half       protocol.Half // identifies the half message
+	msg        *rocketmq.Message
+	brokerAddr string
+	fromCheck  bool // it answers a transaction check
 }
 
-func (p *Producer) endOwn(ctx context.Context, msg *rocketmq.Message, res Result, state TxState) {
-	ctx = withValues{p.life, ctx}
-	d := decision{Half: protocol.Half{QueueOffset: res.Offset, ID: res.ID, TransactionID: res.ID, Broker: res.Queue.Broker}, msg: msg, state: state}
-	var err error
-	if _, d.LogOffset, err = protocol.ParseOffsetID(res.offsetID); err == nil {
-		if d.addr, err = p.cluster.Master(ctx, res.Queue); err == nil {
-			err = p.end(ctx, d)
-		}
+// endTransaction sends the decision for a half message that this producer has just stored. It does so even if ctx has
+// ended. A failure goes to OnError.
+func (p *Producer) endTransaction(ctx context.Context, msg *rocketmq.Message, half Result, state TxState) {
+	ctx = withValues{p.lifetime, ctx}
+	d, err := p.newDecision(ctx, msg, half, state)
+	if err == nil {
+		err = p.sendDecision(ctx, d)
 	}
 	if err != nil {
-		err = fmt.Errorf("the %v of message %s is left to a check: %w", state, res.ID, err)
-		p.cluster.Report(&rocketmq.OpError{Op: "end transaction", Queue: res.Queue, Err: err})
+		err = fmt.Errorf("the %v of message %s is left to a check: %w", state, half.ID, err)
+		p.cluster.Report(&rocketmq.OpError{Op: "end transaction", Queue: half.Queue, Err: err})
 	}
 }
 
-// end sends a decision once, since a broker that gets a commit twice delivers twice.
-func (p *Producer) end(ctx context.Context, d decision) error {
-	p.traceEnd(d)
-	h := protocol.EndTransactionRequest{Half: d.Half, Group: p.group, Decision: d.state.wire(), FromCheck: d.fromCheck}
+func (p *Producer) newDecision(ctx context.Context, msg *rocketmq.Message, half Result, state TxState) (decision, error) {
+	_, logOffset, err := protocol.ParseOffsetID(half.offsetID)
+	if err != nil {
+		return decision{}, err
+	}
+	addr, err := p.cluster.Master(ctx, half.Queue)
+	if err != nil {
+		return decision{}, err
+	}
+	return decision{
+		state: state,
+		half: protocol.Half{
+			QueueOffset:   half.Offset,
+			LogOffset:     logOffset,
+			ID:            half.ID,
+			TransactionID: half.ID,
+			Broker:        p.cluster.BrokerFor(half.Queue).Name,
+		},
+		msg:        msg,
+		brokerAddr: addr,
+	}, nil
+}
+
+// sendDecision sends d to the broker. It never retries, because a broker that gets a commit twice delivers twice.
+func (p *Producer) sendDecision(ctx context.Context, d decision) error {
+	p.traceDecision(d)
+	h := protocol.EndTransactionRequest{Half: d.half, Group: p.group, Decision: d.state.sysFlag(), FromCheck: d.fromCheck}
 	h.Topic = p.cluster.Namespace().Wrap(d.msg.Topic)
 	req := protocol.NewCommand(protocol.ReqEndTransaction, &h, nil)
-	if d.state == TxUnknown { // never answered, and losing it changes nothing
-		_ = p.cluster.Oneway(ctx, d.addr, req)
+	if d.state == TxUnknown {
+		// A broker never answers this decision, and nothing changes if it is lost.
+		_ = p.cluster.Oneway(ctx, d.brokerAddr, req)
 		return nil
 	}
-	_, err := p.cluster.Call(ctx, d.addr, req)
+	_, err := p.cluster.Call(ctx, d.brokerAddr, req)
 	return err
 }

@@ -1,0 +1,77 @@
+package producer
+
+import (
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/rocketmq/rocketmq"
+)
+
+// An accumulatorKind says which messages an accumulator takes, and so how it may send them.
+type accumulatorKind uint8
+
+const (
+	// unpinned messages may go to any queue of their topic. Several requests are in flight at once.
+	unpinned accumulatorKind = iota
+	// pinned messages go to one queue, in order. Only one request is in flight.
+	pinned
+	// forReplies takes the messages of Reply. They go to one queue in any order, so several requests are in flight.
+	forReplies
+)
+
+// An accumulatorID identifies an accumulator.
+type accumulatorID struct {
+	kind  accumulatorKind
+	class class          // only for the unpinned kind
+	queue rocketmq.Queue // for the unpinned kind, only Topic is set
+}
+
+// An accumulatorTable holds a producer's accumulators. It never removes one.
+type accumulatorTable struct {
+	producer     *Producer
+	lastUnpinned atomic.Pointer[accumulator] // most sends want the same one again, and find it here without the mutex
+
+	mu   sync.RWMutex // guards byID
+	byID map[accumulatorID]*accumulator
+}
+
+// find returns the accumulator with that id, or nil.
+func (t *accumulatorTable) find(id accumulatorID) *accumulator {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	return t.byID[id]
+}
+
+func (t *accumulatorTable) findOrAdd(id accumulatorID) *accumulator {
+	if a := t.find(id); a != nil {
+		return a
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.byID == nil {
+		t.byID = map[accumulatorID]*accumulator{}
+	}
+	if t.byID[id] == nil {
+		t.byID[id] = newAccumulator(t.producer, id)
+	}
+	return t.byID[id]
+}
+
+// forUnpinned returns the accumulator for the unpinned messages of a topic and class.
+func (t *accumulatorTable) forUnpinned(topic string, c class) *accumulator {
+	a := t.lastUnpinned.Load()
+	if a != nil && a.queue.Topic == topic && a.class == c {
+		return a
+	}
+	a = t.findOrAdd(accumulatorID{kind: unpinned, class: c, queue: rocketmq.Queue{Topic: topic}})
+	t.lastUnpinned.Store(a)
+	return a
+}
+
+func (t *accumulatorTable) all() []*accumulator {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	return slices.Collect(maps.Values(t.byID))
+}

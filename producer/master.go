@@ -1,0 +1,37 @@
+package producer
+
+import (
+	"context"
+	"time"
+
+	"github.com/rocketmq/rocketmq/internal/protocol"
+	"github.com/rocketmq/rocketmq/remoting"
+)
+
+// A master is a broker's master, to which the producer has a connection.
+type master struct {
+	addr    string
+	version int
+}
+
+func (m master) isV5() bool { return m.version >= protocol.FirstV5Version }
+
+// connect finds the master that serves a destination, and waits up to limit for a connection to it.
+func (p *Producer) connect(ctx context.Context, to destination, limit time.Duration) (master, error) {
+	if to.broker.Name == "" { // the picker found no queue
+		return master{}, noWritableQueueError(to.queue.Topic)
+	}
+	addr, err := p.cluster.Master(ctx, to.queue)
+	if err != nil {
+		return master{}, err
+	}
+	version, err := p.cluster.Connect(ctx, addr, limit)
+	return master{addr: addr, version: version}, err
+}
+
+// writeOneway waits up to limit for cmd to be written to the connection.
+func (p *Producer) writeOneway(ctx context.Context, addr string, cmd *remoting.Command, limit time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	return p.cluster.Oneway(ctx, addr, cmd)
+}
