@@ -66,7 +66,8 @@ func (c *Client) deadLetterEnds(ctx context.Context, group string) ([]queueOffse
 		return []queueOffset{{q, end}}, nil
 	})
 	for _, b := range route.Brokers {
-		if !slices.ContainsFunc(route.Read, func(q rocketmq.Queue) bool { return q.Broker == b.Name }) {
+		isOnBroker := func(q rocketmq.Queue) bool { return c.cluster.BrokerFor(q).Name == b.Name }
+		if !slices.ContainsFunc(route.Read, isOnBroker) {
 			err = errors.Join(err, fmt.Errorf("%w: %s is not readable on %s; allow it with mqadmin updateTopicPerm", rocketmq.ErrDenied, topic, b.Name))
 		}
 	}
@@ -116,7 +117,7 @@ func (c *Client) Redrive(ctx context.Context, group string, msg *rocketmq.Receiv
 	if resp.Version < protocol.FirstV5Version {
 		return short
 	}
-	return cmp.Or(c.checkRedriven(ctx, group, c.cluster.Broker(msg.Queue.Broker), resp), short)
+	return cmp.Or(c.checkRedriven(ctx, group, c.cluster.BrokerFor(msg.Queue), resp), short)
 }
 
 func (c *Client) redriveRequest(group string, msg *rocketmq.Received) (*remoting.Command, error) {
@@ -148,7 +149,7 @@ func (c *Client) redriveRequest(group string, msg *rocketmq.Received) (*remoting
 	body, err := codec.Pack(nil, msg.Body)
 	limit := int32(1) // any limit above the count of zero; without one, the group's own applies, and may be zero
 	return protocol.NewCommand(protocol.ReqSend, &protocol.SendRequest{
-		Group: c.ns.Wrap(group), Topic: c.ns.Wrap(protocol.RetryTopic(group)), Broker: msg.Queue.Broker,
+		Group: c.ns.Wrap(group), Topic: c.ns.Wrap(protocol.RetryTopic(group)), Broker: c.cluster.BrokerFor(msg.Queue).Name,
 		TemplateTopic: protocol.TemplateTopic, TemplateQueues: 1, SysFlag: codec.SysFlag(), Flag: msg.Flag,
 		BornTime: msg.BornAt.UnixMilli(), Properties: string(properties), MaxReconsumes: &limit,
 	}, body), err

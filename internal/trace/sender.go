@@ -68,9 +68,14 @@ func (t *Tracer) send(b *batch) error {
 	}
 	first := route.Write[rand.N(len(route.Write))]
 	err = t.sendTo(first, b)
-	if i := slices.IndexFunc(route.Write, func(q rocketmq.Queue) bool { return q.Broker != first.Broker }); i >= 0 &&
-		err != nil && !errors.Is(err, rocketmq.ErrDenied) {
-		err = t.sendTo(route.Write[i], b)
+	if err == nil || errors.Is(err, rocketmq.ErrDenied) {
+		return err
+	}
+	failedBroker := t.cluster.BrokerFor(first).Name
+	for _, q := range route.Write {
+		if t.cluster.BrokerFor(q).Name != failedBroker {
+			return t.sendTo(q, b)
+		}
 	}
 	return err
 }
@@ -81,7 +86,7 @@ func (t *Tracer) sendTo(q rocketmq.Queue, b *batch) error {
 	properties = protocol.AppendProperty(properties, protocol.PropKeys, b.keyText())
 	_, err := t.cluster.CallMaster(t.life, q, protocol.NewCommand(protocol.ReqSend, &protocol.SendRequest{
 		Group: group, Topic: q.Topic, TemplateTopic: protocol.TemplateTopic, TemplateQueues: 1,
-		QueueID: int32(q.ID), BornTime: now.UnixMilli(), Properties: string(properties), Broker: q.Broker,
+		QueueID: int32(q.ID), BornTime: now.UnixMilli(), Properties: string(properties), Broker: t.cluster.BrokerFor(q).Name,
 	}, b.body))
 	if code, _ := cluster.Code(err); code >= protocol.FlushDiskTimeout && code <= protocol.FlushSlaveTimeout {
 		return nil // stored
