@@ -13,6 +13,7 @@ import (
 	"github.com/rocketmq/rocketmq/admin"
 	"github.com/rocketmq/rocketmq/consumer"
 	"github.com/rocketmq/rocketmq/internal/protocol"
+	"github.com/rocketmq/rocketmq/internal/test/harness"
 	"github.com/rocketmq/rocketmq/internal/test/suite/operating"
 	"github.com/rocketmq/rocketmq/internal/test/testenv"
 	"github.com/rocketmq/rocketmq/internal/test/testenv/mockenv"
@@ -25,21 +26,21 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m, goleak.IgnoreCurrent()) }
 
 func TestOnTheMock(t *testing.T) {
 	t.Parallel()
-	mockenv.Each(t, func(t *testing.T, env testenv.Env) { operating.Admin(t, operating.Open(env)) })
+	harness.OnBothMocks(t, operating.Admin)
 }
 
-func start(t *testing.T) (*mockbroker.Cluster, operating.Site, *admin.Client) {
+// start makes the test parallel, and returns a 5.x mock that has the topic T, and an admin client of it.
+func start(t *testing.T) (*harness.Harness, *admin.Client) {
 	t.Parallel()
-	c, env := mockenv.Start(t, mockenv.Options(mockbroker.V5))
-	require.NoError(t, c.CreateTopic("T", 1))
-	site := operating.Open(env)
-	return c, site, site.Admin(t)
+	h := harness.OnMock(t, mockenv.Options(mockbroker.V5))
+	h.SetQueues("T", 1)
+	return h, h.Admin()
 }
 
 var onA, onB = rocketmq.Queue{Topic: "T", Broker: "broker-a"}, rocketmq.Queue{Topic: "T", Broker: "broker-b"}
 
 func TestAnIDNeverLeadsOutsideTheRoutes(t *testing.T) {
-	_, _, a := start(t)
+	_, a := start(t)
 	outsider := mockbroker.Run(t, mockbroker.Options{}).Broker(0)
 	requests := outsider.Inject(mockbroker.Fault{})
 	id := protocol.AppendOffsetID(nil, netip.MustParseAddrPort(outsider.Addr()), 0)
@@ -50,19 +51,20 @@ func TestAnIDNeverLeadsOutsideTheRoutes(t *testing.T) {
 }
 
 func TestAFailingBrokerCostsOnlyItsOwnPart(t *testing.T) {
-	c, site, a := start(t)
-	ctx, p := testenv.Context(t), site.Producer(t, producer.Options{})
+	h, a := start(t)
+	ctx, p := testenv.Context(t), h.Producer(producer.Options{})
 	for _, q := range []rocketmq.Queue{onA, onB} {
-		operating.Send(t, p, &rocketmq.Message{Topic: "T", Target: q, Keys: []string{"k"}, Body: []byte(q.Broker)})
+		harness.SendOne(t, p, &rocketmq.Message{Topic: "T", Target: q, Keys: []string{"k"}, Body: []byte(q.Broker)})
 	}
 	require.NoError(t, a.CreateGroup(ctx, "G", admin.GroupOptions{}))
 	_, err := a.SetOffsets(ctx, "G", map[rocketmq.Queue]int64{onA: 0, onB: 0})
 	require.NoError(t, err)
-	c.Broker(0).Inject(mockbroker.Fault{Effect: mockbroker.Busy})
+	h.Faults.Allow("heartbeat")
+	h.Mock.Broker(0).Inject(mockbroker.Fault{Effect: mockbroker.Busy})
 
 	msgs, _, err := a.FindByKey(ctx, "T", "k", time.Time{}, time.Time{})
 	require.ErrorContains(t, err, "broker-a")
-	require.Equal(t, []string{"broker-b"}, operating.Bodies(msgs))
+	require.Equal(t, []string{"broker-b"}, harness.Bodies(msgs))
 	lags, err := a.Lag(ctx, "G")
 	require.ErrorContains(t, err, "broker-a")
 	require.Len(t, lags, 1)
@@ -72,21 +74,21 @@ func TestAFailingBrokerCostsOnlyItsOwnPart(t *testing.T) {
 
 	_, err = a.SetOffsets(ctx, "G", map[rocketmq.Queue]int64{onA: 1, onB: 1})
 	require.Error(t, err)
-	require.Equal(t, map[rocketmq.Queue]int64{onA: 0, onB: 0}, c.Committed("G", "T"))
+	require.Equal(t, map[rocketmq.Queue]int64{onA: 0, onB: 0}, h.Mock.Committed("G", "T"))
 	require.Error(t, a.DeleteTopic(ctx, "T"))
 	_, err = a.Queues(ctx, "T")
 	require.NoError(t, err, "what is left must stay in the route")
 }
 
 func TestAMessageThatWillNotUnpackSparesItsNeighbours(t *testing.T) {
-	_, site, _ := start(t)
-	p := site.Producer(t, producer.Options{})
+	h, _ := start(t)
+	p := h.Producer(producer.Options{})
 	for _, body := range []string{"first", string(make([]byte, 1<<20)), "last"} {
-		operating.Send(t, p, &rocketmq.Message{Topic: "T", Target: onA, Body: []byte(body)})
+		harness.SendOne(t, p, &rocketmq.Message{Topic: "T", Target: onA, Body: []byte(body)})
 	}
-	site.Operator.MaxFrameBytes = 64 << 10
-	msgs, next, err := site.Admin(t).Read(testenv.Context(t), onA, rocketmq.Earliest(), 10)
-	require.Equal(t, []string{"first", "last"}, operating.Bodies(msgs))
+	h.Operator.MaxFrameBytes = 64 << 10
+	msgs, next, err := h.Admin().Read(testenv.Context(t), onA, rocketmq.Earliest(), 10)
+	require.Equal(t, []string{"first", "last"}, harness.Bodies(msgs))
 	require.Equal(t, rocketmq.AtOffset(3), next)
 	var fault *rocketmq.OpError
 	require.ErrorAs(t, err, &fault)
@@ -94,18 +96,18 @@ func TestAMessageThatWillNotUnpackSparesItsNeighbours(t *testing.T) {
 }
 
 func TestExpiredMessagesAreNotCountedOrRead(t *testing.T) {
-	c, site, a := start(t)
+	h, a := start(t)
 	ctx := testenv.Context(t)
-	site.Fill(t, onA, 0, 3)
+	operating.Fill(h, onA, 0, 3)
 	require.NoError(t, a.CreateGroup(ctx, "G", admin.GroupOptions{}))
 	_, err := a.SetOffsets(ctx, "G", map[rocketmq.Queue]int64{onA: 1})
 	require.NoError(t, err)
-	c.Advance(100 * time.Hour)
-	site.Fill(t, onA, 3, 1)
+	h.Mock.Advance(100 * time.Hour)
+	operating.Fill(h, onA, 3, 1)
 
 	msgs, _, err := a.Read(ctx, onA, rocketmq.AtOffset(0), 10)
 	require.NoError(t, err)
-	require.Equal(t, []string{"3"}, operating.Bodies(msgs))
+	require.Equal(t, []string{"3"}, harness.Bodies(msgs))
 	lags, err := a.Lag(ctx, "G")
 	require.NoError(t, err)
 	require.Equal(t, []admin.QueueLag{{Queue: onA, Start: 3, Committed: 1, End: 4, OldestAt: msgs[0].StoredAt}, {Queue: onB, Committed: -1}}, lags)
@@ -113,9 +115,9 @@ func TestExpiredMessagesAreNotCountedOrRead(t *testing.T) {
 }
 
 func TestABroadcastGroupHasNoLagAndCannotBeMoved(t *testing.T) {
-	_, site, a := start(t)
+	h, a := start(t)
 	ctx := testenv.Context(t)
-	site.Consume(t, consumer.PushOptions{Group: "G", Broadcast: true, Offsets: offsetstore.NewMemory()}, nil, "T")
+	operating.Consume(h, consumer.PushOptions{Group: "G", Broadcast: true, Offsets: offsetstore.NewMemory()}, nil, "T")
 	lags, err := a.Lag(ctx, "G")
 	require.NoError(t, err)
 	require.Empty(t, lags)
@@ -124,16 +126,16 @@ func TestABroadcastGroupHasNoLagAndCannotBeMoved(t *testing.T) {
 }
 
 func TestRedriveSaysWhetherTheMessageMayBeStored(t *testing.T) {
-	c, site, a := start(t)
+	h, a := start(t)
 	ctx := testenv.Context(t)
-	in := site.Consume(t, consumer.PushOptions{Group: "G", MaxAttempts: 1}, operating.FailOnce, "T")
-	site.Fill(t, onA, 0, 1)
-	letter := site.AwaitDeadLetters(t, "G", time.Time{}, 1)[0]
+	in := operating.Consume(h, consumer.PushOptions{Group: "G", MaxAttempts: 1}, harness.FailFirst(1), "T")
+	operating.Fill(h, onA, 0, 1)
+	letter := operating.AwaitDeadLetters(h, "G", time.Time{}, 1)[0]
 	require.NoError(t, in.Close(ctx))
 	for effect, unknown := range map[mockbroker.Effect]bool{
 		mockbroker.Busy: false, mockbroker.Denied: false, mockbroker.Fail: true, mockbroker.Disconnect: true, mockbroker.NotDurable: true,
 	} {
-		c.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Send, Times: 1, Effect: effect})
+		h.Mock.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Send, Times: 1, Effect: effect})
 		err := a.Redrive(ctx, "G", letter)
 		require.Error(t, err)
 		require.Equal(t, unknown, errors.Is(err, rocketmq.ErrOutcomeUnknown), err)
@@ -143,7 +145,7 @@ func TestRedriveSaysWhetherTheMessageMayBeStored(t *testing.T) {
 }
 
 func TestBadInputIsNamed(t *testing.T) {
-	_, _, a := start(t)
+	_, a := start(t)
 	ctx := testenv.Context(t)
 	second := func(_ any, err error) error { return err }
 	third := func(_, _ any, err error) error { return err }

@@ -10,9 +10,8 @@ import (
 
 	"github.com/rocketmq/rocketmq/admin"
 	"github.com/rocketmq/rocketmq/internal/protocol"
-	"github.com/rocketmq/rocketmq/internal/test/suite/operating"
+	"github.com/rocketmq/rocketmq/internal/test/harness"
 	"github.com/rocketmq/rocketmq/internal/test/testenv"
-	"github.com/rocketmq/rocketmq/internal/test/testenv/mockenv"
 	"github.com/rocketmq/rocketmq/mockbroker"
 	"github.com/rocketmq/rocketmq/remoting"
 	"github.com/rocketmq/rocketmq/remoting/eventloop"
@@ -33,7 +32,7 @@ func TestATopicIsRoutedThoughItsRegistrationWasDropped(t *testing.T) {
 		stored = slices.Clone(req.Fields)
 		return before == nil || slices.Equal(before, stored)
 	}
-	_, env := mockenv.Start(t, mockbroker.Options{Advertise: func(addr string) string {
+	h := harness.OnMock(t, mockbroker.Options{Advertise: func(addr string) string {
 		var forwarding sync.WaitGroup
 		relay, err := eventloop.Listen("127.0.0.1:0", remoting.Options{Handler: func(client *remoting.Conn, req *remoting.Command) {
 			if req.Code == protocol.ReqCreateTopic && unregistered(req) {
@@ -57,7 +56,7 @@ func TestATopicIsRoutedThoughItsRegistrationWasDropped(t *testing.T) {
 		return relay.Addr().String()
 	}})
 
-	a := operating.Open(env).Admin(t)
+	a := h.Admin()
 	require.NoError(t, a.CreateTopic(ctx, "T", admin.TopicOptions{QueuesPerBroker: 3}))
 	queues, err := a.Queues(ctx, "T")
 	require.NoError(t, err)

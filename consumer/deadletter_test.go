@@ -9,28 +9,28 @@ import (
 
 	"github.com/rocketmq/rocketmq"
 	"github.com/rocketmq/rocketmq/consumer"
-	"github.com/rocketmq/rocketmq/internal/test/suite/consuming"
+	"github.com/rocketmq/rocketmq/internal/test/harness"
 	"github.com/rocketmq/rocketmq/mockbroker"
 )
 
 func TestAnOrderlyQueueWaitsWhileItsDeadLetterIsRefused(t *testing.T) {
-	b := newParallelBench(t, 1)
-	b.AllowFaults("send back")
-	q, refusals := b.Queues[0], b.inject(mockbroker.SendBack, mockbroker.Fail)
-	b.Send(3)
-	b.Push(consumer.PushOptions{Orderly: true, MaxAttempts: 1}, func(_ context.Context, m *rocketmq.Received) error {
+	h := inParallel(t, 1)
+	h.Faults.Allow("send back")
+	q, refusals := h.Queues[0], inject(h, mockbroker.SendBack, mockbroker.Fail)
+	h.Send(3)
+	h.Push(consumer.PushOptions{Orderly: true, MaxAttempts: 1}, func(_ context.Context, m *rocketmq.Received) error {
 		if m.Offset == 1 {
-			return consuming.ErrRefused
+			return harness.ErrRefused
 		}
 		return nil
 	})
-	require.NoError(t, refusals.Wait(b.Ctx, 3))
-	b.AwaitCommitted(q, 1)
-	assert.Equal(t, []string{"0", "1"}, consuming.Bodies(b.Calls.All()))
-	assert.ErrorContains(t, b.AwaitFault("send back"), "offset 1 is kept")
+	require.NoError(t, refusals.Wait(h.Ctx, 3))
+	h.AwaitCommitted(q, 1)
+	assert.Equal(t, []string{"0", "1"}, harness.Bodies(h.Calls.All()))
+	assert.ErrorContains(t, h.Faults.Await("send back"), "offset 1 is kept")
 
 	refusals.Clear()
-	b.AwaitCommitted(q, 3)
-	assert.Equal(t, []string{"0", "1", "2"}, consuming.Bodies(b.Calls.All()))
-	assert.Len(t, b.mock.DeadLetters(b.Group), 1)
+	h.AwaitCommitted(q, 3)
+	assert.Equal(t, []string{"0", "1", "2"}, harness.Bodies(h.Calls.All()))
+	assert.Len(t, h.Mock.DeadLetters(h.Group), 1)
 }

@@ -17,7 +17,7 @@ import (
 	"github.com/rocketmq/rocketmq"
 	"github.com/rocketmq/rocketmq/consumer"
 	"github.com/rocketmq/rocketmq/internal/protocol"
-	"github.com/rocketmq/rocketmq/internal/test/suite/consuming"
+	"github.com/rocketmq/rocketmq/internal/test/harness"
 	"github.com/rocketmq/rocketmq/internal/test/testenv"
 	"github.com/rocketmq/rocketmq/mockbroker"
 )
@@ -25,14 +25,14 @@ import (
 var backlog = flag.Int("backlog", 20_000, "how many messages the test of a quick handler drains")
 
 func TestAQuickHandlerDrainsABacklogToItsEnd(t *testing.T) {
-	b := newParallelBench(t, 8)
-	b.Send(*backlog)
-	c, err := consumer.NewPush(b.Config, consumer.PushOptions{Group: b.Group, Start: rocketmq.Earliest(), CommitInterval: 20 * time.Millisecond})
+	h := inParallel(t, 8)
+	h.Send(*backlog)
+	c, err := consumer.NewPush(h.Config, consumer.PushOptions{Group: h.Group, Start: rocketmq.Earliest(), CommitInterval: 20 * time.Millisecond})
 	require.NoError(t, err)
-	defer b.Close(c)
-	require.NoError(t, c.Subscribe(b.Ctx, consumer.Subscription{Topic: b.Topic, Handler: consuming.Accept}))
-	require.NoError(t, c.Start(b.Ctx))
-	b.AwaitCaughtUp()
+	defer h.Close(c)
+	require.NoError(t, c.Subscribe(h.Ctx, consumer.Subscription{Topic: h.Topic, Handler: harness.Accept}))
+	require.NoError(t, c.Start(h.Ctx))
+	h.AwaitCaughtUp()
 	assert.EqualValues(t, *backlog, c.Stats().Handled)
 	assert.Zero(t, c.BufferedBytes())
 }
@@ -41,63 +41,63 @@ func TestSlowHandlersGetAllWorkersFromOneQueueEvenAfterQuickOnes(t *testing.T) {
 	t.Parallel()
 	for name, wereQuick := range map[string]bool{"from the start": false, "after quick ones": true} {
 		t.Run(name, func(t *testing.T) {
-			b := newParallelBench(t, 1)
-			c := b.Push(consumer.PushOptions{Concurrency: 300}, consuming.NewGate(t).Handle)
+			h := inParallel(t, 1)
+			c := h.Push(consumer.PushOptions{Concurrency: 300}, harness.NewGate(t).Handle)
 			if wereQuick {
 				c.AssumeQuick()
 			}
-			b.Send(1000)
-			b.AwaitCalls(300)
-			b.await("the read-ahead to fill", func() bool { return consuming.StatsOf(c, b.Queues[0]).Buffered > 200 })
-			assert.Len(t, b.Calls.All(), 300)
-			assert.LessOrEqual(t, consuming.StatsOf(c, b.Queues[0]).Buffered, 256, "a queue reads only so far ahead")
+			h.Send(1000)
+			h.AwaitCalls(300)
+			h.Await("the read-ahead to fill", func() bool { return harness.StatsOf(c, h.Queues[0]).Buffered > 200 })
+			assert.Len(t, h.Calls.All(), 300)
+			assert.LessOrEqual(t, harness.StatsOf(c, h.Queues[0]).Buffered, 256, "a queue reads only so far ahead")
 		})
 	}
 }
 
 func TestOneSlowMessageDoesNotStopItsQueue(t *testing.T) {
-	b := newParallelBench(t, 1)
-	gate := consuming.NewGate(t)
-	b.Send(5000)
-	c := b.Push(consumer.PushOptions{MaxBufferedBytes: 1 << 20}, func(_ context.Context, m *rocketmq.Received) error {
+	h := inParallel(t, 1)
+	gate := harness.NewGate(t)
+	h.Send(5000)
+	c := h.Push(consumer.PushOptions{MaxBufferedBytes: 1 << 20}, func(_ context.Context, m *rocketmq.Received) error {
 		if m.Offset == 0 {
 			gate.Wait()
 		}
 		return nil
 	})
-	b.await("the rest", func() bool { return c.Stats().Handled == 4999 })
-	assert.Zero(t, b.Committed(b.Queues[0]))
+	h.Await("the rest", func() bool { return c.Stats().Handled == 4999 })
+	assert.Zero(t, h.Committed(h.Queues[0]))
 	gate.Open()
-	b.AwaitCaughtUp()
+	h.AwaitCaughtUp()
 }
 
 func TestABatchLeavesAfterBatchWait(t *testing.T) {
-	b := newParallelBench(t, 1)
-	var sizes consuming.Log[int]
-	b.Send(13)
+	h := inParallel(t, 1)
+	var sizes harness.Log[int]
+	h.Send(13)
 	began := time.Now()
-	b.PushTo(consumer.PushOptions{BatchSize: 10, BatchWait: 200 * time.Millisecond, Orderly: true}, consumer.Subscription{
+	h.PushTo(consumer.PushOptions{BatchSize: 10, BatchWait: 200 * time.Millisecond, Orderly: true}, consumer.Subscription{
 		BatchHandler: func(_ context.Context, msgs []*rocketmq.Received) error { sizes.Add(len(msgs)); return nil },
 	})
-	b.AwaitCaughtUp()
+	h.AwaitCaughtUp()
 	assert.Equal(t, []int{10, 3}, sizes.All())
 	assert.GreaterOrEqual(t, time.Since(began), 200*time.Millisecond)
 }
 
 func TestABatchThatTheBudgetCannotFillDoesNotWait(t *testing.T) {
-	b := newParallelBench(t, 2)
-	b.Send(400)
-	c := b.PushTo(consumer.PushOptions{BatchSize: 1000, BatchWait: time.Hour, MaxBufferedBytes: 32 << 10}, consumer.Subscription{
+	h := inParallel(t, 2)
+	h.Send(400)
+	c := h.PushTo(consumer.PushOptions{BatchSize: 1000, BatchWait: time.Hour, MaxBufferedBytes: 32 << 10}, consumer.Subscription{
 		BatchHandler: func(context.Context, []*rocketmq.Received) error { return nil },
 	})
-	b.await("most of them", func() bool { return c.Stats().Handled > 300 })
+	h.Await("most of them", func() bool { return c.Stats().Handled > 300 })
 }
 
 func TestInterceptorsNestAndSeeTheOutcome(t *testing.T) {
-	b := newParallelBench(t, 1)
-	b.AllowFaults("handle")
+	h := inParallel(t, 1)
+	h.Faults.Allow("handle")
 	type key struct{}
-	var events consuming.Log[string]
+	var events harness.Log[string]
 	named := func(name string) consumer.Interceptor {
 		return func(ctx context.Context, _ *consumer.Delivery, next func(context.Context) error) error {
 			err := next(context.WithValue(ctx, key{}, name))
@@ -108,26 +108,26 @@ func TestInterceptorsNestAndSeeTheOutcome(t *testing.T) {
 			return err
 		}
 	}
-	b.Send(1)
-	c := b.Push(consumer.PushOptions{Interceptors: []consumer.Interceptor{named("outer"), named("inner")}}, func(ctx context.Context, _ *rocketmq.Received) error {
+	h.Send(1)
+	c := h.Push(consumer.PushOptions{Interceptors: []consumer.Interceptor{named("outer"), named("inner")}}, func(ctx context.Context, _ *rocketmq.Received) error {
 		events.Add(fmt.Sprint("handler under ", ctx.Value(key{})))
 		panic("a bug")
 	})
-	b.AwaitCaughtUp()
+	h.AwaitCaughtUp()
 	assert.Equal(t, []string{"handler under inner", "inner saw a panic: true", "outer saw a panic: true"}, events.All())
 	assert.EqualValues(t, 1, c.Stats().Handled)
-	assert.Len(t, b.Faults(), 1)
+	assert.Len(t, h.Faults.All(), 1)
 }
 
 func TestHandlerCallsAreTraced(t *testing.T) {
-	b := newParallelBench(t, 1)
-	b.Config.TraceTopic = rocketmq.DefaultTraceTopic
-	id := b.Store(&rocketmq.Message{Body: []byte("traced")})[0].ID
-	c := b.Push(consumer.PushOptions{}, nil)
-	b.AwaitCaughtUp()
-	b.Close(c)
+	h := inParallel(t, 1)
+	h.Config.TraceTopic = rocketmq.DefaultTraceTopic
+	id := h.Store(&rocketmq.Message{Body: []byte("traced")})[0].ID
+	c := h.Push(consumer.PushOptions{}, nil)
+	h.AwaitCaughtUp()
+	h.Close(c)
 	var records string
-	for _, m := range b.mock.Messages(rocketmq.DefaultTraceTopic) {
+	for _, m := range h.Mock.Messages(rocketmq.DefaultTraceTopic) {
 		records += string(m.Body)
 	}
 	assert.Regexp(t, "SubBefore\x01.*"+id+".*SubAfter\x01.*"+id, records)
@@ -149,37 +149,37 @@ func TestOneBudgetHoldsForAllQueues(t *testing.T) {
 		"pulls that the broker holds": {protocol.Plain, make([]byte, size), 1, true},
 	} {
 		t.Run(name, func(t *testing.T) {
-			b := newBench(t, mockbroker.Options{}, 64)
+			h := onOwnMock(t, mockbroker.Options{}, 64)
 			fill := func() {
-				for _, q := range slices.Repeat(b.Queues, tc.each) {
-					b.StoreRaw(q, tc.codec.SysFlag(), tc.body)
+				for _, q := range slices.Repeat(h.Queues, tc.each) {
+					h.StoreRaw(q, tc.codec.SysFlag(), tc.body)
 				}
 			}
 			if !tc.idle {
 				fill()
 			}
-			c, err := consumer.NewPush(b.Config, consumer.PushOptions{Group: b.Group, Start: rocketmq.Earliest(), MaxBufferedBytes: budget, CommitInterval: 20 * time.Millisecond})
+			c, err := consumer.NewPush(h.Config, consumer.PushOptions{Group: h.Group, Start: rocketmq.Earliest(), MaxBufferedBytes: budget, CommitInterval: 20 * time.Millisecond})
 			require.NoError(t, err)
-			t.Cleanup(func() { b.Close(c) })
-			gate, before := consuming.NewGate(t), testenv.LiveHeap()
-			require.NoError(t, c.Subscribe(b.Ctx, consumer.Subscription{Topic: b.Topic, Handler: func(ctx context.Context, m *rocketmq.Received) error {
+			t.Cleanup(func() { h.Close(c) })
+			gate, before := harness.NewGate(t), testenv.LiveHeap()
+			require.NoError(t, c.Subscribe(h.Ctx, consumer.Subscription{Topic: h.Topic, Handler: func(ctx context.Context, m *rocketmq.Received) error {
 				assert.Len(t, m.Body, size)
 				assert.LessOrEqual(t, c.BufferedBytes(), budget)
 				return gate.Handle(ctx, m)
 			}}))
-			require.NoError(t, c.Start(b.Ctx))
+			require.NoError(t, c.Start(h.Ctx))
 			if tc.idle {
 				fill()
 			}
-			b.await("every queue to have been read", func() bool {
-				return !slices.ContainsFunc(c.Stats().Queues, func(s consumer.QueueStats) bool { return s.Queue.Topic == b.Topic && s.End == 0 })
+			h.Await("every queue to have been read", func() bool {
+				return !slices.ContainsFunc(c.Stats().Queues, func(s consumer.QueueStats) bool { return s.Queue.Topic == h.Topic && s.End == 0 })
 			})
 			grown := testenv.LiveHeap() - before
 			t.Logf("the heap grew by %.1f MiB under a budget of %d MiB", float64(grown)/size, budget/size)
 			assert.Less(t, grown, 2*budget)
 
 			gate.Open()
-			b.AwaitCaughtUp()
+			h.AwaitCaughtUp()
 			assert.EqualValues(t, 64*tc.each, c.Stats().Handled)
 			assert.Zero(t, c.BufferedBytes())
 		})
@@ -187,64 +187,64 @@ func TestOneBudgetHoldsForAllQueues(t *testing.T) {
 }
 
 func TestAMessageLargerThanTheBudgetIsStillDelivered(t *testing.T) {
-	b := newParallelBench(t, 2)
+	h := inParallel(t, 2)
 	large := strings.Repeat("x", 100<<10)
-	for _, q := range b.Queues {
-		b.StoreRaw(q, 0, []byte(large))
-		b.Store(&rocketmq.Message{Target: q, Body: []byte(large)}) // packed
+	for _, q := range h.Queues {
+		h.StoreRaw(q, 0, []byte(large))
+		h.Store(&rocketmq.Message{Target: q, Body: []byte(large)}) // packed
 	}
-	b.Send(50)
-	b.Push(consumer.PushOptions{MaxBufferedBytes: 1}, nil)
-	b.AwaitCaughtUp()
-	assert.Len(t, b.Calls.All(), 54)
+	h.Send(50)
+	h.Push(consumer.PushOptions{MaxBufferedBytes: 1}, nil)
+	h.AwaitCaughtUp()
+	assert.Len(t, h.Calls.All(), 54)
 }
 
 // It counts the goroutines of the process, so it runs alone.
 func TestAThousandQueuesCostOneGoroutineEachAndNoneStarves(t *testing.T) {
-	b := newBench(t, mockbroker.Options{}, 1000)
-	locks, before := b.inject(mockbroker.Lock, mockbroker.NoEffect), runtime.NumGoroutine()
-	c := b.Push(consumer.PushOptions{MaxBufferedBytes: 64 << 10}, nil)
-	b.await("the goroutines of the start to end", func() bool { return runtime.NumGoroutine()-before < 1050 })
+	h := onOwnMock(t, mockbroker.Options{}, 1000)
+	locks, before := inject(h, mockbroker.Lock, mockbroker.NoEffect), runtime.NumGoroutine()
+	c := h.Push(consumer.PushOptions{MaxBufferedBytes: 64 << 10}, nil)
+	h.Await("the goroutines of the start to end", func() bool { return runtime.NumGoroutine()-before < 1050 })
 	assert.Less(t, locks.Hits(), 500)
-	b.Send(1000)
-	b.await("every queue", func() bool { return c.Stats().Handled == 1000 })
+	h.Send(1000)
+	h.Await("every queue", func() bool { return c.Stats().Handled == 1000 })
 }
 
 func TestMessagesOfVeryDifferentSizesKeepTheirOrder(t *testing.T) {
-	b := newParallelBench(t, 1)
+	h := inParallel(t, 1)
 	random := rand.New(rand.NewPCG(1, 2))
 	for range 200 {
 		codec := []protocol.Codec{protocol.Plain, protocol.LZ4}[random.IntN(2)]
 		stored, err := codec.Pack(nil, make([]byte, 1<<random.IntN(17)))
 		require.NoError(t, err)
-		b.StoreRaw(b.Queues[0], codec.SysFlag(), stored)
+		h.StoreRaw(h.Queues[0], codec.SysFlag(), stored)
 	}
-	c := b.Push(consumer.PushOptions{Orderly: true, MaxBufferedBytes: 200 << 10}, nil)
-	b.AwaitCaughtUp()
-	require.Len(t, b.Calls.All(), 200)
-	for i, call := range b.Calls.All() {
+	c := h.Push(consumer.PushOptions{Orderly: true, MaxBufferedBytes: 200 << 10}, nil)
+	h.AwaitCaughtUp()
+	require.Len(t, h.Calls.All(), 200)
+	for i, call := range h.Calls.All() {
 		require.EqualValues(t, i, call.Offset)
 	}
 	assert.Zero(t, c.BufferedBytes())
 }
 
 func TestAnAnswerTooLargeForTheBudgetIsPulledInPartsBesideASlowMessage(t *testing.T) {
-	b := newParallelBench(t, 2)
-	slow, other, gate := b.Queues[0], b.Queues[1], consuming.NewGate(t)
-	b.Send(1, slow)
+	h := inParallel(t, 2)
+	slow, other, gate := h.Queues[0], h.Queues[1], harness.NewGate(t)
+	h.Send(1, slow)
 	for range 10 {
-		b.StoreRaw(other, 0, make([]byte, 20<<10))
+		h.StoreRaw(other, 0, make([]byte, 20<<10))
 	}
-	c := b.NewPush(consumer.PushOptions{MaxBufferedBytes: 64 << 10})
-	b.Subscribe(c, consumer.Subscription{Handler: func(_ context.Context, m *rocketmq.Received) error {
+	c := h.NewPush(consumer.PushOptions{MaxBufferedBytes: 64 << 10})
+	h.Subscribe(c, consumer.Subscription{Handler: func(_ context.Context, m *rocketmq.Received) error {
 		if m.Queue == slow {
 			gate.Wait()
 		}
 		return nil
 	}})
 	c.Pause(other)
-	require.NoError(t, c.Start(b.Ctx))
-	b.AwaitCalls(1)
+	require.NoError(t, c.Start(h.Ctx))
+	h.AwaitCalls(1)
 	c.Resume()
-	b.AwaitCommitted(other, 10)
+	h.AwaitCommitted(other, 10)
 }

@@ -14,266 +14,266 @@ import (
 	"github.com/rocketmq/rocketmq/consumer"
 	"github.com/rocketmq/rocketmq/internal/cluster"
 	"github.com/rocketmq/rocketmq/internal/protocol"
-	"github.com/rocketmq/rocketmq/internal/test/suite/consuming"
+	"github.com/rocketmq/rocketmq/internal/test/harness"
 	"github.com/rocketmq/rocketmq/internal/test/testenv"
 	"github.com/rocketmq/rocketmq/mockbroker"
 	"github.com/rocketmq/rocketmq/rebalance"
 )
 
 func TestMembersWithDefaultOptionsSplitTheQueues(t *testing.T) {
-	b := newParallelBench(t, 12)
-	first, second := b.Push(consumer.PushOptions{}, nil), b.Push(consumer.PushOptions{}, nil)
-	b.AwaitDivided(first, second)
-	assert.Len(t, slices.Compact(b.mock.Members(b.Group)), 2)
-	assert.Empty(t, b.mock.Locks(b.Group), "concurrent members never lock under the group's own name")
+	h := inParallel(t, 12)
+	first, second := h.Push(consumer.PushOptions{}, nil), h.Push(consumer.PushOptions{}, nil)
+	h.AwaitDivided(first, second)
+	assert.Len(t, slices.Compact(h.Mock.Members(h.Group)), 2)
+	assert.Empty(t, h.Mock.Locks(h.Group), "concurrent members never lock under the group's own name")
 }
 
 func TestMembersThatShareAnInstanceAreReported(t *testing.T) {
-	b := newParallelBench(t, 2)
-	b.AllowFaults("rebalance")
-	b.Push(consumer.PushOptions{Instance: "same"}, nil)
-	b.Push(consumer.PushOptions{Instance: "same"}, nil)
-	assert.ErrorContains(t, b.AwaitFault("rebalance"), "its own Instance")
+	h := inParallel(t, 2)
+	h.Faults.Allow("rebalance")
+	h.Push(consumer.PushOptions{Instance: "same"}, nil)
+	h.Push(consumer.PushOptions{Instance: "same"}, nil)
+	assert.ErrorContains(t, h.Faults.Await("rebalance"), "its own Instance")
 }
 
 func TestAFullConsumerGivesUpQueuesAndStartsNoCallOnThem(t *testing.T) {
-	b := newParallelBench(t, 4)
-	bodies, gate := b.Send(2000), consuming.NewGate(t)
+	h := inParallel(t, 4)
+	bodies, gate := h.Send(2000), harness.NewGate(t)
 	opts := consumer.PushOptions{Instance: "a", MaxBufferedBytes: 64 << 10, HandoverWait: testenv.Patience}
-	first := b.Push(opts, gate.Handle)
-	b.AwaitCalls(20)
+	first := h.Push(opts, gate.Handle)
+	h.AwaitCalls(20)
 
 	opts.Instance = "b"
-	second := b.Push(opts, nil)
-	b.await("the first to let go", func() bool {
-		return consuming.StatsOf(first, b.Queues[2]).Buffered+consuming.StatsOf(first, b.Queues[3]).Buffered == 0 &&
-			!slices.ContainsFunc(b.Queues[2:], func(q rocketmq.Queue) bool {
-				state, owned := b.RunningInfo(cluster.ID("a"), false).Queues[protocol.MessageQueue(q)]
+	second := h.Push(opts, nil)
+	h.Await("the first to let go", func() bool {
+		return harness.StatsOf(first, h.Queues[2]).Buffered+harness.StatsOf(first, h.Queues[3]).Buffered == 0 &&
+			!slices.ContainsFunc(h.Queues[2:], func(q rocketmq.Queue) bool {
+				state, owned := h.RunningInfo(cluster.ID("a"), false).Queues[protocol.MessageQueue(q)]
 				return owned && !state.Dropped
 			})
 	})
-	before := len(b.Calls.All())
+	before := len(h.Calls.All())
 	gate.Open()
-	b.AwaitDivided(first, second)
-	b.AwaitCaughtUp()
-	assert.Len(t, b.Calls.All(), len(bodies))
-	for _, call := range b.Calls.All()[before:] {
+	h.AwaitDivided(first, second)
+	h.AwaitCaughtUp()
+	assert.Len(t, h.Calls.All(), len(bodies))
+	for _, call := range h.Calls.All()[before:] {
 		require.Equal(t, call.Queue.ID/2, call.Member)
 	}
 }
 
 // squat makes a client that only holds a queue's hand-over lock, as a member that was killed does.
-func squat(b bench, id string, q rocketmq.Queue) {
-	body := protocol.LockRequest{ClientID: id, Group: b.Group + ".handover", Queues: []protocol.MessageQueue{protocol.MessageQueue(q)}}
-	b.Ask(q, protocol.NewCommand(protocol.ReqLock, nil, protocol.Marshal(body)))
+func squat(h *harness.Harness, id string, q rocketmq.Queue) {
+	body := protocol.LockRequest{ClientID: id, Group: h.Group + ".handover", Queues: []protocol.MessageQueue{protocol.MessageQueue(q)}}
+	h.Ask(q, protocol.NewCommand(protocol.ReqLock, nil, protocol.Marshal(body)))
 }
 
 func TestHandoverWaitsForAnUnknownHolderOnlySoLong(t *testing.T) {
-	b := newParallelBench(t, 1)
-	squat(b, "stranger", b.Queues[0])
-	bodies, began := b.Send(1), time.Now()
-	b.Push(consumer.PushOptions{HandoverWait: 400 * time.Millisecond}, nil)
-	b.AwaitBodies(bodies)
+	h := inParallel(t, 1)
+	squat(h, "stranger", h.Queues[0])
+	bodies, began := h.Send(1), time.Now()
+	h.Push(consumer.PushOptions{HandoverWait: 400 * time.Millisecond}, nil)
+	h.AwaitBodies(bodies)
 	assert.GreaterOrEqual(t, time.Since(began), 400*time.Millisecond)
 }
 
 func TestHandoverDoesNotWaitForAHolderThatHasLeftTheGroup(t *testing.T) {
-	b := newParallelBench(t, 2)
-	q := b.Queues[1]
-	heartbeat := protocol.Heartbeat{ClientID: "~killed", Consumers: []protocol.ConsumerData{{Group: b.Group, Model: protocol.Clustering}}}
-	b.Ask(q, protocol.NewCommand(protocol.ReqHeartbeat, nil, protocol.Marshal(heartbeat)))
-	squat(b, "~killed", q)
-	c := b.Push(consumer.PushOptions{HandoverWait: time.Hour}, nil)
-	require.Equal(t, b.Queues[:1], consuming.Owned(c, b.Topic))
+	h := inParallel(t, 2)
+	q := h.Queues[1]
+	heartbeat := protocol.Heartbeat{ClientID: "~killed", Consumers: []protocol.ConsumerData{{Group: h.Group, Model: protocol.Clustering}}}
+	h.Ask(q, protocol.NewCommand(protocol.ReqHeartbeat, nil, protocol.Marshal(heartbeat)))
+	squat(h, "~killed", q)
+	c := h.Push(consumer.PushOptions{HandoverWait: time.Hour}, nil)
+	require.Equal(t, h.Queues[:1], harness.Owned(c, h.Topic))
 
-	b.Ask(q, protocol.NewCommand(protocol.ReqUnregister, &protocol.UnregisterRequest{ClientID: "~killed", ConsumerGroup: b.Group}, nil))
-	b.AwaitBodies(b.Send(1, q))
+	h.Ask(q, protocol.NewCommand(protocol.ReqUnregister, &protocol.UnregisterRequest{ClientID: "~killed", ConsumerGroup: h.Group}, nil))
+	h.AwaitBodies(h.Send(1, q))
 }
 
 func TestHandoverIsSkippedWhenItsLockIsDeniedOrItIsOff(t *testing.T) {
-	b := newParallelBench(t, 2)
-	denial := b.mock.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Lock, Effect: mockbroker.Denied})
-	off := b.Push(consumer.PushOptions{HandoverWait: -1}, nil)
-	b.Close(off)
+	h := inParallel(t, 2)
+	denial := h.Mock.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Lock, Effect: mockbroker.Denied})
+	off := h.Push(consumer.PushOptions{HandoverWait: -1}, nil)
+	h.Close(off)
 	assert.Zero(t, denial.Hits())
-	b.Push(consumer.PushOptions{HandoverWait: time.Hour}, nil)
-	b.AwaitBodies(b.Send(2))
+	h.Push(consumer.PushOptions{HandoverWait: time.Hour}, nil)
+	h.AwaitBodies(h.Send(2))
 }
 
 func TestDrainTimeoutCancelsACallWithoutUsingAnAttempt(t *testing.T) {
-	b := newParallelBench(t, 1)
-	b.Send(1)
-	sendBacks := b.mock.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.SendBack})
-	first := b.Push(consumer.PushOptions{Instance: "b", DrainTimeout: 20 * time.Millisecond}, func(ctx context.Context, _ *rocketmq.Received) error {
+	h := inParallel(t, 1)
+	h.Send(1)
+	sendBacks := h.Mock.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.SendBack})
+	first := h.Push(consumer.PushOptions{Instance: "b", DrainTimeout: 20 * time.Millisecond}, func(ctx context.Context, _ *rocketmq.Received) error {
 		<-ctx.Done()
 		return ctx.Err()
 	})
-	b.AwaitCalls(1)
-	b.Push(consumer.PushOptions{Instance: "a", HandoverWait: time.Hour}, nil)
-	again := b.AwaitCalls(2)[1]
+	h.AwaitCalls(1)
+	h.Push(consumer.PushOptions{Instance: "a", HandoverWait: time.Hour}, nil)
+	again := h.AwaitCalls(2)[1]
 	assert.Equal(t, []int{1, 1}, []int{again.Member, again.Attempt})
 	assert.Zero(t, sendBacks.Hits())
 	assert.Zero(t, first.Stats().Failed)
 }
 
 func TestAnOrderlyQueueStaysLockedWhileItsCallRuns(t *testing.T) {
-	b := newParallelBench(t, 1)
-	b.Send(2)
-	gate, cancelled := consuming.NewGate(t), make(chan struct{})
-	b.Push(consumer.PushOptions{Orderly: true, Instance: "b", DrainTimeout: time.Millisecond}, func(ctx context.Context, _ *rocketmq.Received) error {
+	h := inParallel(t, 1)
+	h.Send(2)
+	gate, cancelled := harness.NewGate(t), make(chan struct{})
+	h.Push(consumer.PushOptions{Orderly: true, Instance: "b", DrainTimeout: time.Millisecond}, func(ctx context.Context, _ *rocketmq.Received) error {
 		<-ctx.Done()
 		close(cancelled)
 		gate.Wait()
 		return nil
 	})
-	b.AwaitCalls(1)
-	b.Push(consumer.PushOptions{Orderly: true, Instance: "a"}, nil)
+	h.AwaitCalls(1)
+	h.Push(consumer.PushOptions{Orderly: true, Instance: "a"}, nil)
 	<-cancelled
-	require.NoError(t, b.mock.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Lock}).Wait(b.Ctx, 5))
-	assert.Equal(t, cluster.ID("b"), b.mock.Locks(b.Group)[b.Queues[0]])
-	assert.Len(t, b.Calls.All(), 1)
+	require.NoError(t, h.Mock.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Lock}).Wait(h.Ctx, 5))
+	assert.Equal(t, cluster.ID("b"), h.Mock.Locks(h.Group)[h.Queues[0]])
+	assert.Len(t, h.Calls.All(), 1)
 
 	gate.Open()
-	b.AwaitCaughtUp()
-	assert.Equal(t, []string{"0", "1"}, consuming.Bodies(b.Calls.All()))
+	h.AwaitCaughtUp()
+	assert.Equal(t, []string{"0", "1"}, harness.Bodies(h.Calls.All()))
 }
 
-func startOrderly(b bench, renew, lease, ttl time.Duration, h consuming.Handler) {
-	c := b.NewPush(consumer.PushOptions{Orderly: true, Instance: "holder"})
+func startOrderly(h *harness.Harness, renew, lease, ttl time.Duration, handle harness.Handler) {
+	c := h.NewPush(consumer.PushOptions{Orderly: true, Instance: "holder"})
 	c.SetLockTiming(renew, lease, ttl)
-	b.Subscribe(c, consumer.Subscription{Handler: h})
-	require.NoError(b.T, c.Start(b.Ctx))
+	h.Subscribe(c, consumer.Subscription{Handler: handle})
+	require.NoError(h.T, c.Start(h.Ctx))
 }
 
 func TestLocksAreRenewedInOneRequestForEachBroker(t *testing.T) {
-	b := newParallelBench(t, 50)
+	h := inParallel(t, 50)
 	began := time.Now()
-	startOrderly(b, 100*time.Millisecond, time.Hour, time.Hour, consuming.Accept)
-	renewals := b.mock.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Lock})
-	require.NoError(t, renewals.Wait(b.Ctx, 10))
+	startOrderly(h, 100*time.Millisecond, time.Hour, time.Hour, harness.Accept)
+	renewals := h.Mock.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Lock})
+	require.NoError(t, renewals.Wait(h.Ctx, 10))
 	assert.Greater(t, time.Since(began), 500*time.Millisecond)
 }
 
 func TestFailedRenewalsCancelTheHandlerBeforeTheLockLapses(t *testing.T) {
-	b := newParallelBench(t, 1)
-	b.AllowFaults("lock", "renew lock", "unlock")
+	h := inParallel(t, 1)
+	h.Faults.Allow("lock", "renew lock", "unlock")
 	holders := make(chan string, 1)
-	startOrderly(b, 50*time.Millisecond, 1500*time.Millisecond, time.Minute, func(ctx context.Context, _ *rocketmq.Received) error {
-		if len(b.Calls.All()) > 1 {
+	startOrderly(h, 50*time.Millisecond, 1500*time.Millisecond, time.Minute, func(ctx context.Context, _ *rocketmq.Received) error {
+		if len(h.Calls.All()) > 1 {
 			return nil
 		}
 		<-ctx.Done()
 		assert.ErrorContains(t, context.Cause(ctx), "could not be renewed")
-		holders <- b.mock.Locks(b.Group)[b.Queues[0]]
+		holders <- h.Mock.Locks(h.Group)[h.Queues[0]]
 		return ctx.Err()
 	})
-	b.Send(3)
-	b.AwaitCalls(1)
-	failures := b.inject(mockbroker.Lock, mockbroker.Fail)
+	h.Send(3)
+	h.AwaitCalls(1)
+	failures := inject(h, mockbroker.Lock, mockbroker.Fail)
 	assert.Equal(t, cluster.ID("holder"), <-holders)
-	require.NoError(t, failures.Wait(b.Ctx, failures.Hits()+3))
-	assert.Len(t, b.Calls.All(), 1, "no call starts without the lock")
-	assert.Len(t, b.FaultsOf("lock"), 1)
-	_ = b.AwaitFault("renew lock")
+	require.NoError(t, failures.Wait(h.Ctx, failures.Hits()+3))
+	assert.Len(t, h.Calls.All(), 1, "no call starts without the lock")
+	assert.Len(t, h.Faults.Of("lock"), 1)
+	_ = h.Faults.Await("renew lock")
 
 	failures.Clear()
-	b.AwaitCaughtUp()
-	assert.Equal(t, []string{"0", "0", "1", "2"}, consuming.Bodies(b.Calls.All()))
-	assert.Equal(t, 1, b.Calls.All()[1].Attempt)
+	h.AwaitCaughtUp()
+	assert.Equal(t, []string{"0", "0", "1", "2"}, harness.Bodies(h.Calls.All()))
+	assert.Equal(t, 1, h.Calls.All()[1].Attempt)
 }
 
 func TestAQueueWhoseLockWentToAnotherIsNotCommitted(t *testing.T) {
-	b := newParallelBench(t, 1)
-	b.AllowFaults("renew lock")
-	q := b.Queues[0]
-	startOrderly(b, 20*time.Millisecond, time.Hour, time.Hour, func(ctx context.Context, _ *rocketmq.Received) error {
+	h := inParallel(t, 1)
+	h.Faults.Allow("renew lock")
+	q := h.Queues[0]
+	startOrderly(h, 20*time.Millisecond, time.Hour, time.Hour, func(ctx context.Context, _ *rocketmq.Received) error {
 		<-ctx.Done()
 		return nil
 	})
-	b.Send(1)
-	b.AwaitCalls(1)
-	b.await("a rival to take the lock", func() bool {
+	h.Send(1)
+	h.AwaitCalls(1)
+	h.Await("a rival to take the lock", func() bool {
 		for code, id := range []string{cluster.ID("holder"), "rival"} {
-			body := protocol.LockRequest{ClientID: id, Group: b.Group, Queues: []protocol.MessageQueue{protocol.MessageQueue(q)}}
-			b.Ask(q, protocol.NewCommand(protocol.ReqUnlock-int32(code), nil, protocol.Marshal(body)))
+			body := protocol.LockRequest{ClientID: id, Group: h.Group, Queues: []protocol.MessageQueue{protocol.MessageQueue(q)}}
+			h.Ask(q, protocol.NewCommand(protocol.ReqUnlock-int32(code), nil, protocol.Marshal(body)))
 		}
-		return b.mock.Locks(b.Group)[q] == "rival"
+		return h.Mock.Locks(h.Group)[q] == "rival"
 	})
-	assert.ErrorContains(t, b.AwaitFault("renew lock"), "another client")
-	require.NoError(t, b.mock.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Lock}).Wait(b.Ctx, 10))
-	assert.Zero(t, b.Committed(q))
+	assert.ErrorContains(t, h.Faults.Await("renew lock"), "another client")
+	require.NoError(t, h.Mock.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Lock}).Wait(h.Ctx, 10))
+	assert.Zero(t, h.Committed(q))
 }
 
 func TestAnUnlockThatFailsIsRepeated(t *testing.T) {
-	b := newParallelBench(t, 1)
-	b.AllowAnyFault()
-	c := b.Push(consumer.PushOptions{Orderly: true}, nil)
-	outage := b.inject(mockbroker.AnyOp, mockbroker.Busy)
-	require.NoError(t, c.Unsubscribe(b.Ctx, b.Topic))
-	assert.NotEmpty(t, b.mock.Locks(b.Group))
+	h := inParallel(t, 1)
+	h.Faults.AllowAny()
+	c := h.Push(consumer.PushOptions{Orderly: true}, nil)
+	outage := inject(h, mockbroker.AnyOp, mockbroker.Busy)
+	require.NoError(t, c.Unsubscribe(h.Ctx, h.Topic))
+	assert.NotEmpty(t, h.Mock.Locks(h.Group))
 	outage.Clear()
-	b.await("the unlock", func() bool { return len(b.mock.Locks(b.Group)) == 0 })
+	h.Await("the unlock", func() bool { return len(h.Mock.Locks(h.Group)) == 0 })
 }
 
 func TestOnRebalanceComesBeforeDeliveriesAndBeforeTheUnlock(t *testing.T) {
-	b := newParallelBench(t, 1)
-	b.AllowFaults("rebalance")
-	q := b.Queues[0]
-	b.Send(3)
-	var events consuming.Log[string]
-	c := b.Push(consumer.PushOptions{Orderly: true, OnRebalance: func(_ context.Context, change consumer.Change) {
+	h := inParallel(t, 1)
+	h.Faults.Allow("rebalance")
+	q := h.Queues[0]
+	h.Send(3)
+	var events harness.Log[string]
+	c := h.Push(consumer.PushOptions{Orderly: true, OnRebalance: func(_ context.Context, change consumer.Change) {
 		if slices.Contains(change.Added, q) {
-			events.Add(fmt.Sprint("added after ", len(b.Calls.All())))
+			events.Add(fmt.Sprint("added after ", len(h.Calls.All())))
 		}
 		if slices.Contains(change.Removed, q) {
-			events.Add(fmt.Sprint("removed after ", len(b.Calls.All()), ", locked ", b.mock.Locks(b.Group)[q] != ""))
+			events.Add(fmt.Sprint("removed after ", len(h.Calls.All()), ", locked ", h.Mock.Locks(h.Group)[q] != ""))
 			panic("a bug")
 		}
 	}}, nil)
-	b.AwaitCalls(3)
-	b.Close(c)
+	h.AwaitCalls(3)
+	h.Close(c)
 	assert.Equal(t, []string{"added after 0", "removed after 3, locked true"}, events.All())
-	assert.ErrorContains(t, b.AwaitFault("rebalance"), "panic in OnRebalance")
-	assert.Empty(t, b.mock.Locks(b.Group))
+	assert.ErrorContains(t, h.Faults.Await("rebalance"), "panic in OnRebalance")
+	assert.Empty(t, h.Mock.Locks(h.Group))
 }
 
 func TestAStrategyThatFailsLeavesTheQueuesAsTheyAre(t *testing.T) {
-	b := newParallelBench(t, 4)
-	b.AllowFaults("rebalance")
-	first := b.Push(consumer.PushOptions{Strategy: rebalance.Strategy{Name: "SOLO", Assign: func(in rebalance.Input) ([]rocketmq.Queue, error) {
+	h := inParallel(t, 4)
+	h.Faults.Allow("rebalance")
+	first := h.Push(consumer.PushOptions{Strategy: rebalance.Strategy{Name: "SOLO", Assign: func(in rebalance.Input) ([]rocketmq.Queue, error) {
 		if len(in.Members) > 1 {
 			panic("a crowd")
 		}
 		return append(in.Queues[:1], rocketmq.Queue{Topic: in.Topic, Broker: "nowhere"}), nil
 	}}}, nil)
-	second := b.Push(consumer.PushOptions{Strategy: rebalance.Fixed(b.Queues[1:]...)}, nil)
-	assert.ErrorContains(t, b.AwaitFault("rebalance"), "a crowd")
-	assert.Equal(t, b.Queues[:1], consuming.Owned(first, b.Topic))
-	assert.Equal(t, b.Queues[1:], consuming.Owned(second, b.Topic))
+	second := h.Push(consumer.PushOptions{Strategy: rebalance.Fixed(h.Queues[1:]...)}, nil)
+	assert.ErrorContains(t, h.Faults.Await("rebalance"), "a crowd")
+	assert.Equal(t, h.Queues[:1], harness.Owned(first, h.Topic))
+	assert.Equal(t, h.Queues[1:], harness.Owned(second, h.Topic))
 }
 
 func TestAConsumerWithNoSubscriptionLeftTakesNoShare(t *testing.T) {
-	b := newParallelBench(t, 4)
-	b.AllowFaults("rebalance") // the members differ for a moment
-	first, second := b.Push(consumer.PushOptions{}, nil), b.Push(consumer.PushOptions{}, nil)
-	require.NoError(t, second.Unsubscribe(b.Ctx, b.Topic))
-	b.Pull(consumer.PullOptions{}, b.Queues[0])
-	b.AwaitDivided(first)
-	assert.Len(t, b.mock.Members(b.Group), 1)
+	h := inParallel(t, 4)
+	h.Faults.Allow("rebalance") // the members differ for a moment
+	first, second := h.Push(consumer.PushOptions{}, nil), h.Push(consumer.PushOptions{}, nil)
+	require.NoError(t, second.Unsubscribe(h.Ctx, h.Topic))
+	h.Pull(consumer.PullOptions{}, h.Queues[0])
+	h.AwaitDivided(first)
+	assert.Len(t, h.Mock.Members(h.Group), 1)
 }
 
 func TestAQueueWonJustAfterStartSkipsNothingSentSince(t *testing.T) {
-	b := newParallelBench(t, 2)
-	q := b.Queues[1]
-	heartbeat := protocol.Heartbeat{ClientID: "~killed", Consumers: []protocol.ConsumerData{{Group: b.Group, Model: protocol.Clustering}}}
-	b.Ask(q, protocol.NewCommand(protocol.ReqHeartbeat, nil, protocol.Marshal(heartbeat)))
-	b.mock.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Commit, Effect: mockbroker.Busy, Times: len(b.Queues)})
-	b.Start = rocketmq.Latest()
-	b.Push(consumer.PushOptions{}, nil)
-	require.EqualValues(t, -1, b.Committed(q), "the group's start could not be stored")
+	h := inParallel(t, 2)
+	q := h.Queues[1]
+	heartbeat := protocol.Heartbeat{ClientID: "~killed", Consumers: []protocol.ConsumerData{{Group: h.Group, Model: protocol.Clustering}}}
+	h.Ask(q, protocol.NewCommand(protocol.ReqHeartbeat, nil, protocol.Marshal(heartbeat)))
+	h.Mock.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Commit, Effect: mockbroker.Busy, Times: len(h.Queues)})
+	h.Start = rocketmq.Latest()
+	h.Push(consumer.PushOptions{}, nil)
+	require.EqualValues(t, -1, h.Committed(q), "the group's start could not be stored")
 
-	bodies := b.Send(1, q)
-	b.Ask(q, protocol.NewCommand(protocol.ReqUnregister, &protocol.UnregisterRequest{ClientID: "~killed", ConsumerGroup: b.Group}, nil))
-	b.AwaitCommitted(q, 1)
-	assert.Equal(t, bodies, consuming.Bodies(b.Calls.All()))
+	bodies := h.Send(1, q)
+	h.Ask(q, protocol.NewCommand(protocol.ReqUnregister, &protocol.UnregisterRequest{ClientID: "~killed", ConsumerGroup: h.Group}, nil))
+	h.AwaitCommitted(q, 1)
+	assert.Equal(t, bodies, harness.Bodies(h.Calls.All()))
 }

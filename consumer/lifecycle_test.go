@@ -18,7 +18,7 @@ import (
 	"github.com/rocketmq/rocketmq/consumer"
 	"github.com/rocketmq/rocketmq/internal/cluster"
 	"github.com/rocketmq/rocketmq/internal/protocol"
-	"github.com/rocketmq/rocketmq/internal/test/suite/consuming"
+	"github.com/rocketmq/rocketmq/internal/test/harness"
 	"github.com/rocketmq/rocketmq/internal/test/testenv"
 	"github.com/rocketmq/rocketmq/mockbroker"
 	"github.com/rocketmq/rocketmq/offsetstore"
@@ -27,39 +27,39 @@ import (
 )
 
 func TestCloseWaitsForHandlersAndCommits(t *testing.T) {
-	b := newParallelBench(t, 1)
-	b.Send(100)
-	gate := consuming.NewGate(t)
-	c := b.Push(consumer.PushOptions{Instance: "closing", Concurrency: 5, CommitInterval: time.Hour, DrainTimeout: time.Nanosecond}, func(ctx context.Context, _ *rocketmq.Received) error {
+	h := inParallel(t, 1)
+	h.Send(100)
+	gate := harness.NewGate(t)
+	c := h.Push(consumer.PushOptions{Instance: "closing", Concurrency: 5, CommitInterval: time.Hour, DrainTimeout: time.Nanosecond}, func(ctx context.Context, _ *rocketmq.Received) error {
 		gate.Wait()
 		return ctx.Err()
 	})
-	b.AwaitCalls(5)
+	h.AwaitCalls(5)
 	closed := make(chan error)
-	go func() { closed <- c.Close(b.Ctx) }()
-	b.await("Close to begin", func() bool {
-		return b.RunningInfo(cluster.ID("closing"), false).Queues[protocol.MessageQueue(b.Queues[0])].Dropped
+	go func() { closed <- c.Close(h.Ctx) }()
+	h.Await("Close to begin", func() bool {
+		return h.RunningInfo(cluster.ID("closing"), false).Queues[protocol.MessageQueue(h.Queues[0])].Dropped
 	})
 	gate.Open()
 	require.NoError(t, <-closed)
-	assert.EqualValues(t, 5, b.Committed(b.Queues[0]))
-	assert.Len(t, b.Calls.All(), 5)
-	assert.Empty(t, b.mock.Members(b.Group))
-	assert.Empty(t, b.mock.Locks(b.Group+".handover"))
+	assert.EqualValues(t, 5, h.Committed(h.Queues[0]))
+	assert.Len(t, h.Calls.All(), 5)
+	assert.Empty(t, h.Mock.Members(h.Group))
+	assert.Empty(t, h.Mock.Locks(h.Group+".handover"))
 
-	assert.NoError(t, c.Close(b.Ctx))
-	assert.ErrorIs(t, c.Start(b.Ctx), rocketmq.ErrClosed)
-	assert.ErrorIs(t, c.Unsubscribe(b.Ctx, b.Topic), rocketmq.ErrClosed)
+	assert.NoError(t, c.Close(h.Ctx))
+	assert.ErrorIs(t, c.Start(h.Ctx), rocketmq.ErrClosed)
+	assert.ErrorIs(t, c.Unsubscribe(h.Ctx, h.Topic), rocketmq.ErrClosed)
 }
 
 func TestCloseEndsAtItsDeadlineAndCommitsOnlyFinishedWork(t *testing.T) {
 	t.Parallel()
 	for name, orderly := range map[string]bool{"concurrent": false, "orderly": true} {
 		t.Run(name, func(t *testing.T) {
-			b := newParallelBench(t, 1)
-			q, gate, causes := b.Queues[0], consuming.NewGate(t), make(chan error, 1)
-			b.Send(3)
-			c := b.Push(consumer.PushOptions{Orderly: orderly, CommitInterval: time.Hour}, func(ctx context.Context, m *rocketmq.Received) error {
+			h := inParallel(t, 1)
+			q, gate, causes := h.Queues[0], harness.NewGate(t), make(chan error, 1)
+			h.Send(3)
+			c := h.Push(consumer.PushOptions{Orderly: orderly, CommitInterval: time.Hour}, func(ctx context.Context, m *rocketmq.Received) error {
 				if m.Offset == 2 {
 					<-ctx.Done()
 					causes <- context.Cause(ctx)
@@ -67,111 +67,110 @@ func TestCloseEndsAtItsDeadlineAndCommitsOnlyFinishedWork(t *testing.T) {
 				}
 				return nil
 			})
-			b.await("the last to be stuck", func() bool { return c.Stats().Handled == 2 && len(b.Calls.All()) == 3 })
-			ctx, cancel := context.WithTimeout(b.Ctx, 50*time.Millisecond)
+			h.Await("the last to be stuck", func() bool { return c.Stats().Handled == 2 && len(h.Calls.All()) == 3 })
+			ctx, cancel := context.WithTimeout(h.Ctx, 50*time.Millisecond)
 			defer cancel()
 			assert.Equal(t, context.DeadlineExceeded, c.Close(ctx))
 			assert.ErrorIs(t, <-causes, rocketmq.ErrClosed)
-			b.AwaitCommitted(q, 2)
-			assert.Equal(t, orderly, b.mock.Locks(b.Group)[q] != "", "a queue is not unlocked under a running call")
-			b.await("it to leave", func() bool { return len(b.mock.Members(b.Group)) == 0 })
+			h.AwaitCommitted(q, 2)
+			assert.Equal(t, orderly, h.Mock.Locks(h.Group)[q] != "", "a queue is not unlocked under a running call")
+			h.Await("it to leave", func() bool { return len(h.Mock.Members(h.Group)) == 0 })
 		})
 	}
 }
 
 func TestRunStopsCleanlyWithItsContextOrWithClose(t *testing.T) {
-	b := newParallelBench(t, 1)
+	h := inParallel(t, 1)
 	for _, byClose := range []bool{false, true} {
-		c := b.NewPush(consumer.PushOptions{CommitInterval: time.Hour})
-		b.Subscribe(c, consumer.Subscription{})
-		require.NoError(t, c.Start(b.Ctx))
-		ctx, stop := context.WithCancel(b.Ctx)
+		c := h.NewPush(consumer.PushOptions{CommitInterval: time.Hour})
+		h.Subscribe(c, consumer.Subscription{})
+		require.NoError(t, c.Start(h.Ctx))
+		ctx, stop := context.WithCancel(h.Ctx)
 		ran := make(chan error)
 		go func() { ran <- c.Run(ctx) }()
-		if b.AwaitBodies(b.Send(3)); byClose {
-			b.Close(c)
+		if h.AwaitBodies(h.Send(3)); byClose {
+			h.Close(c)
 		}
 		stop()
 		assert.NoError(t, <-ran)
-		assert.Equal(t, b.End(b.Queues[0]), b.Committed(b.Queues[0]))
+		assert.Equal(t, h.End(h.Queues[0]), h.Committed(h.Queues[0]))
 	}
 }
 
 func TestClosingOneClientLeavesTheOthersAlone(t *testing.T) {
-	b := newParallelBench(t, 2)
-	groups := []string{b.Group + "-0", b.Group + "-1"}
+	h := inParallel(t, 2)
+	groups := []string{h.Group + "-0", h.Group + "-1"}
 	members := make([]*consumer.Push, len(groups))
 	start := func(i int) {
-		b.Group = groups[i]
-		members[i] = b.Push(consumer.PushOptions{Instance: "fixed"}, nil)
+		h.Group = groups[i]
+		members[i] = h.Push(consumer.PushOptions{Instance: "fixed"}, nil)
 	}
 	start(0)
 	start(1)
 	for round := range 3 {
 		if round < len(groups) {
-			b.Close(members[round])
+			h.Close(members[round])
 			start(round)
 		} else {
-			require.NoError(t, b.Producer.Close(b.Ctx))
-			var err error
-			b.Producer, err = producer.New(b.Config, producer.Options{})
-			require.NoError(t, err)
+			require.NoError(t, h.Feeder.Close(h.Ctx))
+			h.Feeder = h.Producer(producer.Options{})
 		}
-		b.Send(4)
+		h.Send(4)
 		for _, group := range groups {
-			require.NoError(t, b.mock.WaitConsumed(b.Ctx, group, b.Topic))
+			require.NoError(t, h.Mock.WaitConsumed(h.Ctx, group, h.Topic))
 		}
-		assert.Len(t, b.Calls.All(), 8*(round+1))
+		assert.Len(t, h.Calls.All(), 8*(round+1))
 	}
 }
 
 // It counts the goroutines of the process, so it runs alone. Each connection has one at either end.
 func TestStartingAndClosingLeavesNothingBehind(t *testing.T) {
-	b := newBench(t, mockbroker.Options{}, 2)
-	busy, busyQueues := b.NewTopic(2)
-	b.Send(2000, busyQueues...)
+	h := onOwnMock(t, mockbroker.Options{}, 2)
+	busy := h.NewTopic(2)
+	busyQueues := h.QueuesOf(busy)
+	h.Send(2000, busyQueues...)
 	before := goleak.IgnoreCurrent()
 	for i := range 100 {
-		b.Group, b.Config.TraceTopic = testenv.Name("group"), []string{"", rocketmq.DefaultTraceTopic}[i%2]
-		c := b.PushTo(consumer.PushOptions{Orderly: i%5 == 0, Broadcast: i%25 == 0}, consumer.Subscription{Topic: []string{b.Topic, busy}[i/2%2]})
-		b.Close(c)
+		h.Group, h.Config.TraceTopic = testenv.Name("group"), []string{"", rocketmq.DefaultTraceTopic}[i%2]
+		c := h.PushTo(consumer.PushOptions{Orderly: i%5 == 0, Broadcast: i%25 == 0}, consumer.Subscription{Topic: []string{h.Topic, busy}[i/2%2]})
+		h.Close(c)
 		assert.Zero(t, c.BufferedBytes())
 	}
-	b.await("the goroutines to end", func() bool { return goleak.Find(before) == nil })
+	h.Await("the goroutines to end", func() bool { return goleak.Find(before) == nil })
 }
 
 func TestPauseStopsDeliveriesButNotTheRest(t *testing.T) {
-	b := newParallelBench(t, 2)
-	b.Config.RouteRefresh = 200 * time.Millisecond
-	gate := consuming.NewGate(t)
-	bodies := b.Send(100)
-	c := b.Push(consumer.PushOptions{Orderly: true}, gate.Handle)
-	b.AwaitCalls(2)
+	h := inParallel(t, 2)
+	h.Config.RouteRefresh = 200 * time.Millisecond
+	gate := harness.NewGate(t)
+	bodies := h.Send(100)
+	c := h.Push(consumer.PushOptions{Orderly: true}, gate.Handle)
+	h.AwaitCalls(2)
 	c.Pause()
 	gate.Open()
-	bodies = append(bodies, b.Send(20)...)
-	for _, q := range b.Queues {
-		b.await("a fresh End", func() bool { s := consuming.StatsOf(c, q); return s.End == 60 && s.Committed == 1 })
-		assert.NotEmpty(t, b.mock.Locks(b.Group)[q])
+	bodies = append(bodies, h.Send(20)...)
+	for _, q := range h.Queues {
+		h.Await("a fresh End", func() bool { s := harness.StatsOf(c, q); return s.End == 60 && s.Committed == 1 })
+		assert.NotEmpty(t, h.Mock.Locks(h.Group)[q])
 	}
-	assert.Len(t, b.Calls.All(), 2)
+	assert.Len(t, h.Calls.All(), 2)
 	assert.Zero(t, c.BufferedBytes(), "a paused queue holds no memory")
 
-	c.Resume(b.Queues[1])
-	b.AwaitCommitted(b.Queues[1], 60)
-	assert.Len(t, b.Calls.All(), 61)
+	c.Resume(h.Queues[1])
+	h.AwaitCommitted(h.Queues[1], 60)
+	assert.Len(t, h.Calls.All(), 61)
 	c.Resume()
-	b.AwaitCaughtUp()
-	assert.ElementsMatch(t, bodies, consuming.Bodies(b.Calls.All()))
+	h.AwaitCaughtUp()
+	assert.ElementsMatch(t, bodies, harness.Bodies(h.Calls.All()))
 }
 
 func TestSubscribingAgainReplacesTheFilterAndHandler(t *testing.T) {
-	b := newParallelBench(t, 1)
-	c := b.PushTo(consumer.PushOptions{}, consumer.Subscription{Filter: rocketmq.Tags("old"), Handler: consuming.FailFirst(1)})
-	b.Subscribe(c, consumer.Subscription{Filter: rocketmq.Tags("new")})
-	b.Store(&rocketmq.Message{Tag: "old", Body: []byte("old")}, &rocketmq.Message{Tag: "new", Body: []byte("new")})
-	b.AwaitCaughtUp()
-	assert.Equal(t, []string{"new"}, consuming.Bodies(b.Calls.All()))
+	h := inParallel(t, 1)
+	c := h.PushTo(consumer.PushOptions{}, consumer.Subscription{Filter: rocketmq.Tags("old"), Handler: harness.FailFirst(1)})
+	h.Subscribe(c, consumer.Subscription{Filter: rocketmq.Tags("new")})
+	h.Store(&rocketmq.Message{Tag: "old", Body: []byte("old")}, &rocketmq.Message{Tag: "new", Body: []byte("new")})
+	h.AwaitCaughtUp()
+	assert.Equal(t, []string{"new"}, harness.Bodies(h.Calls.All()))
 	assert.Zero(t, c.Stats().Failed)
 }
 
@@ -196,85 +195,78 @@ func (s *mapStore) Save(ctx context.Context, offsets map[rocketmq.Queue]int64) e
 }
 
 func TestTheUsersStoreTakesTheBrokersPlace(t *testing.T) {
-	b := newParallelBench(t, 1)
-	b.AllowFaults("load offset", "commit")
-	q, store := b.Queues[0], new(mapStore)
-	require.NoError(t, store.Save(b.Ctx, map[rocketmq.Queue]int64{q: 3}))
-	bodies := b.Send(5)
-	c := b.Push(consumer.PushOptions{Offsets: store}, nil)
-	assert.ErrorContains(t, b.AwaitFault("load offset"), "not ready")
+	h := inParallel(t, 1)
+	h.Faults.Allow("load offset", "commit")
+	q, store := h.Queues[0], new(mapStore)
+	require.NoError(t, store.Save(h.Ctx, map[rocketmq.Queue]int64{q: 3}))
+	bodies := h.Send(5)
+	c := h.Push(consumer.PushOptions{Offsets: store}, nil)
+	assert.ErrorContains(t, h.Faults.Await("load offset"), "not ready")
 	store.failing.Store(true)
-	bodies = append(bodies, b.Send(1)...)
-	assert.ErrorContains(t, b.AwaitFault("commit"), "the disk is full")
+	bodies = append(bodies, h.Send(1)...)
+	assert.ErrorContains(t, h.Faults.Await("commit"), "the disk is full")
 	store.failing.Store(false)
-	b.AwaitBodies(bodies[3:])
-	require.NoError(t, c.Close(b.Ctx))
+	h.AwaitBodies(bodies[3:])
+	require.NoError(t, c.Close(h.Ctx))
 
-	assert.Len(t, b.Calls.All(), 3)
-	offset, _, err := store.Load(b.Ctx, q)
+	assert.Len(t, h.Calls.All(), 3)
+	offset, _, err := store.Load(h.Ctx, q)
 	require.NoError(t, err)
 	assert.EqualValues(t, 6, offset)
-	assert.Empty(t, b.mock.Committed(b.Group, b.Topic))
+	assert.Empty(t, h.Mock.Committed(h.Group, h.Topic))
 }
 
 func TestOnlyChangedOffsetsAreCommitted(t *testing.T) {
-	b := newParallelBench(t, 8)
-	b.Push(consumer.PushOptions{CommitInterval: time.Millisecond}, nil)
-	commits := b.mock.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Commit, Topic: b.Topic})
+	h := inParallel(t, 8)
+	h.Push(consumer.PushOptions{CommitInterval: time.Millisecond}, nil)
+	commits := h.Mock.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Commit, Topic: h.Topic})
 	for n := range int64(3) {
-		b.Send(1, b.Queues[0])
-		b.AwaitCommitted(b.Queues[0], n+1)
+		h.Send(1, h.Queues[0])
+		h.AwaitCommitted(h.Queues[0], n+1)
 	}
 	assert.Equal(t, 3, commits.Hits())
 }
 
 func TestASecondBroadcastMemberOnOneFileIsToldToSetInstance(t *testing.T) {
-	b := newParallelBench(t, 1)
-	b.Push(consumer.PushOptions{Broadcast: true}, nil)
-	assert.ErrorContains(t, b.NewPush(consumer.PushOptions{Broadcast: true}).Start(b.Ctx), "Instance")
+	h := inParallel(t, 1)
+	h.Push(consumer.PushOptions{Broadcast: true}, nil)
+	assert.ErrorContains(t, h.NewPush(consumer.PushOptions{Broadcast: true}).Start(h.Ctx), "Instance")
 }
 
 func TestBroadcastMembersAnswerTheBrokerWhileTheyWork(t *testing.T) {
-	b := newParallelBench(t, 2)
-	b.Send(1000)
+	h := inParallel(t, 2)
+	h.Send(1000)
 	for i := range 5 {
-		b.Push(consumer.PushOptions{Broadcast: true, Instance: strconv.Itoa(i), Offsets: offsetstore.NewMemory()}, nil)
+		h.Push(consumer.PushOptions{Broadcast: true, Instance: strconv.Itoa(i), Offsets: offsetstore.NewMemory()}, nil)
 	}
-	stop := b.Traffic(5 * time.Millisecond)
+	stop := h.Traffic(5 * time.Millisecond)
 	for range 10 {
-		for _, id := range b.mock.Members(b.Group) {
-			info := b.RunningInfo(id, false)
+		for _, id := range h.Mock.Members(h.Group) {
+			info := h.RunningInfo(id, false)
 			require.Len(t, info.Queues, 2)
 			require.Len(t, info.Subscriptions, 1)
 		}
 	}
-	b.AwaitCalls(5 * (1000 + len(stop())))
+	h.AwaitCalls(5 * (1000 + len(stop())))
 }
 
 func TestEachClientLogsOnlyItsOwnFaults(t *testing.T) {
-	b := newParallelBench(t, 2)
-	logs := make([]consuming.Log[string], 2)
-	for i, topic := range []string{b.Topic, "missing"} {
-		cfg := b.Config
-		cfg.Logger, cfg.RouteRefresh = slog.New(slog.NewTextHandler(lineWriter{&logs[i]}, &slog.HandlerOptions{Level: slog.LevelDebug})), 20*time.Millisecond
+	h := inParallel(t, 2)
+	logs := make([]harness.Lines, 2)
+	for i, topic := range []string{h.Topic, "missing"} {
+		cfg := h.Config
+		cfg.Logger, cfg.RouteRefresh = slog.New(slog.NewTextHandler(&logs[i], &slog.HandlerOptions{Level: slog.LevelDebug})), 20*time.Millisecond
 		c, err := consumer.NewPush(cfg, consumer.PushOptions{Group: testenv.Name("group")})
 		require.NoError(t, err)
-		defer b.Close(c)
-		require.NoError(t, c.Subscribe(b.Ctx, consumer.Subscription{Topic: topic, Handler: consuming.Accept}))
-		require.NoError(t, c.Start(b.Ctx))
+		defer h.Close(c)
+		require.NoError(t, c.Subscribe(h.Ctx, consumer.Subscription{Topic: topic, Handler: harness.Accept}))
+		require.NoError(t, c.Start(h.Ctx))
 	}
-	require.NoError(t, b.mock.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Heartbeat}).Wait(b.Ctx, 10))
-	b.await("the report", func() bool { return len(logs[1].All()) > 0 })
+	require.NoError(t, h.Mock.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Heartbeat}).Wait(h.Ctx, 10))
+	h.Await("the report", func() bool { return len(logs[1].All()) > 0 })
 	assert.Empty(t, logs[0].All())
 	require.Len(t, logs[1].All(), 1)
 	assert.Contains(t, logs[1].All()[0], "missing")
-}
-
-type lineWriter struct{ lines *consuming.Log[string] }
-
-func (w lineWriter) Write(p []byte) (int, error) {
-	w.lines.Add(string(p))
-	return len(p), nil
 }
 
 func TestBadInputIsRefusedByName(t *testing.T) {
@@ -307,11 +299,11 @@ func TestBadInputIsRefusedByName(t *testing.T) {
 	push, err := consumer.NewPush(cfg, consumer.PushOptions{Group: "g"})
 	require.NoError(t, err)
 	for name, sub := range map[string]consumer.Subscription{
-		"Topic":       {Handler: consuming.Accept},
-		"retry topic": {Topic: "%RETRY%g", Handler: consuming.Accept},
+		"Topic":       {Handler: harness.Accept},
+		"retry topic": {Topic: "%RETRY%g", Handler: harness.Accept},
 		"Handler":     {Topic: "t"},
-		"no tag":      {Topic: "t", Filter: rocketmq.Tags(" || "), Handler: consuming.Accept},
-		"SQL92":       {Topic: "t", Filter: rocketmq.SQL("a >"), Handler: consuming.Accept},
+		"no tag":      {Topic: "t", Filter: rocketmq.Tags(" || "), Handler: harness.Accept},
+		"SQL92":       {Topic: "t", Filter: rocketmq.SQL("a >"), Handler: harness.Accept},
 	} {
 		refused(name, push.Subscribe(ctx, sub))
 	}
@@ -330,22 +322,22 @@ func TestBadInputIsRefusedByName(t *testing.T) {
 }
 
 func TestASecondCloseEndsAtItsOwnDeadline(t *testing.T) {
-	b := newParallelBench(t, 1)
-	b.Send(1)
+	h := inParallel(t, 1)
+	h.Send(1)
 	cancelled := make(chan error, 1)
-	c := b.Push(consumer.PushOptions{Instance: "closing"}, func(ctx context.Context, _ *rocketmq.Received) error {
+	c := h.Push(consumer.PushOptions{Instance: "closing"}, func(ctx context.Context, _ *rocketmq.Received) error {
 		<-ctx.Done()
 		cancelled <- context.Cause(ctx)
 		return ctx.Err()
 	})
-	b.AwaitCalls(1)
+	h.AwaitCalls(1)
 	first := make(chan error, 1)
-	go func() { first <- c.Close(b.Ctx) }()
-	b.await("Close to begin", func() bool {
-		return b.RunningInfo(cluster.ID("closing"), false).Queues[protocol.MessageQueue(b.Queues[0])].Dropped
+	go func() { first <- c.Close(h.Ctx) }()
+	h.Await("Close to begin", func() bool {
+		return h.RunningInfo(cluster.ID("closing"), false).Queues[protocol.MessageQueue(h.Queues[0])].Dropped
 	})
 
-	ctx, cancel := context.WithTimeout(b.Ctx, time.Millisecond)
+	ctx, cancel := context.WithTimeout(h.Ctx, time.Millisecond)
 	defer cancel()
 	assert.Equal(t, context.DeadlineExceeded, c.Close(ctx))
 	assert.Equal(t, context.Canceled, <-first)

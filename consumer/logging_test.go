@@ -13,50 +13,50 @@ import (
 	"github.com/rocketmq/rocketmq"
 	"github.com/rocketmq/rocketmq/consumer"
 	"github.com/rocketmq/rocketmq/internal/protocol"
-	"github.com/rocketmq/rocketmq/internal/test/suite/consuming"
+	"github.com/rocketmq/rocketmq/internal/test/harness"
 	"github.com/rocketmq/rocketmq/mockbroker"
 	"github.com/rocketmq/rocketmq/producer"
 )
 
 // It changes the folders and the default log of the process, so it runs alone.
 func TestClientsInAReadOnlyHomeWriteToTheirOwnLoggersAndNowhereElse(t *testing.T) {
-	b := newBench(t, mockbroker.Options{}, 1)
+	h := onOwnMock(t, mockbroker.Options{}, 1)
 	home := t.TempDir()
 	require.NoError(t, os.Chmod(home, 0o500))
 	for _, name := range []string{"HOME", "USERPROFILE", "TMPDIR"} {
 		t.Setenv(name, home)
 	}
 	t.Chdir(home)
-	var sending, receiving, elsewhere consuming.Log[string]
+	var sending, receiving, elsewhere harness.Lines
 	defer log.SetOutput(log.Writer())
-	log.SetOutput(lineWriter{&elsewhere}) // the default slog.Logger writes here too
+	log.SetOutput(&elsewhere) // the default slog.Logger writes here too
 	defer slog.SetLogLoggerLevel(slog.SetLogLoggerLevel(slog.LevelDebug))
-	loggingTo := func(lines *consuming.Log[string]) rocketmq.Config {
-		cfg := b.Config
+	loggingTo := func(lines *harness.Lines) rocketmq.Config {
+		cfg := h.Config
 		cfg.TraceTopic = rocketmq.DefaultTraceTopic
-		cfg.Logger = slog.New(slog.NewTextHandler(lineWriter{lines}, &slog.HandlerOptions{Level: slog.LevelDebug}))
+		cfg.Logger = slog.New(slog.NewTextHandler(lines, &slog.HandlerOptions{Level: slog.LevelDebug}))
 		return cfg
 	}
 
 	p, err := producer.New(loggingTo(&sending), producer.Options{})
 	require.NoError(t, err)
-	defer p.Close(b.Ctx)
-	c, err := consumer.NewPush(loggingTo(&receiving), consumer.PushOptions{Group: b.Group})
+	defer p.Close(h.Ctx)
+	c, err := consumer.NewPush(loggingTo(&receiving), consumer.PushOptions{Group: h.Group})
 	require.NoError(t, err)
-	defer b.Close(c)
-	require.NoError(t, c.Subscribe(b.Ctx, consumer.Subscription{Topic: b.Topic, Handler: consuming.Accept}))
-	require.NoError(t, c.Start(b.Ctx))
-	msg := &rocketmq.Message{Topic: b.Topic, Body: []byte("x")}
-	_, err = p.Send(b.Ctx, msg)
+	defer h.Close(c)
+	require.NoError(t, c.Subscribe(h.Ctx, consumer.Subscription{Topic: h.Topic, Handler: harness.Accept}))
+	require.NoError(t, c.Start(h.Ctx))
+	msg := &rocketmq.Message{Topic: h.Topic, Body: []byte("x")}
+	_, err = p.Send(h.Ctx, msg)
 	require.NoError(t, err)
-	b.await("the message", func() bool { return c.Stats().Handled == 1 })
+	h.Await("the message", func() bool { return c.Stats().Handled == 1 })
 	assert.Empty(t, append(sending.All(), receiving.All()...), "healthy clients are quiet")
 
-	b.StoreRaw(b.Queues[0], protocol.Zlib.SysFlag(), []byte("not zlib"))
-	b.mock.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Send, Topic: b.Topic, Effect: mockbroker.Denied})
-	require.NoError(t, p.SendAsync(b.Ctx, msg, nil))
-	b.await("both reports", func() bool { return len(sending.All()) > 0 && len(receiving.All()) > 0 })
-	require.NoError(t, errors.Join(p.Close(b.Ctx), c.Close(b.Ctx)))
+	h.StoreRaw(h.Queues[0], protocol.Zlib.SysFlag(), []byte("not zlib"))
+	h.Mock.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Send, Topic: h.Topic, Effect: mockbroker.Denied})
+	require.NoError(t, p.SendAsync(h.Ctx, msg, nil))
+	h.Await("both reports", func() bool { return len(sending.All()) > 0 && len(receiving.All()) > 0 })
+	require.NoError(t, errors.Join(p.Close(h.Ctx), c.Close(h.Ctx)))
 
 	require.Len(t, sending.All(), 1)
 	assert.Contains(t, sending.All()[0], "no permission")

@@ -7,8 +7,8 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/rocketmq/rocketmq/internal/test/harness"
 	"github.com/rocketmq/rocketmq/internal/test/suite/consuming"
-	"github.com/rocketmq/rocketmq/internal/test/testenv"
 	"github.com/rocketmq/rocketmq/internal/test/testenv/mockenv"
 	"github.com/rocketmq/rocketmq/mockbroker"
 )
@@ -33,37 +33,25 @@ func TestOnTheMock(t *testing.T) {
 	for _, v := range []mockbroker.Version{mockbroker.V4, mockbroker.V5} {
 		t.Run(v.String(), func(t *testing.T) {
 			t.Parallel()
-			consuming.Run(t, func(t *testing.T) testenv.Env {
-				_, env := mockenv.Start(t, mockenv.Options(v))
-				return env
-			})
+			consuming.Run(t, func(t testing.TB) *harness.Harness { return harness.OnMock(t, mockenv.Options(v)) })
 		})
 	}
 }
 
-// A bench is a rig on a mock of its own, which the test may break.
-type bench struct {
-	*consuming.Rig
-	mock *mockbroker.Cluster
+// onOwnMock returns a harness on a mock that the test may break, and creates the harness's topic.
+func onOwnMock(t testing.TB, opts mockbroker.Options, queuesPerBroker int) *harness.Harness {
+	h := harness.OnMock(t, opts)
+	h.UseNewTopic(queuesPerBroker)
+	return h
 }
 
-func newBench(t testing.TB, opts mockbroker.Options, queuesPerBroker int) bench {
-	mock, env := mockenv.Start(t, opts)
-	return bench{consuming.NewRig(t, env, queuesPerBroker), mock}
-}
-
-// newParallelBench has one broker.
-func newParallelBench(t *testing.T, queues int) bench {
+// inParallel makes the test parallel, and is onOwnMock with one broker.
+func inParallel(t *testing.T, queues int) *harness.Harness {
 	t.Parallel()
-	return newBench(t, mockbroker.Options{}, queues)
+	return onOwnMock(t, mockbroker.Options{}, queues)
 }
 
-// inject spoils the requests of one kind on the first broker.
-func (b bench) inject(op mockbroker.Op, effect mockbroker.Effect) *mockbroker.Injection {
-	return b.mock.Broker(0).Inject(mockbroker.Fault{Op: op, Effect: effect})
-}
-
-func (b bench) await(what string, cond func() bool) {
-	b.T.Helper()
-	testenv.Await(b.T, what, cond)
+// inject gives every request of one kind to the first broker an effect.
+func inject(h *harness.Harness, op mockbroker.Op, effect mockbroker.Effect) *mockbroker.Injection {
+	return h.Mock.Broker(0).Inject(mockbroker.Fault{Op: op, Effect: effect})
 }

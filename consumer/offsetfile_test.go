@@ -9,49 +9,49 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rocketmq/rocketmq/consumer"
-	"github.com/rocketmq/rocketmq/internal/test/suite/consuming"
+	"github.com/rocketmq/rocketmq/internal/test/harness"
 )
 
 // leaveOffsetFile has a broadcast member handle five messages and close, and returns its file and what that holds.
-func leaveOffsetFile(b bench) (path string, content []byte) {
-	c := b.Push(consumer.PushOptions{Broadcast: true}, nil)
-	b.AwaitBodies(b.Send(5))
-	b.Close(c)
+func leaveOffsetFile(h *harness.Harness) (path string, content []byte) {
+	c := h.Push(consumer.PushOptions{Broadcast: true}, nil)
+	h.AwaitBodies(h.Send(5))
+	h.Close(c)
 	home, err := os.UserHomeDir()
-	require.NoError(b.T, err)
+	require.NoError(h.T, err)
 	host, err := os.Hostname()
-	require.NoError(b.T, err)
-	path = filepath.Join(home, ".rocketmq_offsets", host+"@DEFAULT", b.Group, "offsets.json")
+	require.NoError(h.T, err)
+	path = filepath.Join(home, ".rocketmq_offsets", host+"@DEFAULT", h.Group, "offsets.json")
 	content, err = os.ReadFile(path)
-	require.NoError(b.T, err)
+	require.NoError(h.T, err)
 	return path, content
 }
 
 func TestABroadcastMemberResumesFromTheBackupOfADamagedFile(t *testing.T) {
-	b := newParallelBench(t, 1)
-	path, content := leaveOffsetFile(b)
+	h := inParallel(t, 1)
+	path, content := leaveOffsetFile(h)
 	require.NoError(t, os.WriteFile(path+".bak", content, 0o600))
 	require.NoError(t, os.WriteFile(path, content[:len(content)/2], 0o600))
 
-	later := b.Send(3)
-	b.Push(consumer.PushOptions{Broadcast: true, Orderly: true}, nil)
-	b.AwaitBodies(later)
-	assert.Equal(t, later, consuming.Bodies(b.Calls.All()[5:]))
+	later := h.Send(3)
+	h.Push(consumer.PushOptions{Broadcast: true, Orderly: true}, nil)
+	h.AwaitBodies(later)
+	assert.Equal(t, later, harness.Bodies(h.Calls.All()[5:]))
 }
 
 func TestABroadcastMemberWithNoReadableOffsetsDoesNotStart(t *testing.T) {
-	b := newParallelBench(t, 1)
-	path, content := leaveOffsetFile(b)
+	h := inParallel(t, 1)
+	path, content := leaveOffsetFile(h)
 	cut, copies := content[:len(content)/2], []string{path, path + ".bak"}
 	for _, name := range copies {
 		require.NoError(t, os.WriteFile(name, cut, 0o600))
 	}
 
-	c := b.NewPush(consumer.PushOptions{Broadcast: true})
-	b.Subscribe(c, consumer.Subscription{})
-	require.ErrorContains(t, c.Start(b.Ctx), path)
-	b.Close(c)
-	assert.Len(t, b.Calls.All(), 5)
+	c := h.NewPush(consumer.PushOptions{Broadcast: true})
+	h.Subscribe(c, consumer.Subscription{})
+	require.ErrorContains(t, c.Start(h.Ctx), path)
+	h.Close(c)
+	assert.Len(t, h.Calls.All(), 5)
 	for _, name := range copies {
 		kept, err := os.ReadFile(name)
 		require.NoError(t, err)

@@ -10,12 +10,12 @@ import (
 	"github.com/rocketmq/rocketmq"
 	"github.com/rocketmq/rocketmq/consumer"
 	"github.com/rocketmq/rocketmq/internal/protocol"
-	"github.com/rocketmq/rocketmq/internal/test/suite/consuming"
+	"github.com/rocketmq/rocketmq/internal/test/harness"
 	"github.com/rocketmq/rocketmq/rebalance"
 )
 
 func TestBadPullOptionsAndFiltersAreRefusedByName(t *testing.T) {
-	b := newParallelBench(t, 1)
+	h := inParallel(t, 1)
 	refused := func(name string, err error) {
 		t.Helper()
 		assert.ErrorIs(t, err, rocketmq.ErrInvalid, name)
@@ -32,34 +32,34 @@ func TestBadPullOptionsAndFiltersAreRefusedByName(t *testing.T) {
 		"MaxAttempts":      {MaxAttempts: -2},
 		"Interceptors[0]":  {Interceptors: []consumer.Interceptor{nil}},
 	} {
-		opts.Group = cmp.Or(opts.Group, b.Group)
-		_, err := consumer.NewPull(b.Config, opts)
+		opts.Group = cmp.Or(opts.Group, h.Group)
+		_, err := consumer.NewPull(h.Config, opts)
 		refused(name, err)
 	}
 
-	c := b.NewPull(consumer.PullOptions{})
+	c := h.NewPull(consumer.PullOptions{})
 	for name, filter := range map[string]rocketmq.Filter{"no tag": rocketmq.Tags(), "SQL92": rocketmq.SQL("a >")} {
-		refused(name, c.Subscribe(b.Ctx, b.Topic, filter))
-		refused(name, c.Assign(b.Ctx, filter, b.Queues...))
+		refused(name, c.Subscribe(h.Ctx, h.Topic, filter))
+		refused(name, c.Assign(h.Ctx, filter, h.Queues...))
 	}
 }
 
 func TestADamagedMessageOnAnAssignedQueueIsReportedAndSkipped(t *testing.T) {
-	b := newParallelBench(t, 1)
-	b.AllowFaults("decode")
-	q, bodies := b.Queues[0], b.Send(2)
-	b.StoreRaw(q, protocol.Zlib.SysFlag(), []byte("not zlib"))
-	bodies = append(bodies, b.Send(2)...)
+	h := inParallel(t, 1)
+	h.Faults.Allow("decode")
+	q, bodies := h.Queues[0], h.Send(2)
+	h.StoreRaw(q, protocol.Zlib.SysFlag(), []byte("not zlib"))
+	bodies = append(bodies, h.Send(2)...)
 
-	c := b.Pull(consumer.PullOptions{ManualCommit: true}, q)
-	calls := b.Poll(c, 4)
-	assert.Equal(t, bodies, consuming.Bodies(calls))
-	require.NoError(t, c.Commit(b.Ctx, consuming.Messages(calls)...))
-	b.AwaitCommitted(q, 5)
+	c := h.Pull(consumer.PullOptions{ManualCommit: true}, q)
+	calls := h.Poll(c, 4)
+	assert.Equal(t, bodies, harness.Bodies(calls))
+	require.NoError(t, c.Commit(h.Ctx, harness.Messages(calls)...))
+	h.AwaitCommitted(q, 5)
 
-	fault := b.AwaitFault("decode")
+	fault := h.Faults.Await("decode")
 	assert.Equal(t, q, fault.Queue)
 	assert.EqualValues(t, 2, fault.Message.Offset)
-	assert.Len(t, b.Faults(), 1)
-	assert.Empty(t, b.mock.DeadLetters(b.Group))
+	assert.Len(t, h.Faults.All(), 1)
+	assert.Empty(t, h.Mock.DeadLetters(h.Group))
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/rocketmq/rocketmq"
 	"github.com/rocketmq/rocketmq/consumer"
 	"github.com/rocketmq/rocketmq/internal/protocol"
-	"github.com/rocketmq/rocketmq/internal/test/suite/consuming"
+	"github.com/rocketmq/rocketmq/internal/test/harness"
 	"github.com/rocketmq/rocketmq/mockbroker"
 	"github.com/rocketmq/rocketmq/remoting"
 	"github.com/rocketmq/rocketmq/remoting/eventloop"
@@ -22,15 +22,16 @@ import (
 
 // A relay stands where a proxy would: routes name it, while messages name the broker behind it.
 type relay struct {
-	requests consuming.Log[*remoting.Command]
+	requests harness.Log[*remoting.Command]
 	rewrite  atomic.Pointer[func(req, resp *remoting.Command)]
 	hangUpAt atomic.Int32 // a request code
 }
 
-func newRelayedBench(t *testing.T) (bench, *relay) {
+// behindRelay is inParallel with one queue, whose broker is reached through a relay.
+func behindRelay(t *testing.T) (*harness.Harness, *relay) {
 	t.Parallel()
 	r := new(relay)
-	return newBench(t, mockbroker.Options{Advertise: func(broker string) string {
+	return onOwnMock(t, mockbroker.Options{Advertise: func(broker string) string {
 		var upstreams sync.Map
 		server, err := eventloop.Listen("127.0.0.1:0", remoting.Options{Handler: func(client *remoting.Conn, req *remoting.Command) {
 			r.requests.Add(req)
@@ -84,12 +85,12 @@ func (r *relay) count(code int32) (n int) {
 }
 
 func TestRequestsFollowTheRouteAndNameTheirBroker(t *testing.T) {
-	b, relay := newRelayedBench(t)
+	h, relay := behindRelay(t)
 	for i, orderly := range []bool{false, true} {
-		c := b.Push(consumer.PushOptions{Orderly: orderly, MaxAttempts: 2}, consuming.FailFirst(2))
-		b.Send(1)
-		b.AwaitDeadLetters(i + 1)
-		b.Close(c)
+		c := h.Push(consumer.PushOptions{Orderly: orderly, MaxAttempts: 2}, harness.FailFirst(2))
+		h.Send(1)
+		h.AwaitDeadLetters(i + 1)
+		h.Close(c)
 	}
 	assert.Equal(t, 3, relay.count(protocol.ReqSendBack))
 	for _, req := range relay.requests.All() {
@@ -114,36 +115,36 @@ func (r *relay) deny(code int32) *atomic.Int32 {
 }
 
 func TestPullsFindTheEndWhereAskingIsDenied(t *testing.T) {
-	b, relay := newRelayedBench(t)
-	b.Send(4)
+	h, relay := behindRelay(t)
+	h.Send(4)
 	refusals := relay.deny(protocol.ReqMaxOffset)
-	b.Start = rocketmq.Latest()
-	c := b.NewPull(consumer.PullOptions{})
-	require.NoError(t, c.Assign(b.Ctx, rocketmq.Filter{}, b.Queues...))
-	require.NoError(t, c.Start(b.Ctx))
+	h.Start = rocketmq.Latest()
+	c := h.NewPull(consumer.PullOptions{})
+	require.NoError(t, c.Assign(h.Ctx, rocketmq.Filter{}, h.Queues...))
+	require.NoError(t, c.Start(h.Ctx))
 	relay.rewrite.Store(nil) // Send asks for the end too
-	later := b.Send(4)
-	assert.Equal(t, later, consuming.Bodies(b.Poll(c, 4)))
+	later := h.Send(4)
+	assert.Equal(t, later, harness.Bodies(h.Poll(c, 4)))
 	assert.Positive(t, refusals.Load())
 }
 
 func TestPullsFindWhereALateStartBeganWhereSearchingIsDenied(t *testing.T) {
-	b, relay := newRelayedBench(t)
-	b.AllowFaults("load offset")
-	b.Send(5)
+	h, relay := behindRelay(t)
+	h.Faults.Allow("load offset")
+	h.Send(5)
 	refusals := relay.deny(protocol.ReqSearchOffset)
 	sent := time.Now().UnixMilli()
-	b.await("a later millisecond", func() bool { return time.Now().UnixMilli() > sent })
-	b.Start = rocketmq.Latest()
-	c, outage := b.NewPull(consumer.PullOptions{}), b.inject(mockbroker.QueryOffset, mockbroker.Busy)
-	require.NoError(t, c.Assign(b.Ctx, rocketmq.Filter{}, b.Queues...))
+	h.Await("a later millisecond", func() bool { return time.Now().UnixMilli() > sent })
+	h.Start = rocketmq.Latest()
+	c, outage := h.NewPull(consumer.PullOptions{}), inject(h, mockbroker.QueryOffset, mockbroker.Busy)
+	require.NoError(t, c.Assign(h.Ctx, rocketmq.Filter{}, h.Queues...))
 	started := make(chan error, 1)
-	go func() { started <- c.Start(b.Ctx) }()
-	_ = b.AwaitFault("load offset")
-	later := b.Send(4)
+	go func() { started <- c.Start(h.Ctx) }()
+	_ = h.Faults.Await("load offset")
+	later := h.Send(4)
 	outage.Clear()
 	require.NoError(t, <-started)
-	assert.Equal(t, later, consuming.Bodies(b.Poll(c, 4)))
+	assert.Equal(t, later, harness.Bodies(h.Poll(c, 4)))
 	assert.Positive(t, refusals.Load())
 }
 
@@ -151,9 +152,9 @@ func TestADamagedRecordTakesNoNeighbourWithIt(t *testing.T) {
 	t.Parallel()
 	for name, at := range map[string]int{"size": 0, "magic number": 4, "body length": 84} {
 		t.Run(name, func(t *testing.T) {
-			b, relay := newRelayedBench(t)
-			b.AllowFaults("decode")
-			bodies := b.Send(7)
+			h, relay := behindRelay(t)
+			h.Faults.Allow("decode")
+			bodies := h.Send(7)
 			relay.onAnswer(protocol.ReqPull, func(_, resp *remoting.Command) {
 				var rec protocol.Record
 				for rest := resp.Body; len(rest) > 0; {
@@ -164,19 +165,19 @@ func TestADamagedRecordTakesNoNeighbourWithIt(t *testing.T) {
 					rest = rest[size:]
 				}
 			})
-			b.Push(consumer.PushOptions{}, nil)
-			b.AwaitCaughtUp()
-			assert.EqualValues(t, 3, b.AwaitFault("decode").Message.Offset)
-			assert.ElementsMatch(t, slices.Delete(bodies, 3, 4), consuming.Bodies(b.Calls.All()))
-			require.Len(t, b.mock.DeadLetters(b.Group), 1)
-			assert.Equal(t, "3", string(b.mock.DeadLetters(b.Group)[0].Body))
+			h.Push(consumer.PushOptions{}, nil)
+			h.AwaitCaughtUp()
+			assert.EqualValues(t, 3, h.Faults.Await("decode").Message.Offset)
+			assert.ElementsMatch(t, slices.Delete(bodies, 3, 4), harness.Bodies(h.Calls.All()))
+			require.Len(t, h.Mock.DeadLetters(h.Group), 1)
+			assert.Equal(t, "3", string(h.Mock.DeadLetters(h.Group)[0].Body))
 		})
 	}
 }
 
 func TestPullsGoAheadButNeverPastTheEnd(t *testing.T) {
-	b, relay := newRelayedBench(t)
-	bodies, gate := b.Send(1000), consuming.NewGate(t)
+	h, relay := behindRelay(t)
+	bodies, gate := h.Send(1000), harness.NewGate(t)
 	relay.onAnswer(protocol.ReqPull, func(req, _ *remoting.Command) {
 		// These answers come in the wrong order.
 		switch req.Fields.Get("queueOffset") {
@@ -186,33 +187,33 @@ func TestPullsGoAheadButNeverPastTheEnd(t *testing.T) {
 			gate.Open()
 		}
 	})
-	b.Push(consumer.PushOptions{Orderly: true}, nil)
-	b.AwaitCaughtUp()
-	assert.Equal(t, bodies, consuming.Bodies(b.Calls.All()))
+	h.Push(consumer.PushOptions{Orderly: true}, nil)
+	h.AwaitCaughtUp()
+	assert.Equal(t, bodies, harness.Bodies(h.Calls.All()))
 	for _, req := range relay.requests.All() {
-		var h protocol.PullRequest
-		if req.Code == protocol.ReqPull && protocol.DecodeFields(req.Fields, &h) == nil {
-			require.LessOrEqual(t, h.Offset, int64(1000))
+		var header protocol.PullRequest
+		if req.Code == protocol.ReqPull && protocol.DecodeFields(req.Fields, &header) == nil {
+			require.LessOrEqual(t, header.Offset, int64(1000))
 		}
 	}
 }
 
 func TestABrokerThatForgotTheSubscriptionGetsAHeartbeat(t *testing.T) {
-	b, relay := newRelayedBench(t)
-	b.AllowFaults("pull")
-	b.Push(consumer.PushOptions{}, nil)
+	h, relay := behindRelay(t)
+	h.Faults.Allow("pull")
+	h.Push(consumer.PushOptions{}, nil)
 	before := relay.count(protocol.ReqHeartbeat)
 	relay.onAnswer(protocol.ReqPull, func(_, resp *remoting.Command) {
 		if relay.count(protocol.ReqHeartbeat) == before {
 			*resp = remoting.Command{Code: protocol.SubscriptionNotLatest}
 		}
 	})
-	b.AwaitBodies(b.Send(1))
+	h.AwaitBodies(h.Send(1))
 }
 
 func TestA4xZeroStandsWhenTheBrokerCannotExplainIt(t *testing.T) {
-	b, relay := newRelayedBench(t)
-	bodies := b.Send(3)
+	h, relay := behindRelay(t)
+	bodies := h.Send(3)
 	rewrite := func(req, resp *remoting.Command) {
 		switch resp.Version = 407; req.Code {
 		case protocol.ReqQueryOffset:
@@ -222,9 +223,9 @@ func TestA4xZeroStandsWhenTheBrokerCannotExplainIt(t *testing.T) {
 		}
 	}
 	relay.rewrite.Store(&rewrite)
-	b.Start = rocketmq.Latest()
-	b.Push(consumer.PushOptions{}, consuming.NewGate(t).Handle)
-	b.AwaitBodies(bodies)
+	h.Start = rocketmq.Latest()
+	h.Push(consumer.PushOptions{}, harness.NewGate(t).Handle)
+	h.AwaitBodies(bodies)
 	for _, req := range relay.requests.All() {
 		if req.Code == protocol.ReqUpdateOffset {
 			assert.Equal(t, "0", req.Fields.Get("commitOffset"), "the 0 may be the group's own")
@@ -233,39 +234,39 @@ func TestA4xZeroStandsWhenTheBrokerCannotExplainIt(t *testing.T) {
 }
 
 func TestAQueueThatLostItsTailDoesNotSkipUnfinishedMessages(t *testing.T) {
-	b, relay := newRelayedBench(t)
-	b.AllowFaults("pull")
-	b.Send(10)
+	h, relay := behindRelay(t)
+	h.Faults.Allow("pull")
+	h.Send(10)
 	var told atomic.Bool
 	relay.onAnswer(protocol.ReqPull, func(req, resp *remoting.Command) {
 		if req.Fields.Get("queueOffset") == "10" && !told.Swap(true) {
 			*resp = *protocol.NewCommand(protocol.PullOffsetMoved, &protocol.PullResponse{NextOffset: 8, MaxOffset: 8}, nil)
 		}
 	})
-	gate := consuming.NewGate(t)
-	c := b.Push(consumer.PushOptions{Orderly: true}, gate.Handle)
-	b.AwaitCalls(1)
-	b.Send(1) // which ends a pull that is held
-	assert.ErrorContains(t, b.AwaitFault("pull"), "going on from 0")
+	gate := harness.NewGate(t)
+	c := h.Push(consumer.PushOptions{Orderly: true}, gate.Handle)
+	h.AwaitCalls(1)
+	h.Send(1) // which ends a pull that is held
+	assert.ErrorContains(t, h.Faults.Await("pull"), "going on from 0")
 	gate.Open()
-	b.AwaitCaughtUp()
-	b.Close(c)
-	assert.Len(t, slices.Compact(consuming.Bodies(b.Calls.All())), 11)
+	h.AwaitCaughtUp()
+	h.Close(c)
+	assert.Len(t, slices.Compact(harness.Bodies(h.Calls.All())), 11)
 }
 
 func TestPullsThatGoAheadDoNotCrowdOutALargeMessage(t *testing.T) {
 	const budget = 256 << 10
-	b, relay := newRelayedBench(t)
-	b.Send(64)
-	b.StoreRaw(b.Queues[0], 0, make([]byte, budget))
-	b.Send(500)
+	h, relay := behindRelay(t)
+	h.Send(64)
+	h.StoreRaw(h.Queues[0], 0, make([]byte, budget))
+	h.Send(500)
 	var downloads atomic.Int32
 	relay.onAnswer(protocol.ReqPull, func(_, resp *remoting.Command) {
 		if len(resp.Body) > budget {
 			downloads.Add(1)
 		}
 	})
-	b.Push(consumer.PushOptions{MaxBufferedBytes: budget}, nil)
-	b.AwaitCaughtUp()
+	h.Push(consumer.PushOptions{MaxBufferedBytes: budget}, nil)
+	h.AwaitCaughtUp()
 	assert.Less(t, downloads.Load(), int32(10))
 }

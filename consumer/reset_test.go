@@ -9,45 +9,45 @@ import (
 
 	"github.com/rocketmq/rocketmq/consumer"
 	"github.com/rocketmq/rocketmq/internal/protocol"
-	"github.com/rocketmq/rocketmq/internal/test/suite/consuming"
+	"github.com/rocketmq/rocketmq/internal/test/harness"
 	"github.com/rocketmq/rocketmq/mockbroker"
 	"github.com/rocketmq/rocketmq/remoting"
 )
 
 // rewind resets the group to the first message, as an operator does.
-func rewind(b bench) {
-	h := protocol.ResetOffsetRequest{Topic: b.Topic, Group: b.Group, Time: 1, Force: true}
-	b.Ask(b.Queues[0], protocol.NewCommand(protocol.ReqResetOffset, &h, nil))
+func rewind(h *harness.Harness) {
+	header := protocol.ResetOffsetRequest{Topic: h.Topic, Group: h.Group, Time: 1, Force: true}
+	h.Ask(h.Queues[0], protocol.NewCommand(protocol.ReqResetOffset, &header, nil))
 }
 
 func TestAnAnswerThatWasOnItsWayDoesNotUndoAReset(t *testing.T) {
 	t.Parallel()
 	for name, orderly := range map[string]bool{"concurrent": false, "orderly": true} {
 		t.Run(name, func(t *testing.T) {
-			b, relay := newRelayedBench(t)
-			b.Config.Logger = slog.New(slog.DiscardHandler)
-			q, bodies := b.Queues[0], b.Send(10)
-			b.Push(consumer.PushOptions{Orderly: orderly}, nil)
-			b.AwaitCommitted(q, 10)
+			h, relay := behindRelay(t)
+			h.Config.Logger = slog.New(slog.DiscardHandler)
+			q, bodies := h.Queues[0], h.Send(10)
+			h.Push(consumer.PushOptions{Orderly: orderly}, nil)
+			h.AwaitCommitted(q, 10)
 
-			held, release := consuming.NewGate(t), consuming.NewGate(t)
+			held, release := harness.NewGate(t), harness.NewGate(t)
 			relay.onAnswer(protocol.ReqPull, func(_, resp *remoting.Command) {
 				if len(resp.Body) > 0 {
 					held.Open()
 					release.Wait()
 				}
 			})
-			bodies = append(bodies, b.Send(1)...)
+			bodies = append(bodies, h.Send(1)...)
 			held.Wait()
-			rewind(b)
+			rewind(h)
 			release.Open()
 
-			b.await("every message again", func() bool {
-				again := consuming.Bodies(b.Calls.All()[10:])
+			h.Await("every message again", func() bool {
+				again := harness.Bodies(h.Calls.All()[10:])
 				return !slices.ContainsFunc(bodies, func(body string) bool { return !slices.Contains(again, body) })
 			})
-			b.AwaitCommitted(q, 11)
-			assert.LessOrEqual(t, len(b.Calls.All()), 2*len(bodies), "the queue is rewound once")
+			h.AwaitCommitted(q, 11)
+			assert.LessOrEqual(t, len(h.Calls.All()), 2*len(bodies), "the queue is rewound once")
 		})
 	}
 }
@@ -57,19 +57,19 @@ func TestAResetDuringAPauseHoldsWhenDeliveryResumes(t *testing.T) {
 	for _, v := range []mockbroker.Version{mockbroker.V4, mockbroker.V5} {
 		t.Run(v.String(), func(t *testing.T) {
 			t.Parallel()
-			b := newBench(t, mockbroker.Options{Version: v}, 1)
-			b.Config.Logger = slog.New(slog.DiscardHandler)
-			bodies := b.Send(10)
-			c := b.Push(consumer.PushOptions{Orderly: true}, nil)
-			b.AwaitCaughtUp()
+			h := onOwnMock(t, mockbroker.Options{Version: v}, 1)
+			h.Config.Logger = slog.New(slog.DiscardHandler)
+			bodies := h.Send(10)
+			c := h.Push(consumer.PushOptions{Orderly: true}, nil)
+			h.AwaitCaughtUp()
 
 			c.Pause()
-			rewind(b)
-			b.AwaitCommitted(b.Queues[0], 0)
-			bodies = append(bodies, b.Send(1)...) // ends a pull that the broker holds
+			rewind(h)
+			h.AwaitCommitted(h.Queues[0], 0)
+			bodies = append(bodies, h.Send(1)...) // ends a pull that the broker holds
 			c.Resume()
-			b.AwaitCaughtUp()
-			assert.Equal(t, bodies, consuming.Bodies(b.Calls.All()[10:]))
+			h.AwaitCaughtUp()
+			assert.Equal(t, bodies, harness.Bodies(h.Calls.All()[10:]))
 		})
 	}
 }

@@ -29,24 +29,25 @@ func openSockets(t *testing.T) (sockets []string) {
 
 // It lists the sockets of the process, so it runs alone.
 func TestClosedConsumersLeaveNoSocketOpen(t *testing.T) {
-	b := newBench(t, mockbroker.Options{Brokers: 2}, 1)
-	busy, busyQueues := b.NewTopic(1)
-	b.Send(200, busyQueues...)
-	require.NoError(t, errors.Join(b.Producer.Close(b.Ctx), b.Cluster.Close(b.Ctx)))
+	h := onOwnMock(t, mockbroker.Options{Brokers: 2}, 1)
+	busy := h.NewTopic(1)
+	busyQueues := h.QueuesOf(busy)
+	h.Send(200, busyQueues...)
+	require.NoError(t, errors.Join(h.Feeder.Close(h.Ctx), h.Client.Close(h.Ctx)))
 	before := openSockets(t)
 	require.NotEmpty(t, before, "the mock listens")
 
 	defer debug.SetGCPercent(debug.SetGCPercent(-1)) // a finalizer would close what was leaked
-	for _, b.Config.TraceTopic = range []string{"", rocketmq.DefaultTraceTopic} {
-		for _, topic := range []string{b.Topic, busy} {
-			b.Group += "x"
-			calls := len(b.Calls.All())
-			c := b.PushTo(consumer.PushOptions{}, consumer.Subscription{Topic: topic})
-			b.await("work on the busy topic", func() bool { return topic != busy || len(b.Calls.All()) > calls })
-			b.Close(c)
+	for _, h.Config.TraceTopic = range []string{"", rocketmq.DefaultTraceTopic} {
+		for _, topic := range []string{h.Topic, busy} {
+			h.Group += "x"
+			calls := len(h.Calls.All())
+			c := h.PushTo(consumer.PushOptions{}, consumer.Subscription{Topic: topic})
+			h.Await("work on the busy topic", func() bool { return topic != busy || len(h.Calls.All()) > calls })
+			h.Close(c)
 		}
 	}
-	b.await("the sockets to close", func() bool {
+	h.Await("the sockets to close", func() bool {
 		return !slices.ContainsFunc(openSockets(t), func(socket string) bool { return !slices.Contains(before, socket) })
 	})
 }

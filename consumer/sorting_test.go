@@ -9,19 +9,19 @@ import (
 	"github.com/rocketmq/rocketmq"
 	"github.com/rocketmq/rocketmq/consumer"
 	"github.com/rocketmq/rocketmq/internal/cluster"
-	"github.com/rocketmq/rocketmq/internal/test/suite/consuming"
+	"github.com/rocketmq/rocketmq/internal/test/harness"
 	"github.com/rocketmq/rocketmq/mockbroker"
 	"github.com/rocketmq/rocketmq/rebalance"
 )
 
 func TestAStrategyGetsMembersAndQueuesInJavasOrder(t *testing.T) {
 	t.Parallel()
-	b := newBench(t, mockbroker.Options{Brokers: 2}, 12)
+	h := onOwnMock(t, mockbroker.Options{Brokers: 2}, 12)
 	var (
-		inputs  consuming.Log[rebalance.Input]
+		inputs  harness.Log[rebalance.Input]
 		ids     []string
 		queues  []rocketmq.Queue
-		members []consuming.Member
+		members []harness.Member
 	)
 	recording := rebalance.Strategy{Name: "AVG", Assign: func(in rebalance.Input) ([]rocketmq.Queue, error) {
 		inputs.Add(in)
@@ -29,20 +29,20 @@ func TestAStrategyGetsMembersAndQueuesInJavasOrder(t *testing.T) {
 	}}
 	for _, instance := range []string{"c10", "c2", "😀", "\uFF21"} { // UTF-8 has the last two the other way round
 		ids = append(ids, cluster.ID(instance))
-		members = append(members, b.Push(consumer.PushOptions{Instance: instance, Strategy: recording}, nil))
+		members = append(members, h.Push(consumer.PushOptions{Instance: instance, Strategy: recording}, nil))
 	}
 	for i := range 24 {
-		queues = append(queues, rocketmq.Queue{Topic: b.Topic, Broker: b.Brokers[i/12].Name, ID: i % 12})
+		queues = append(queues, rocketmq.Queue{Topic: h.Topic, Broker: h.Brokers[i/12].Name, ID: i % 12})
 	}
 
-	b.AwaitDivided(members...)
+	h.AwaitDivided(members...)
 	for _, in := range inputs.All() {
 		require.True(t, slices.IsSortedFunc(in.Members, func(x, y string) int { return slices.Index(ids, x) - slices.Index(ids, y) }), in.Members)
-		if in.Topic == b.Topic {
+		if in.Topic == h.Topic {
 			require.Equal(t, queues, in.Queues)
 		}
 	}
 	for i, member := range members {
-		b.await("Java's share", func() bool { return slices.Equal(queues[6*i:6*i+6], consuming.Owned(member, b.Topic)) })
+		h.Await("Java's share", func() bool { return slices.Equal(queues[6*i:6*i+6], harness.Owned(member, h.Topic)) })
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"go.uber.org/goleak"
 
+	"github.com/rocketmq/rocketmq/internal/test/harness"
 	"github.com/rocketmq/rocketmq/internal/test/suite/conformance"
 	"github.com/rocketmq/rocketmq/internal/test/testenv/mockenv"
 	"github.com/rocketmq/rocketmq/mockbroker"
@@ -30,9 +31,9 @@ func TestConformanceCoversEveryRequestThatIsServed(t *testing.T) {
 		opts := mockenv.Options(v)
 		opts.DelayLevels = slices.Repeat([]time.Duration{time.Second}, 18)
 		opts.DelayLevels[1] = 3 * time.Second
-		_, env := mockenv.Start(t, opts)
+		h := harness.OnMock(t, opts)
 
-		covered := conformance.Run(t, env)
+		covered := conformance.Run(t, h)
 
 		t.Log(covered.Cases, "cases")
 		broker, nameServer := mockbroker.ServedCodes()
@@ -54,14 +55,14 @@ func TestAccessControlConforms(t *testing.T) {
 			rights := map[string]mockbroker.Right{conformance.Granted: right}
 			opts.Accounts = append(opts.Accounts, mockbroker.Account{AccessKey: key, SecretKey: conformance.Secret, Topics: rights, Groups: rights})
 		}
-		_, env := mockenv.Start(t, opts)
-		t.Log(conformance.RunAccess(t, env).Cases, "cases")
+		h := harness.OnMock(t, opts)
+		t.Log(conformance.RunAccess(t, h).Cases, "cases")
 	})
 }
 
 func TestReplicaConforms(t *testing.T) {
 	eachVersion(t, func(t *testing.T, v mockbroker.Version) {
-		c, env := mockenv.Start(t, mockbroker.Options{Version: v, Replicas: true})
-		t.Log(conformance.RunReplica(t, env, c.Replica(0).Addr()).Cases, "cases")
+		h := harness.OnMock(t, mockbroker.Options{Version: v, Replicas: true})
+		t.Log(conformance.RunReplica(t, h, h.Mock.Replica(0).Addr()).Cases, "cases")
 	})
 }

@@ -20,9 +20,8 @@ import (
 
 	"github.com/rocketmq/rocketmq"
 	"github.com/rocketmq/rocketmq/consumer"
+	"github.com/rocketmq/rocketmq/internal/test/harness"
 	"github.com/rocketmq/rocketmq/internal/test/suite/operating"
-	"github.com/rocketmq/rocketmq/internal/test/testenv"
-	"github.com/rocketmq/rocketmq/internal/test/testenv/mockenv"
 	"github.com/rocketmq/rocketmq/mockbroker"
 	"github.com/rocketmq/rocketmq/otelrocketmq"
 	"github.com/rocketmq/rocketmq/producer"
@@ -30,36 +29,39 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m, goleak.IgnoreCurrent()) }
 
-type rig struct {
+// A recorder is a Telemetry whose spans and metrics stay in memory.
+type recorder struct {
 	*otelrocketmq.Telemetry
 	t        *testing.T
-	mock     *mockbroker.Cluster
-	site     operating.Site
-	producer *producer.Producer
 	tracer   trace.Tracer
 	exporter *tracetest.InMemoryExporter
 	reader   *sdkmetric.ManualReader
 }
 
-func start(t *testing.T) *rig {
-	t.Parallel()
-	mock, env := mockenv.Start(t, mockbroker.Options{})
-	require.NoError(t, mock.CreateTopic("T", 1))
-	r := &rig{t: t, mock: mock, site: operating.Open(env), exporter: tracetest.NewInMemoryExporter(), reader: sdkmetric.NewManualReader()}
+func newRecorder(t *testing.T) *recorder {
+	r := &recorder{t: t, exporter: tracetest.NewInMemoryExporter(), reader: sdkmetric.NewManualReader()}
 	traces := sdktrace.NewTracerProvider(sdktrace.WithSyncer(r.exporter))
+	r.tracer = traces.Tracer("test")
 	var err error
 	r.Telemetry, err = otelrocketmq.New(otelrocketmq.Options{TracerProvider: traces, MeterProvider: sdkmetric.NewMeterProvider(sdkmetric.WithReader(r.reader))})
 	require.NoError(t, err)
-	r.tracer, r.producer = traces.Tracer("test"), r.site.Producer(t, producer.Options{Interceptors: []producer.Interceptor{r.Send}})
 	return r
 }
 
-func (r *rig) spans(name string) tracetest.SpanStubs {
+// start makes the test parallel. It returns a mock that has the topic T, and a producer whose sends are recorded.
+func start(t *testing.T) (*harness.Harness, *recorder, *producer.Producer) {
+	t.Parallel()
+	h, r := harness.OnMock(t, mockbroker.Options{}), newRecorder(t)
+	h.SetQueues("T", 1)
+	return h, r, h.Producer(producer.Options{Interceptors: []producer.Interceptor{r.Send}})
+}
+
+func (r *recorder) spans(name string) tracetest.SpanStubs {
 	return slices.DeleteFunc(r.exporter.GetSpans(), func(s tracetest.SpanStub) bool { return s.Name != name })
 }
 
 // totals adds up a metric's points, or a histogram's counts, by the value of one attribute.
-func (r *rig) totals(name string, by attribute.Key) map[string]float64 {
+func (r *recorder) totals(name string, by attribute.Key) map[string]float64 {
 	var all metricdata.ResourceMetrics
 	require.NoError(r.t, r.reader.Collect(context.Background(), &all))
 	totals := map[string]float64{}
@@ -91,22 +93,22 @@ func (r *rig) totals(name string, by attribute.Key) map[string]float64 {
 }
 
 func TestOneTraceRunsFromTheSendThroughAFailureToTheRetry(t *testing.T) {
-	r := start(t)
+	h, r, p := start(t)
 	bag, err := baggage.Parse("tenant=acme")
 	require.NoError(t, err)
-	ctx, root := r.tracer.Start(baggage.ContextWithBaggage(testenv.Context(t), bag), "checkout")
+	ctx, root := r.tracer.Start(baggage.ContextWithBaggage(h.Ctx, bag), "checkout")
 	msg := &rocketmq.Message{Topic: "T", Tag: "paid", Keys: []string{"k"}, Body: []byte("x")}
-	sent, err := r.producer.Send(ctx, msg)
+	sent, err := p.Send(ctx, msg)
 	require.NoError(t, err)
 	require.Empty(t, msg.Properties)
 
-	var inHandler operating.Log[trace.SpanContext]
-	in := r.site.Consume(t, consumer.PushOptions{Group: "G", Interceptors: []consumer.Interceptor{r.Process}}, func(ctx context.Context, m *rocketmq.Received) error {
+	var inHandler harness.Log[trace.SpanContext]
+	in := operating.Consume(h, consumer.PushOptions{Group: "G", Interceptors: []consumer.Interceptor{r.Process}}, func(ctx context.Context, m *rocketmq.Received) error {
 		assert.Equal(t, "acme", baggage.FromContext(ctx).Member("tenant").Value())
 		inHandler.Add(trace.SpanContextFromContext(ctx))
-		return operating.FailOnce(ctx, m)
+		return harness.FailFirst(1)(ctx, m)
 	}, "T")
-	in.Await(t, 2)
+	in.Await(2)
 	require.NoError(t, in.Close(ctx))
 
 	send, attempts := r.spans("send T")[0], r.spans("process T")
@@ -134,13 +136,13 @@ func TestOneTraceRunsFromTheSendThroughAFailureToTheRetry(t *testing.T) {
 }
 
 func TestFailedSendsAndRetriesAreCounted(t *testing.T) {
-	r := start(t)
-	_, err := r.ObserveProducer(r.producer.Stats)
+	h, r, p := start(t)
+	_, err := r.ObserveProducer(p.Stats)
 	require.NoError(t, err)
-	r.mock.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Send, Times: 1, Effect: mockbroker.Busy})
-	operating.Send(t, r.producer, operating.Text("T", "x"))
-	r.mock.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Send, Effect: mockbroker.Denied})
-	_, err = r.producer.Send(testenv.Context(t), operating.Text("T", "x"))
+	h.Mock.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Send, Times: 1, Effect: mockbroker.Busy})
+	harness.SendOne(t, p, harness.Text("T", "x"))
+	h.Mock.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Send, Effect: mockbroker.Denied})
+	_, err = p.Send(h.Ctx, harness.Text("T", "x"))
 	require.ErrorIs(t, err, rocketmq.ErrDenied)
 
 	require.Equal(t, codes.Error, r.spans("send T")[1].Status.Code)
@@ -150,16 +152,14 @@ func TestFailedSendsAndRetriesAreCounted(t *testing.T) {
 }
 
 func TestAPollLinksToEachSendAndAForwardedMessageDropsItsOldContext(t *testing.T) {
-	r := start(t)
-	ctx := testenv.Context(t)
+	h, r, p := start(t)
+	ctx := h.Ctx
 	forwarded := &rocketmq.Message{Topic: "T", Body: []byte("x"), Properties: map[string]string{"baggage": "old=1", "mine": "kept"}}
-	_, err := r.producer.SendBatch(ctx, []*rocketmq.Message{forwarded, forwarded})
+	_, err := p.SendBatch(ctx, []*rocketmq.Message{forwarded, forwarded})
 	require.NoError(t, err)
-	operating.Send(t, r.site.Producer(t, producer.Options{}), operating.Text("T", "untraced"))
+	harness.SendOne(t, h.Producer(producer.Options{}), harness.Text("T", "untraced"))
 
-	c, err := consumer.NewPull(r.site.App, consumer.PullOptions{Group: "G", Start: rocketmq.Earliest(), Interceptors: []consumer.Interceptor{r.Receive}})
-	require.NoError(t, err)
-	defer c.Close(ctx)
+	c := h.NewPull(consumer.PullOptions{Group: "G", Interceptors: []consumer.Interceptor{r.Receive}})
 	require.NoError(t, c.Subscribe(ctx, "T", rocketmq.Filter{}))
 	require.NoError(t, c.Start(ctx))
 	ctx, loop := r.tracer.Start(ctx, "loop")
@@ -180,23 +180,23 @@ func TestAPollLinksToEachSendAndAForwardedMessageDropsItsOldContext(t *testing.T
 }
 
 func TestLagIsAGauge(t *testing.T) {
-	r := start(t)
+	h, r, p := start(t)
 	release := make(chan struct{})
-	in := r.site.Consume(t, consumer.PushOptions{Group: "G", MaxAttempts: 1}, func(ctx context.Context, m *rocketmq.Received) error {
+	in := operating.Consume(h, consumer.PushOptions{Group: "G", MaxAttempts: 1}, func(ctx context.Context, m *rocketmq.Received) error {
 		<-release
-		return operating.FailOnce(ctx, m)
+		return harness.FailFirst(1)(ctx, m)
 	}, "T")
 	gauges, err := r.ObserveConsumer("G", in.Stats)
 	require.NoError(t, err)
 	for range 5 {
-		operating.Send(t, r.producer, operating.Text("T", "x"))
+		harness.SendOne(t, p, harness.Text("T", "x"))
 	}
 	of := func(name string) map[string]float64 {
 		return r.totals("messaging.rocketmq.consumer."+name, "messaging.destination.name")
 	}
-	testenv.Await(t, "a lag of 5", func() bool { return of("lag")["T"] == 5 && of("oldest_pending.age")["T"] > 0 })
+	h.Await("a lag of 5", func() bool { return of("lag")["T"] == 5 && of("oldest_pending.age")["T"] > 0 })
 	close(release)
-	testenv.Await(t, "no lag", func() bool {
+	h.Await("no lag", func() bool {
 		return of("lag")["T"] == 0 && of("oldest_pending.age")["T"] == 0 && of("dead_letters")[""] == 5
 	})
 	require.NoError(t, gauges.Unregister())

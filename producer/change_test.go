@@ -12,7 +12,7 @@ import (
 
 	"github.com/rocketmq/rocketmq"
 	"github.com/rocketmq/rocketmq/internal/protocol"
-	"github.com/rocketmq/rocketmq/internal/test/suite/producing"
+	"github.com/rocketmq/rocketmq/internal/test/harness"
 	"github.com/rocketmq/rocketmq/internal/test/testenv"
 	"github.com/rocketmq/rocketmq/mockbroker"
 	"github.com/rocketmq/rocketmq/producer"
@@ -22,69 +22,73 @@ import (
 
 func TestAMissingTopicFollowsTheBrokersThatCouldCreateIt(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, mockbroker.Options{Brokers: 2})
-	p, msg := r.producer(producer.Options{MaxAttempts: 1}), &rocketmq.Message{Topic: "new", Body: []byte("x")}
-	r.Broker(1).Stop()
-	r.injectSend(0, mockbroker.Fault{Effect: mockbroker.Busy})
-	_, err := p.Send(r.ctx, msg)
+	h := onOwnMock(t, mockbroker.Options{Brokers: 2})
+	h.Faults.Allow("route", "heartbeat")
+	p, msg := newProducer(h, producer.Options{MaxAttempts: 1}), &rocketmq.Message{Topic: "new", Body: []byte("x")}
+	h.Mock.Broker(1).Stop()
+	injectSend(h, 0, mockbroker.Fault{Effect: mockbroker.Busy})
+	_, err := p.Send(h.Ctx, msg)
 	require.Error(t, err)
 
-	r.Broker(0).Stop()
-	require.NoError(t, r.Broker(1).Start())
-	testenv.Await(t, "a send to the other broker", func() bool { _, err := p.Send(r.ctx, msg); return err == nil })
+	h.Mock.Broker(0).Stop()
+	require.NoError(t, h.Mock.Broker(1).Start())
+	testenv.Await(t, "a send to the other broker", func() bool { _, err := p.Send(h.Ctx, msg); return err == nil })
 }
 
 func TestAFailingNameServerNeitherReordersABatchNorCondemnsATarget(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, mockbroker.Options{})
-	p := r.producer(producer.Options{})
-	r.NameServer(0).Inject(mockbroker.Fault{Op: mockbroker.Route, Topic: topic, Times: 1, Effect: mockbroker.Fail})
-	_, err := p.SendBatch(r.ctx, []*rocketmq.Message{keyed("k", "1"), {Topic: "other", Body: []byte("x")}, keyed("k", "2")})
+	h := onOwnMock(t, mockbroker.Options{})
+	h.Faults.Allow("route", "heartbeat")
+	p := newProducer(h, producer.Options{})
+	h.Mock.NameServer(0).Inject(mockbroker.Fault{Op: mockbroker.Route, Topic: topic, Times: 1, Effect: mockbroker.Fail})
+	_, err := p.SendBatch(h.Ctx, []*rocketmq.Message{keyed("k", "1"), {Topic: "other", Body: []byte("x")}, keyed("k", "2")})
 	require.ErrorContains(t, err, "2 of 3 messages failed")
-	require.Empty(t, r.Messages(topic))
+	require.Empty(t, h.Mock.Messages(topic))
 
-	_, err = p.Queues(r.ctx, topic)
+	_, err = p.Queues(h.Ctx, topic)
 	require.NoError(t, err)
-	r.NameServer(0).Stop()
+	h.Mock.NameServer(0).Stop()
 	added := keyed("k", "3")
 	added.Target.ID = 2
-	_, err = p.SendBatch(r.ctx, []*rocketmq.Message{added, keyed("k", "4")})
+	_, err = p.SendBatch(h.Ctx, []*rocketmq.Message{added, keyed("k", "4")})
 	assert.NotErrorIs(t, err, rocketmq.ErrInvalid)
 	assert.ErrorIs(t, err, producer.ErrAborted)
-	assert.Empty(t, r.Messages(topic))
+	assert.Empty(t, h.Mock.Messages(topic))
 }
 
 func TestAnExpiredMessageHoldsItsRoomWhileARequestHoldsItsBytes(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, mockbroker.Options{})
-	p := r.producer(producer.Options{})
-	_, err := p.Send(r.ctx, message("connect"))
+	h := onOwnMock(t, mockbroker.Options{})
+	h.Faults.Allow("route", "heartbeat")
+	p := newProducer(h, producer.Options{})
+	_, err := p.Send(h.Ctx, message("connect"))
 	require.NoError(t, err)
-	r.injectSend(0, mockbroker.Fault{Effect: mockbroker.Hang})
-	got := <-r.async(withDeadline{r.ctx, time.Now().Add(time.Second)}, p, message("x"))
+	injectSend(h, 0, mockbroker.Fault{Effect: mockbroker.Hang})
+	got := <-sendAsync(h, withDeadline{h.Ctx, time.Now().Add(time.Second)}, p, message("x"))
 	require.ErrorIs(t, got.err, rocketmq.ErrOutcomeUnknown)
 	assert.Positive(t, p.Stats().BufferedBytes)
-	r.Broker(0).DropConnections()
+	h.Mock.Broker(0).DropConnections()
 	testenv.Await(t, "the room", func() bool { return p.Stats().BufferedBytes == 0 })
 }
 
 func TestCallbacksThatAreFarBehindCanStillSend(t *testing.T) {
 	t.Parallel()
 	const n = 20_000
-	r := newRig(t, mockbroker.Options{})
-	p, hung := r.producer(producer.Options{MaxAttempts: 1}), r.injectSend(0, mockbroker.Fault{Times: 1, Effect: mockbroker.Hang})
+	h := onOwnMock(t, mockbroker.Options{})
+	h.Faults.Allow("route", "heartbeat")
+	p, hung := newProducer(h, producer.Options{MaxAttempts: 1}), injectSend(h, 0, mockbroker.Fault{Times: 1, Effect: mockbroker.Hang})
 	var heldBack atomic.Int64
 	for range n {
-		require.NoError(t, p.SendAsync(r.ctx, keyed("k", "x"), func(producer.Result, error) {
+		require.NoError(t, p.SendAsync(h.Ctx, keyed("k", "x"), func(producer.Result, error) {
 			// An ended context shows whether the send would have had to wait.
 			if err := p.SendAsync(cancelled(), message("x"), nil); err.Error() != context.Canceled.Error() {
 				heldBack.Add(1)
 			}
 		}))
 	}
-	require.NoError(t, hung.Wait(r.ctx, 1))
-	r.Broker(0).DropConnections() // fails them all at once
-	require.NoError(t, p.Flush(r.ctx))
+	require.NoError(t, hung.Wait(h.Ctx, 1))
+	h.Mock.Broker(0).DropConnections() // fails them all at once
+	require.NoError(t, p.Flush(h.Ctx))
 	assert.EqualValues(t, 2*n, p.Stats().Failed)
 	assert.Zero(t, heldBack.Load())
 }
@@ -108,7 +112,7 @@ func TestABatchHeaderCarriesAKeyOnlyWhereThatCannotOverwriteAnother(t *testing.T
 		t.Cleanup(func() { assert.NoError(t, server.Close()) })
 		addr.Store(server.Addr().String())
 
-		p := producing.Suite{Env: testenv.Env{NameServers: []string{server.Addr().String()}}}.Producer(t, producer.Options{})
+		p := harness.New(t, testenv.Env{NameServers: []string{server.Addr().String()}}).Producer(producer.Options{})
 		for i, second := range []string{"b", "a"} {
 			_, err = p.SendBatch(testenv.Context(t), []*rocketmq.Message{keyed("a", "x"), keyed(second, "x")})
 			require.NoError(t, err)

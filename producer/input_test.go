@@ -44,8 +44,8 @@ func TestBadOptionsNameTheField(t *testing.T) {
 
 func TestBadMessagesAreRefusedBeforeAnythingIsWritten(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, mockbroker.Options{})
-	p, sends := r.producer(producer.Options{MaxMessageBytes: 100}), r.injectSend(0, mockbroker.Fault{})
+	h := onOwnMock(t, mockbroker.Options{})
+	p, sends := newProducer(h, producer.Options{MaxMessageBytes: 100}), injectSend(h, 0, mockbroker.Fault{})
 	type M = rocketmq.Message
 	for _, c := range []struct {
 		field  string
@@ -80,16 +80,16 @@ func TestBadMessagesAreRefusedBeforeAnythingIsWritten(t *testing.T) {
 	} {
 		msg := message("x")
 		c.change(msg)
-		_, sendErr := p.Send(r.ctx, msg)
-		_, batchErr := p.SendBatch(r.ctx, []*M{msg})
-		asyncErr := p.SendAsync(r.ctx, msg, func(producer.Result, error) { t.Error("a refused send was completed") })
-		for _, err := range []error{sendErr, batchErr, asyncErr, p.SendOneway(r.ctx, msg)} {
+		_, sendErr := p.Send(h.Ctx, msg)
+		_, batchErr := p.SendBatch(h.Ctx, []*M{msg})
+		asyncErr := p.SendAsync(h.Ctx, msg, func(producer.Result, error) { t.Error("a refused send was completed") })
+		for _, err := range []error{sendErr, batchErr, asyncErr, p.SendOneway(h.Ctx, msg)} {
 			assert.ErrorIs(t, err, c.kind)
 			assert.ErrorContains(t, err, c.field)
 			assert.NotErrorIs(t, err, rocketmq.ErrOutcomeUnknown)
 		}
 	}
-	_, err := p.Send(r.ctx, nil)
+	_, err := p.Send(h.Ctx, nil)
 	assert.ErrorIs(t, err, rocketmq.ErrInvalid)
 	assert.Zero(t, sends.Hits())
 	assert.Zero(t, p.Stats().BufferedBytes)
@@ -97,24 +97,24 @@ func TestBadMessagesAreRefusedBeforeAnythingIsWritten(t *testing.T) {
 
 func TestTransactionsRefuseWhatTheyCannotKeep(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, mockbroker.Options{})
+	h := onOwnMock(t, mockbroker.Options{})
 	commit := producing.Says(producer.TxCommit, nil)
-	_, err := r.producer(producer.Options{}).SendTransaction(r.ctx, message("x"), commit)
+	_, err := newProducer(h, producer.Options{}).SendTransaction(h.Ctx, message("x"), commit)
 	require.ErrorContains(t, err, "CheckTransaction")
 
-	p := r.producer(checking(producer.TxUnknown))
-	_, err = p.SendTransaction(r.ctx, &rocketmq.Message{Topic: topic, Body: []byte("x"), DelayLevel: 1}, commit)
+	p := newProducer(h, checking(producer.TxUnknown))
+	_, err = p.SendTransaction(h.Ctx, &rocketmq.Message{Topic: topic, Body: []byte("x"), DelayLevel: 1}, commit)
 	require.ErrorIs(t, err, rocketmq.ErrInvalid)
-	_, err = p.SendTransaction(r.ctx, message("x"), nil)
+	_, err = p.SendTransaction(h.Ctx, message("x"), nil)
 	require.ErrorIs(t, err, rocketmq.ErrInvalid)
-	require.Empty(t, r.Undecided(topic))
+	require.Empty(t, h.Mock.Undecided(topic))
 }
 
 func TestAMissingTopicIsNamedWhereNoneIsCreated(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, mockbroker.Options{DisableTopicCreation: true})
-	p, lookups := r.producer(producer.Options{}), r.NameServer(0).Inject(mockbroker.Fault{Op: mockbroker.Route, Topic: "absent"})
-	_, err := p.SendBatch(r.ctx, producing.Numbered("absent", 100))
+	h := onOwnMock(t, mockbroker.Options{DisableTopicCreation: true})
+	p, lookups := newProducer(h, producer.Options{}), h.Mock.NameServer(0).Inject(mockbroker.Fault{Op: mockbroker.Route, Topic: "absent"})
+	_, err := p.SendBatch(h.Ctx, producing.Numbered("absent", 100))
 	require.ErrorIs(t, err, rocketmq.ErrTopicNotFound)
 	require.ErrorContains(t, err, `100 of 100 messages failed; message 0: route of topic "absent"`)
 	require.Equal(t, 1, lookups.Hits())
@@ -122,7 +122,7 @@ func TestAMissingTopicIsNamedWhereNoneIsCreated(t *testing.T) {
 
 func TestInterceptorsSeeEveryModeAndCannotChangeTheCallersMessage(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, mockbroker.Options{})
+	h := onOwnMock(t, mockbroker.Options{})
 	var events []string // the sends below do not overlap
 	named := func(name string) producer.Interceptor {
 		return func(_ context.Context, info *producer.SendInfo) (func(producer.Result, error), error) {
@@ -138,23 +138,23 @@ func TestInterceptorsSeeEveryModeAndCannotChangeTheCallersMessage(t *testing.T) 
 	}
 	opts := checking(producer.TxUnknown)
 	opts.Interceptors, opts.CompressFrom = []producer.Interceptor{named("outer"), named("inner")}, 1
-	r.cfg.Namespace = "ns"
-	require.NoError(t, r.CreateTopic("ns%"+topic, 1))
-	p := r.producer(opts)
+	h.Config.Namespace = "ns"
+	require.NoError(t, h.CreateTopic("ns%"+topic, 1))
+	p := newProducer(h, opts)
 
 	msg := &rocketmq.Message{Topic: topic, Keys: []string{"k"}, Body: []byte(strings.Repeat("x", 99)), Properties: map[string]string{"own": "1"}}
 	before := rocketmq.Message{Topic: topic, Keys: slices.Clone(msg.Keys), Body: slices.Clone(msg.Body), Properties: maps.Clone(msg.Properties)}
-	_, sendErr := p.Send(r.ctx, msg)
-	asyncErr := errors.Join(p.SendAsync(r.ctx, msg, nil), p.Flush(r.ctx))
-	onewayErr := p.SendOneway(r.ctx, msg)
-	_, batchErr := p.SendBatch(r.ctx, []*rocketmq.Message{msg})
-	_, txErr := p.SendTransaction(r.ctx, msg, producing.Says(producer.TxCommit, nil))
+	_, sendErr := p.Send(h.Ctx, msg)
+	asyncErr := errors.Join(p.SendAsync(h.Ctx, msg, nil), p.Flush(h.Ctx))
+	onewayErr := p.SendOneway(h.Ctx, msg)
+	_, batchErr := p.SendBatch(h.Ctx, []*rocketmq.Message{msg})
+	_, txErr := p.SendTransaction(h.Ctx, msg, producing.Says(producer.TxCommit, nil))
 	require.NoError(t, errors.Join(sendErr, asyncErr, onewayErr, batchErr, txErr))
 
 	assert.Equal(t, before, *msg)
 	assert.Equal(t, slices.Repeat([]string{"outer", "inner", "/inner", "/outer"}, 5), events)
 	var modes []string
-	for _, m := range r.Messages("ns%" + topic) {
+	for _, m := range h.Mock.Messages("ns%" + topic) {
 		mode := m.Properties["outer"]
 		assert.Equal(t, map[string]string{"own": "1", "outer": mode, "inner": mode}, m.Properties)
 		assert.Empty(t, m.Tag)
@@ -165,10 +165,10 @@ func TestInterceptorsSeeEveryModeAndCannotChangeTheCallersMessage(t *testing.T) 
 
 func TestAnInterceptorCanRefuseAMessageButNotForgeAProperty(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, mockbroker.Options{})
+	h := onOwnMock(t, mockbroker.Options{})
 	var heard []error
 	veto := errors.New("veto")
-	p := r.producer(producer.Options{Interceptors: []producer.Interceptor{
+	p := newProducer(h, producer.Options{Interceptors: []producer.Interceptor{
 		func(context.Context, *producer.SendInfo) (func(producer.Result, error), error) {
 			return func(_ producer.Result, err error) { heard = append(heard, err) }, nil
 		},
@@ -179,8 +179,8 @@ func TestAnInterceptorCanRefuseAMessageButNotForgeAProperty(t *testing.T) {
 			return nil, nil
 		},
 	}})
-	vetoed := p.SendAsync(r.ctx, message("x"), nil)
-	_, forged := p.Send(r.ctx, message("x"))
+	vetoed := p.SendAsync(h.Ctx, message("x"), nil)
+	_, forged := p.Send(h.Ctx, message("x"))
 	assert.ErrorIs(t, vetoed, veto)
 	assert.ErrorIs(t, forged, rocketmq.ErrInvalid)
 	assert.Equal(t, []error{vetoed, forged}, heard)
@@ -195,28 +195,29 @@ func TestPanicsAreRecoveredWithTheirStack(t *testing.T) {
 			func(context.Context, *producer.SendInfo) (func(producer.Result, error), error) { panic("boom") },
 		}},
 	} {
-		r := newRig(t, mockbroker.Options{})
-		_, err := r.producer(opts).Send(r.ctx, message("x"))
+		h := onOwnMock(t, mockbroker.Options{})
+		_, err := newProducer(h, opts).Send(h.Ctx, message("x"))
 		assert.ErrorContains(t, err, "panic in "+name+": boom")
 		assert.ErrorContains(t, err, "input_test.go")
 	}
 
-	r := newRig(t, mockbroker.Options{})
-	p := r.producer(producer.Options{})
-	require.NoError(t, p.SendAsync(r.ctx, keyed("k", "1"), func(producer.Result, error) { panic("boom") }))
-	require.NoError(t, (<-r.async(r.ctx, p, keyed("k", "2"))).err, "later callbacks still run")
-	assert.ErrorContains(t, r.awaitFault(), "panic in SendAsync's done: boom")
+	h := onOwnMock(t, mockbroker.Options{})
+	h.Faults.Allow("callback")
+	p := newProducer(h, producer.Options{})
+	require.NoError(t, p.SendAsync(h.Ctx, keyed("k", "1"), func(producer.Result, error) { panic("boom") }))
+	require.NoError(t, (<-sendAsync(h, h.Ctx, p, keyed("k", "2"))).err, "later callbacks still run")
+	assert.ErrorContains(t, h.Faults.Await("callback"), "panic in SendAsync's done: boom")
 }
 
 func TestSnappyBodiesAreMarkedByAProperty(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, mockbroker.Options{})
+	h := onOwnMock(t, mockbroker.Options{})
 	body := strings.Repeat("snappy ", 1000)
-	_, err := r.producer(producer.Options{Compression: producer.Snappy}).SendBatch(r.ctx, []*rocketmq.Message{message(body), message(body)})
+	_, err := newProducer(h, producer.Options{Compression: producer.Snappy}).SendBatch(h.Ctx, []*rocketmq.Message{message(body), message(body)})
 	require.NoError(t, err)
-	require.Equal(t, []string{body, body}, r.bodies())
-	assert.Equal(t, "snappy", r.Messages(topic)[0].System.Get("__BODY_CODEC"))
-	assert.Empty(t, r.Messages(topic)[0].Properties)
+	require.Equal(t, []string{body, body}, storedBodies(h))
+	assert.Equal(t, "snappy", h.Mock.Messages(topic)[0].System.Get("__BODY_CODEC"))
+	assert.Empty(t, h.Mock.Messages(topic)[0].Properties)
 }
 
 func TestHashesMatchKnownValues(t *testing.T) {

@@ -21,12 +21,13 @@ import (
 
 func TestSendsThatWaitLeaveAsOneRequest(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, mockbroker.Options{})
-	p, hung := r.producer(producer.Options{}), r.injectSend(0, mockbroker.Fault{Times: 1, Effect: mockbroker.Hang})
-	r.async(r.ctx, p, keyed("k", "first"))
-	require.NoError(t, hung.Wait(r.ctx, 1))
+	h := onOwnMock(t, mockbroker.Options{})
+	h.Faults.Allow("route", "heartbeat")
+	p, hung := newProducer(h, producer.Options{}), injectSend(h, 0, mockbroker.Fault{Times: 1, Effect: mockbroker.Hang})
+	sendAsync(h, h.Ctx, p, keyed("k", "first"))
+	require.NoError(t, hung.Wait(h.Ctx, 1))
 
-	ctx, cancel := context.WithCancel(r.ctx)
+	ctx, cancel := context.WithCancel(h.Ctx)
 	gaveUp := make(chan error)
 	before := p.Stats().BufferedBytes
 	go func() { _, err := p.Send(ctx, keyed("other", "cancelled")); gaveUp <- err }()
@@ -34,28 +35,28 @@ func TestSendsThatWaitLeaveAsOneRequest(t *testing.T) {
 	buffer := keyed("k", "0")
 	for i := range byte(10) {
 		buffer.Body[0] = '0' + i // reused at once
-		r.async(r.ctx, p, buffer)
+		sendAsync(h, h.Ctx, p, buffer)
 	}
 	cancel()
 	err := <-gaveUp
 	require.ErrorIs(t, err, context.Canceled)
 	require.NotErrorIs(t, err, rocketmq.ErrOutcomeUnknown)
 
-	r.Broker(0).DropConnections()
-	require.NoError(t, p.Flush(r.ctx))
-	assert.Equal(t, []string{"first", "0", "1", "2", "3", "4", "5", "6", "7", "8", "9"}, r.bodies())
+	h.Mock.Broker(0).DropConnections()
+	require.NoError(t, p.Flush(h.Ctx))
+	assert.Equal(t, []string{"first", "0", "1", "2", "3", "4", "5", "6", "7", "8", "9"}, storedBodies(h))
 	assert.Equal(t, producer.Stats{Sent: 11, Failed: 1, Retries: 1, Requests: 3}, p.Stats())
 }
 
 func TestAsyncSendsOutliveTheirCallersContext(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, mockbroker.Options{})
-	r.injectSend(0, mockbroker.Fault{Delay: 200 * time.Millisecond})
-	p := r.producer(producer.Options{})
+	h := onOwnMock(t, mockbroker.Options{})
+	injectSend(h, 0, mockbroker.Fault{Delay: 200 * time.Millisecond})
+	p := newProducer(h, producer.Options{})
 	var all []<-chan completion
 	for range 100 {
-		ctx, cancel := context.WithCancel(r.ctx)
-		all = append(all, r.async(ctx, p, message("x")))
+		ctx, cancel := context.WithCancel(h.Ctx)
+		all = append(all, sendAsync(h, ctx, p, message("x")))
 		cancel()
 	}
 	for _, done := range all {
@@ -65,17 +66,18 @@ func TestAsyncSendsOutliveTheirCallersContext(t *testing.T) {
 
 func TestADeadlineEndsASendInFlightOrInLineAndSparesItsNeighbours(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, mockbroker.Options{})
-	p := r.producer(producer.Options{})
-	_, err := p.Send(r.ctx, keyed("k", "connect"))
+	h := onOwnMock(t, mockbroker.Options{})
+	h.Faults.Allow("route", "heartbeat")
+	p := newProducer(h, producer.Options{})
+	_, err := p.Send(h.Ctx, keyed("k", "connect"))
 	require.NoError(t, err)
-	hung := r.injectSend(0, mockbroker.Fault{Times: 1, Effect: mockbroker.Hang})
+	hung := injectSend(h, 0, mockbroker.Fault{Times: 1, Effect: mockbroker.Hang})
 
 	// The deadline is part of what the producer copies, so the context can be one that never fires.
-	short := withDeadline{r.ctx, time.Now().Add(time.Second)}
-	flying := r.async(short, p, keyed("a", "flying"))
-	require.NoError(t, hung.Wait(r.ctx, 1))
-	waiting, patient := r.async(short, p, keyed("b", "waiting")), r.async(r.ctx, p, keyed("c", "patient"))
+	short := withDeadline{h.Ctx, time.Now().Add(time.Second)}
+	flying := sendAsync(h, short, p, keyed("a", "flying"))
+	require.NoError(t, hung.Wait(h.Ctx, 1))
+	waiting, patient := sendAsync(h, short, p, keyed("b", "waiting")), sendAsync(h, h.Ctx, p, keyed("c", "patient"))
 
 	err = (<-flying).err
 	assert.ErrorIs(t, err, context.DeadlineExceeded)
@@ -83,9 +85,9 @@ func TestADeadlineEndsASendInFlightOrInLineAndSparesItsNeighbours(t *testing.T) 
 	err = (<-waiting).err
 	assert.ErrorIs(t, err, context.DeadlineExceeded)
 	assert.NotErrorIs(t, err, rocketmq.ErrOutcomeUnknown)
-	r.Broker(0).DropConnections()
+	h.Mock.Broker(0).DropConnections()
 	assert.NoError(t, (<-patient).err)
-	assert.Equal(t, []string{"connect", "patient"}, r.bodies())
+	assert.Equal(t, []string{"connect", "patient"}, storedBodies(h))
 }
 
 type withDeadline struct {
@@ -97,31 +99,33 @@ func (c withDeadline) Deadline() (time.Time, bool) { return c.at, true }
 
 func TestSendTimeoutBoundsASendWithNoDeadline(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, mockbroker.Options{})
-	r.injectSend(0, mockbroker.Fault{Effect: mockbroker.Hang})
-	p := r.producer(producer.Options{SendTimeout: 100 * time.Millisecond})
+	h := onOwnMock(t, mockbroker.Options{})
+	h.Faults.Allow("send")
+	injectSend(h, 0, mockbroker.Fault{Effect: mockbroker.Hang})
+	p := newProducer(h, producer.Options{SendTimeout: 100 * time.Millisecond})
 	_, err := p.Send(context.Background(), message("x"))
 	assert.ErrorIs(t, err, context.DeadlineExceeded)
 	_, err = p.SendBatch(context.Background(), producing.Numbered(topic, 3))
 	assert.ErrorIs(t, err, context.DeadlineExceeded)
 	if err = p.SendAsync(context.Background(), message("x"), nil); err == nil {
-		err = r.awaitFault() // a nil done leaves failures to OnError
+		err = h.Faults.Await("send") // a nil done leaves failures to OnError
 	}
 	assert.ErrorIs(t, err, context.DeadlineExceeded)
 }
 
 func TestEverySendCompletesOnceWhenTheBrokerStops(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, mockbroker.Options{})
-	p := r.producer(producer.Options{})
+	h := onOwnMock(t, mockbroker.Options{})
+	h.Faults.Allow("route", "heartbeat")
+	p := newProducer(h, producer.Options{})
 	var completions [2000]int
 	for i := range completions {
 		if i == 1000 {
-			r.Broker(0).Stop()
+			h.Mock.Broker(0).Stop()
 		}
-		require.NoError(t, p.SendAsync(r.ctx, message("x"), func(producer.Result, error) { completions[i]++ }))
+		require.NoError(t, p.SendAsync(h.Ctx, message("x"), func(producer.Result, error) { completions[i]++ }))
 	}
-	require.NoError(t, p.Close(r.ctx))
+	require.NoError(t, p.Close(h.Ctx))
 	for i, n := range completions {
 		require.Equal(t, 1, n, "message %d", i)
 	}
@@ -132,35 +136,35 @@ func TestEverySendCompletesOnceWhenTheBrokerStops(t *testing.T) {
 
 func TestCloseFlushesAndThenRefuses(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, mockbroker.Options{})
-	r.injectSend(0, mockbroker.Fault{Delay: 20 * time.Millisecond})
-	p, completed := r.producer(producer.Options{}), 0
+	h := onOwnMock(t, mockbroker.Options{})
+	injectSend(h, 0, mockbroker.Fault{Delay: 20 * time.Millisecond})
+	p, completed := newProducer(h, producer.Options{}), 0
 	for range 100 {
-		require.NoError(t, p.SendAsync(r.ctx, message("x"), func(_ producer.Result, err error) { assert.NoError(t, err); completed++ }))
+		require.NoError(t, p.SendAsync(h.Ctx, message("x"), func(_ producer.Result, err error) { assert.NoError(t, err); completed++ }))
 	}
-	require.NoError(t, p.Close(r.ctx))
+	require.NoError(t, p.Close(h.Ctx))
 	assert.Equal(t, 100, completed)
-	assert.Len(t, r.Messages(topic), 100)
+	assert.Len(t, h.Mock.Messages(topic), 100)
 
-	require.NoError(t, p.Close(r.ctx))
-	_, sendErr := p.Send(r.ctx, message("x"))
-	_, batchErr := p.SendBatch(r.ctx, producing.Numbered(topic, 1))
-	_, requestErr := p.Request(r.ctx, message("x"))
-	_, queuesErr := p.Queues(r.ctx, topic)
-	for _, err := range []error{sendErr, batchErr, requestErr, queuesErr, p.SendAsync(r.ctx, message("x"), nil), p.Ping(r.ctx)} {
+	require.NoError(t, p.Close(h.Ctx))
+	_, sendErr := p.Send(h.Ctx, message("x"))
+	_, batchErr := p.SendBatch(h.Ctx, producing.Numbered(topic, 1))
+	_, requestErr := p.Request(h.Ctx, message("x"))
+	_, queuesErr := p.Queues(h.Ctx, topic)
+	for _, err := range []error{sendErr, batchErr, requestErr, queuesErr, p.SendAsync(h.Ctx, message("x"), nil), p.Ping(h.Ctx)} {
 		assert.ErrorIs(t, err, rocketmq.ErrClosed)
 	}
 }
 
 func TestCloseOutOfTimeFailsWhatIsLeft(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, mockbroker.Options{})
-	p, hung := r.producer(producer.Options{}), r.injectSend(0, mockbroker.Fault{Effect: mockbroker.Hang})
+	h := onOwnMock(t, mockbroker.Options{})
+	p, hung := newProducer(h, producer.Options{}), injectSend(h, 0, mockbroker.Fault{Effect: mockbroker.Hang})
 	direct := make(chan error)
-	go func() { _, err := p.Send(r.ctx, message("direct")); direct <- err }()
-	flying := r.async(r.ctx, p, keyed("a", "flying"))
-	require.NoError(t, hung.Wait(r.ctx, 2))
-	waiting := r.async(r.ctx, p, keyed("b", "waiting"))
+	go func() { _, err := p.Send(h.Ctx, message("direct")); direct <- err }()
+	flying := sendAsync(h, h.Ctx, p, keyed("a", "flying"))
+	require.NoError(t, hung.Wait(h.Ctx, 2))
+	waiting := sendAsync(h, h.Ctx, p, keyed("b", "waiting"))
 
 	require.ErrorIs(t, p.Close(cancelled()), context.Canceled)
 	for _, err := range []error{<-direct, (<-flying).err} {
@@ -175,39 +179,39 @@ func TestCloseOutOfTimeFailsWhatIsLeft(t *testing.T) {
 
 func TestFlushDoesNotWaitForLaterSends(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, mockbroker.Options{})
-	p := r.producer(producer.Options{})
+	h := onOwnMock(t, mockbroker.Options{})
+	p := newProducer(h, producer.Options{})
 	var again func(producer.Result, error)
-	again = func(producer.Result, error) { _ = p.SendAsync(r.ctx, message("x"), again) } // until closed
+	again = func(producer.Result, error) { _ = p.SendAsync(h.Ctx, message("x"), again) } // until closed
 	again(producer.Result{}, nil)
 	for range 20 {
 		before := p.Stats().Sent
-		require.NoError(t, p.Flush(r.ctx))
+		require.NoError(t, p.Flush(h.Ctx))
 		require.GreaterOrEqual(t, p.Stats().Sent, max(before, 1))
 	}
 }
 
 func TestACallbackMaySendWhileTheBufferIsFull(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, mockbroker.Options{})
-	p := r.producer(producer.Options{MaxBufferedBytes: 1})
+	h := onOwnMock(t, mockbroker.Options{})
+	p := newProducer(h, producer.Options{MaxBufferedBytes: 1})
 	var chains sync.WaitGroup
 	for range 50 {
 		chains.Add(1)
-		require.NoError(t, p.SendAsync(r.ctx, keyed("k", "x"), func(producer.Result, error) {
-			_, err := p.Send(r.ctx, keyed("k", "x"))
+		require.NoError(t, p.SendAsync(h.Ctx, keyed("k", "x"), func(producer.Result, error) {
+			_, err := p.Send(h.Ctx, keyed("k", "x"))
 			assert.NoError(t, err)
-			assert.NoError(t, p.SendAsync(r.ctx, keyed("k", "x"), func(producer.Result, error) { chains.Done() }))
+			assert.NoError(t, p.SendAsync(h.Ctx, keyed("k", "x"), func(producer.Result, error) { chains.Done() }))
 		}))
 	}
 	chains.Wait()
-	assert.Len(t, r.Messages(topic), 150)
+	assert.Len(t, h.Mock.Messages(topic), 150)
 }
 
 func TestABlockedCallbackPushesBackOnSenders(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, mockbroker.Options{})
-	p, release := r.producer(producer.Options{MaxBufferedBytes: 1 << 20}), make(chan struct{})
+	h := onOwnMock(t, mockbroker.Options{})
+	p, release := newProducer(h, producer.Options{MaxBufferedBytes: 1 << 20}), make(chan struct{})
 	var accepted, completed atomic.Int64
 	send := func(ctx context.Context) error {
 		err := p.SendAsync(ctx, message("x"), func(producer.Result, error) { <-release; completed.Add(1) })
@@ -217,26 +221,26 @@ func TestABlockedCallbackPushesBackOnSenders(t *testing.T) {
 		return err
 	}
 	for send(cancelled()).Error() != "producer: waiting for earlier callbacks to return: context canceled" {
-		require.NoError(t, send(r.ctx))
+		require.NoError(t, send(h.Ctx))
 		require.Less(t, accepted.Load(), int64(25_000), "far more than the buffer and the backlog hold")
 	}
 	close(release)
-	require.NoError(t, p.Flush(r.ctx))
+	require.NoError(t, p.Flush(h.Ctx))
 	assert.Equal(t, accepted.Load(), completed.Load())
 }
 
 func TestMoreRequestsStartOnlyWhenMuchWaits(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, mockbroker.Options{})
-	require.NoError(t, r.CreateTopic(topic, 8))
-	p, hung := r.producer(producer.Options{Compression: producer.NoCompression}), r.injectSend(0, mockbroker.Fault{Effect: mockbroker.Hang})
+	h := onOwnMock(t, mockbroker.Options{})
+	h.SetQueues(topic, 8)
+	p, hung := newProducer(h, producer.Options{Compression: producer.NoCompression}), injectSend(h, 0, mockbroker.Fault{Effect: mockbroker.Hang})
 	var all []<-chan completion
 	// A message that must wait is known by its leaving together with the next, which is heavy enough to start a request.
 	for i, sizes := range [][]int{{1}, {1}, {1, 32 << 10}, {1, 32 << 10}, {32 << 10, 223 << 10, 2 << 10}} {
 		for _, size := range sizes {
-			all = append(all, r.async(r.ctx, p, message(strings.Repeat("x", size))))
+			all = append(all, sendAsync(h, h.Ctx, p, message(strings.Repeat("x", size))))
 		}
-		require.NoError(t, hung.Wait(r.ctx, i+1))
+		require.NoError(t, hung.Wait(h.Ctx, i+1))
 	}
 	require.ErrorIs(t, p.Close(cancelled()), context.Canceled)
 	assert.EqualValues(t, 5, p.Stats().Requests)

@@ -2,16 +2,15 @@ package producer_test
 
 import (
 	"context"
-	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
 	"github.com/rocketmq/rocketmq"
+	"github.com/rocketmq/rocketmq/internal/test/harness"
 	"github.com/rocketmq/rocketmq/internal/test/suite/producing"
 	"github.com/rocketmq/rocketmq/internal/test/testenv"
-	"github.com/rocketmq/rocketmq/internal/test/testenv/mockenv"
 	"github.com/rocketmq/rocketmq/mockbroker"
 	"github.com/rocketmq/rocketmq/producer"
 )
@@ -20,79 +19,42 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m, goleak.IgnoreCurrent()) }
 
 func TestEveryModeOnTheMock(t *testing.T) {
 	t.Parallel()
-	mockenv.Each(t, func(t *testing.T, env testenv.Env) {
-		producing.Suite{Env: env, Read: producing.OwnReader(env)}.Run(t)
-	})
+	harness.OnBothMocks(t, func(t *testing.T, h *harness.Harness) { producing.Run(t, h, (*harness.Harness).Stored) })
 }
 
 const topic = "orders"
 
-// A rig is a mock cluster with the topic, two queues on each broker.
-type rig struct {
-	*mockbroker.Cluster
-	t   *testing.T
-	ctx context.Context
-	cfg rocketmq.Config
-
-	mu     sync.Mutex
-	faults []error
+// onOwnMock returns a harness on a mock that the test may break. The topic has two queues on each broker.
+func onOwnMock(t *testing.T, opts mockbroker.Options) *harness.Harness {
+	h := harness.OnMock(t, opts)
+	h.SetQueues(topic, 2)
+	h.Config.RequestTimeout = testenv.Patience
+	return h
 }
 
-func newRig(t *testing.T, opts mockbroker.Options) *rig {
-	r := &rig{Cluster: mockbroker.Run(t, opts), t: t, ctx: testenv.Context(t)}
-	require.NoError(t, r.CreateTopic(topic, 2))
-	r.cfg = r.Config()
-	r.cfg.RequestTimeout = testenv.Patience
-	return r
-}
-
-// producer is closed without a flush when the test ends.
-func (r *rig) producer(opts producer.Options) *producer.Producer {
-	opts.OnError = func(err error) {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		r.faults = append(r.faults, err)
-	}
-	p, err := producer.New(r.cfg, opts)
-	require.NoError(r.t, err)
-	r.t.Cleanup(func() { _ = p.Close(cancelled()) })
+// newProducer returns a producer that is closed without a flush when the test ends, since its broker may never answer.
+func newProducer(h *harness.Harness, opts producer.Options) *producer.Producer {
+	p := h.Producer(opts)
+	h.T.Cleanup(func() { _ = p.Close(cancelled()) }) // it fails if anything was left to send
 	return p
 }
 
-// awaitFault returns the first background fault.
-func (r *rig) awaitFault() (fault error) {
-	testenv.Await(r.t, "a background fault", func() bool {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		if len(r.faults) > 0 {
-			fault = r.faults[0]
-		}
-		return fault != nil
-	})
-	return fault
-}
-
-func (r *rig) injectSend(broker int, f mockbroker.Fault) *mockbroker.Injection {
+func injectSend(h *harness.Harness, broker int, f mockbroker.Fault) *mockbroker.Injection {
 	f.Op = mockbroker.Send
-	return r.Broker(broker).Inject(f)
+	return h.Mock.Broker(broker).Inject(f)
 }
 
-func (r *rig) bodies() (all []string) {
-	for _, m := range r.Messages(topic) {
-		all = append(all, string(m.Body))
-	}
-	return all
-}
+func storedBodies(h *harness.Harness) []string { return harness.Bodies(h.Mock.Messages(topic)) }
 
 type completion struct {
 	producer.Result
 	err error
 }
 
-// async sends msg, and returns where its completion will arrive.
-func (r *rig) async(ctx context.Context, p *producer.Producer, msg *rocketmq.Message) <-chan completion {
+// sendAsync sends msg, and returns where its completion will arrive.
+func sendAsync(h *harness.Harness, ctx context.Context, p *producer.Producer, msg *rocketmq.Message) <-chan completion {
 	done := make(chan completion, 1)
-	require.NoError(r.t, p.SendAsync(ctx, msg, func(res producer.Result, err error) { done <- completion{res, err} }))
+	require.NoError(h.T, p.SendAsync(ctx, msg, func(res producer.Result, err error) { done <- completion{res, err} }))
 	return done
 }
 

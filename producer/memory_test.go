@@ -14,6 +14,7 @@ import (
 
 	"github.com/rocketmq/rocketmq"
 	"github.com/rocketmq/rocketmq/internal/protocol"
+	"github.com/rocketmq/rocketmq/internal/test/harness"
 	"github.com/rocketmq/rocketmq/internal/test/suite/producing"
 	"github.com/rocketmq/rocketmq/internal/test/testenv"
 	"github.com/rocketmq/rocketmq/mockbroker"
@@ -25,11 +26,11 @@ import (
 
 func TestMemoryStaysBoundedWhileTheBrokerHangs(t *testing.T) {
 	eachBodySize(t, func(t *testing.T, body []byte) {
-		r := newRig(t, mockbroker.Options{})
-		p, hung := r.boundedProducer(), r.injectSend(0, mockbroker.Fault{Effect: mockbroker.Hang})
-		r.fill(p, body, func() {
+		h := onOwnMock(t, mockbroker.Options{})
+		p, hung := boundedProducer(h), injectSend(h, 0, mockbroker.Fault{Effect: mockbroker.Hang})
+		fill(h, p, body, func() {
 			// The mock shares this heap, so let it be done with what it is reading.
-			require.NoError(t, hung.Wait(r.ctx, int(p.Stats().Requests)))
+			require.NoError(t, hung.Wait(h.Ctx, int(p.Stats().Requests)))
 		})
 	})
 }
@@ -38,8 +39,9 @@ func TestMemoryStaysBoundedWhileTheBrokerHangs(t *testing.T) {
 func TestMemoryStaysBoundedWhileTheBrokerReadsNothing(t *testing.T) {
 	eachBodySize(t, func(t *testing.T, body []byte) {
 		front, stopped := deafBroker(t)
-		r := newRig(t, mockbroker.Options{Advertise: func(string) string { return front }})
-		r.fill(r.boundedProducer(), body, func() { testenv.Await(t, "the first send to arrive", stopped.Load) })
+		h := onOwnMock(t, mockbroker.Options{Advertise: func(string) string { return front }})
+		h.Faults.Allow("route", "heartbeat")
+		fill(h, boundedProducer(h), body, func() { testenv.Await(t, "the first send to arrive", stopped.Load) })
 	})
 }
 
@@ -78,17 +80,17 @@ func eachBodySize(t *testing.T, test func(t *testing.T, body []byte)) {
 	}
 }
 
-func (r *rig) boundedProducer() *producer.Producer {
-	require.NoError(r.t, r.CreateTopic(topic, 64))
-	return r.producer(producer.Options{MaxBufferedBytes: bufferLimit, Compression: producer.NoCompression})
+func boundedProducer(h *harness.Harness) *producer.Producer {
+	h.SetQueues(topic, 64)
+	return newProducer(h, producer.Options{MaxBufferedBytes: bufferLimit, Compression: producer.NoCompression})
 }
 
 // fill sends until a send has to wait, calls settle, and checks by how much the heap has grown.
-func (r *rig) fill(p *producer.Producer, body []byte, settle func()) {
-	t, start := r.t, testenv.LiveHeap()
+func fill(h *harness.Harness, p *producer.Producer, body []byte, settle func()) {
+	t, start := h.T, testenv.LiveHeap()
 	var err error
 	for err == nil {
-		ctx, cancel := context.WithCancel(r.ctx)
+		ctx, cancel := context.WithCancel(h.Ctx)
 		if int(p.Stats().BufferedBytes)+len(body)+1000 > bufferLimit { // the next may have to wait
 			time.AfterFunc(50*time.Millisecond, cancel)
 		}

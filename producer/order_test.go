@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rocketmq/rocketmq"
+	"github.com/rocketmq/rocketmq/internal/test/harness"
 	"github.com/rocketmq/rocketmq/internal/test/suite/producing"
 	"github.com/rocketmq/rocketmq/mockbroker"
 	"github.com/rocketmq/rocketmq/producer"
@@ -21,8 +22,9 @@ import (
 func TestOrderAndOutcomesHoldWhileConnectionsDrop(t *testing.T) {
 	t.Parallel()
 	const total, keys = 100_000, 100
-	r := newRig(t, mockbroker.Options{Brokers: 2})
-	p := r.producer(producer.Options{MaxAttempts: 2, MaxBufferedBytes: 1 << 20})
+	h := onOwnMock(t, mockbroker.Options{Brokers: 2})
+	h.Faults.Allow("route", "heartbeat")
+	p := newProducer(h, producer.Options{MaxAttempts: 2, MaxBufferedBytes: 1 << 20})
 	var (
 		completions [total]int
 		errs        [total]error
@@ -30,28 +32,28 @@ func TestOrderAndOutcomesHoldWhileConnectionsDrop(t *testing.T) {
 	for i := range total {
 		switch broker := i / 2500 % 2; {
 		case i%20000 == 10000: // enough in a row to fail some for good
-			r.injectSend(broker, mockbroker.Fault{Times: 6, Effect: mockbroker.Disconnect})
+			injectSend(h, broker, mockbroker.Fault{Times: 6, Effect: mockbroker.Disconnect})
 		case i%2500 == 1250:
-			r.injectSend(broker, mockbroker.Fault{Times: 1, Effect: mockbroker.LoseReply})
+			injectSend(h, broker, mockbroker.Fault{Times: 1, Effect: mockbroker.LoseReply})
 		case i%2500 == 0:
-			r.Broker(broker).DropConnections()
+			h.Mock.Broker(broker).DropConnections()
 		}
 		msg := &rocketmq.Message{Topic: topic, ShardingKey: strconv.Itoa(i % keys), Body: []byte(strconv.Itoa(i))}
-		for p.Stats().BufferedBytes > 1<<20-1000 && r.ctx.Err() == nil { // a lost reply holds its queue until the next drop
-			r.dropIfStuck(p)
+		for p.Stats().BufferedBytes > 1<<20-1000 && h.Ctx.Err() == nil { // a lost reply holds its queue until the next drop
+			dropIfStuck(h, p)
 		}
-		require.NoError(t, p.SendAsync(r.ctx, msg, func(_ producer.Result, err error) { completions[i]++; errs[i] = err }))
+		require.NoError(t, p.SendAsync(h.Ctx, msg, func(_ producer.Result, err error) { completions[i]++; errs[i] = err }))
 	}
-	for p.Stats().BufferedBytes > 0 && r.ctx.Err() == nil {
-		r.dropIfStuck(p)
+	for p.Stats().BufferedBytes > 0 && h.Ctx.Err() == nil {
+		dropIfStuck(h, p)
 	}
-	require.NoError(t, p.Flush(r.ctx))
+	require.NoError(t, p.Flush(h.Ctx))
 
 	var (
 		copies [total]int
 		latest [keys]int
 	)
-	for _, m := range r.Messages(topic) {
+	for _, m := range h.Mock.Messages(topic) {
 		i, _ := strconv.Atoi(string(m.Body))
 		if copies[i]++; copies[i] == 1 {
 			if i < latest[i%keys] {
@@ -85,79 +87,80 @@ func TestOrderAndOutcomesHoldWhileConnectionsDrop(t *testing.T) {
 const stuckAfter = 60 * time.Millisecond
 
 // dropIfStuck waits a moment for the producer, and drops the connections if it has not moved.
-func (r *rig) dropIfStuck(p *producer.Producer) {
+func dropIfStuck(h *harness.Harness, p *producer.Producer) {
 	before := p.Stats()
-	ctx, cancel := context.WithTimeout(r.ctx, stuckAfter)
+	ctx, cancel := context.WithTimeout(h.Ctx, stuckAfter)
 	defer cancel()
 	if p.Flush(ctx) != nil && p.Stats() == before {
-		r.Broker(0).DropConnections()
-		r.Broker(1).DropConnections()
+		h.Mock.Broker(0).DropConnections()
+		h.Mock.Broker(1).DropConnections()
 	}
 }
 
 func TestATopicWithOneQueueHasOneOrder(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, mockbroker.Options{})
-	require.NoError(t, r.CreateTopic(topic, 1))
-	r.injectSend(0, mockbroker.Fault{Skip: 1, Times: 1, Effect: mockbroker.Busy})
+	h := onOwnMock(t, mockbroker.Options{})
+	h.SetQueues(topic, 1)
+	injectSend(h, 0, mockbroker.Fault{Skip: 1, Times: 1, Effect: mockbroker.Busy})
 	msgs := producing.Numbered(topic, 500)
 	for i, msg := range msgs {
 		msg.NoWaitStore = i%50 == 0
 	}
-	for i, res := range producing.SendAll(t, r.producer(producer.Options{}), msgs) {
+	for i, res := range harness.SendAll(t, newProducer(h, producer.Options{}), msgs) {
 		require.EqualValues(t, i, res.Offset)
 	}
 }
 
 func TestAFailureAbortsOnlyItsOwnKey(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, mockbroker.Options{})
-	p, hung := r.producer(producer.Options{MaxAttempts: 1}), r.injectSend(0, mockbroker.Fault{Times: 1, Effect: mockbroker.Hang})
-	first := r.async(r.ctx, p, keyed("a", "a1"))
-	require.NoError(t, hung.Wait(r.ctx, 1))
-	same, other := r.async(r.ctx, p, keyed("a", "a2")), r.async(r.ctx, p, keyed("b", "b1"))
-	r.Broker(0).DropConnections()
+	h := onOwnMock(t, mockbroker.Options{})
+	h.Faults.Allow("route", "heartbeat")
+	p, hung := newProducer(h, producer.Options{MaxAttempts: 1}), injectSend(h, 0, mockbroker.Fault{Times: 1, Effect: mockbroker.Hang})
+	first := sendAsync(h, h.Ctx, p, keyed("a", "a1"))
+	require.NoError(t, hung.Wait(h.Ctx, 1))
+	same, other := sendAsync(h, h.Ctx, p, keyed("a", "a2")), sendAsync(h, h.Ctx, p, keyed("b", "b1"))
+	h.Mock.Broker(0).DropConnections()
 
 	assert.ErrorIs(t, (<-first).err, rocketmq.ErrOutcomeUnknown)
 	aborted := (<-same).err
 	assert.ErrorIs(t, aborted, producer.ErrAborted)
 	assert.NotErrorIs(t, aborted, rocketmq.ErrOutcomeUnknown)
 	assert.NoError(t, (<-other).err)
-	assert.NoError(t, (<-r.async(r.ctx, p, keyed("a", "a3"))).err, "a message sent after the failure is the caller's choice")
-	assert.Equal(t, []string{"b1", "a3"}, r.bodies())
+	assert.NoError(t, (<-sendAsync(h, h.Ctx, p, keyed("a", "a3"))).err, "a message sent after the failure is the caller's choice")
+	assert.Equal(t, []string{"b1", "a3"}, storedBodies(h))
 }
 
 func TestAMessageRefusedOutOfARequestAbortsTheRestOfItsKey(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, mockbroker.Options{MaxMessageBytes: 1000})
-	_, err := r.producer(producer.Options{}).SendBatch(r.ctx, []*rocketmq.Message{
+	h := onOwnMock(t, mockbroker.Options{MaxMessageBytes: 1000})
+	_, err := newProducer(h, producer.Options{}).SendBatch(h.Ctx, []*rocketmq.Message{
 		keyed("a", "a1"), keyed("a", fmt.Sprintf("%2000s", "a2")), keyed("b", "b1"), keyed("a", "a3"),
 	})
 	var failed *producer.BatchError
 	require.ErrorAs(t, err, &failed)
 	assert.ErrorIs(t, failed.Errs[1], rocketmq.ErrTooLarge)
 	assert.ErrorIs(t, failed.Errs[3], producer.ErrAborted)
-	assert.Equal(t, []string{"a1", "b1"}, r.bodies())
+	assert.Equal(t, []string{"a1", "b1"}, storedBodies(h))
 }
 
 func TestABatchLongerThanTheBufferAbortsWhatItHasNotQueuedYet(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, mockbroker.Options{})
-	r.injectSend(0, mockbroker.Fault{Times: 1, Effect: mockbroker.Denied})
-	_, err := r.producer(producer.Options{MaxBufferedBytes: 1}).SendBatch(r.ctx, []*rocketmq.Message{
+	h := onOwnMock(t, mockbroker.Options{})
+	injectSend(h, 0, mockbroker.Fault{Times: 1, Effect: mockbroker.Denied})
+	_, err := newProducer(h, producer.Options{MaxBufferedBytes: 1}).SendBatch(h.Ctx, []*rocketmq.Message{
 		keyed("a", "a1"), keyed("a", "a2"), keyed("b", "b1"),
 	})
 	require.ErrorIs(t, err, producer.ErrAborted)
-	assert.Equal(t, []string{"b1"}, r.bodies())
+	assert.Equal(t, []string{"b1"}, storedBodies(h))
 }
 
 func TestCallbacksRunInTheOrderOfEachQueue(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, mockbroker.Options{Brokers: 2})
-	p, next := r.producer(producer.Options{}), map[rocketmq.Queue]int64{}
+	h := onOwnMock(t, mockbroker.Options{Brokers: 2})
+	p, next := newProducer(h, producer.Options{}), map[rocketmq.Queue]int64{}
 	var running atomic.Bool
 	for _, msg := range producing.Numbered(topic, 5000) {
-		require.NoError(t, p.SendAsync(r.ctx, msg, func(res producer.Result, err error) {
+		require.NoError(t, p.SendAsync(h.Ctx, msg, func(res producer.Result, err error) {
 			if running.Swap(true) || err != nil || res.Offset != next[res.Queue] {
 				t.Errorf("%v: offset %d where %d is due, error %v", res.Queue, res.Offset, next[res.Queue], err)
 			}
@@ -165,6 +168,6 @@ func TestCallbacksRunInTheOrderOfEachQueue(t *testing.T) {
 			running.Store(false)
 		}))
 	}
-	require.NoError(t, p.Flush(r.ctx))
+	require.NoError(t, p.Flush(h.Ctx))
 	assert.Len(t, next, 4)
 }

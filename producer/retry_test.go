@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rocketmq/rocketmq"
+	"github.com/rocketmq/rocketmq/internal/test/harness"
 	"github.com/rocketmq/rocketmq/internal/test/testenv"
 	"github.com/rocketmq/rocketmq/mockbroker"
 	"github.com/rocketmq/rocketmq/producer"
@@ -36,16 +37,17 @@ func TestErrorsTellWhetherAMessageMayBeStored(t *testing.T) {
 			for _, async := range []bool{false, true} {
 				t.Run(name, func(t *testing.T) {
 					t.Parallel()
-					r := newRig(t, mockbroker.Options{Version: version})
+					h := onOwnMock(t, mockbroker.Options{Version: version})
+					h.Faults.Allow("route", "heartbeat")
 					for i, effect := range c.effects {
-						r.injectSend(0, mockbroker.Fault{Skip: i, Times: 1, Effect: effect})
+						injectSend(h, 0, mockbroker.Fault{Skip: i, Times: 1, Effect: effect})
 					}
 					var got completion
-					p := r.producer(producer.Options{})
+					p := newProducer(h, producer.Options{})
 					if async {
-						got = <-r.async(r.ctx, p, message("x"))
+						got = <-sendAsync(h, h.Ctx, p, message("x"))
 					} else {
-						got.Result, got.err = p.Send(r.ctx, message("x"))
+						got.Result, got.err = p.Send(h.Ctx, message("x"))
 					}
 					require.Error(t, got.err)
 					if c.is != nil {
@@ -54,9 +56,9 @@ func TestErrorsTellWhetherAMessageMayBeStored(t *testing.T) {
 					assert.Equal(t, c.unknown, errors.Is(got.err, rocketmq.ErrOutcomeUnknown), got.err)
 					attempts := int64(len(c.effects))
 					assert.Equal(t, producer.Stats{Failed: 1, Requests: attempts, Retries: attempts - 1}, p.Stats())
-					require.Len(t, r.Messages(topic), c.stored)
+					require.Len(t, h.Mock.Messages(topic), c.stored)
 					if c.stored > 0 {
-						assert.Equal(t, r.Messages(topic)[0].OffsetID(), got.OffsetID())
+						assert.Equal(t, h.Mock.Messages(topic)[0].OffsetID(), got.OffsetID())
 					}
 				})
 			}
@@ -66,54 +68,61 @@ func TestErrorsTellWhetherAMessageMayBeStored(t *testing.T) {
 
 func TestARetryKeepsTheID(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, mockbroker.Options{})
-	lost := r.injectSend(0, mockbroker.Fault{Times: 1, Effect: mockbroker.LoseReply})
-	done := r.async(r.ctx, r.producer(producer.Options{}), message("x"))
-	require.NoError(t, lost.Wait(r.ctx, 1))
-	testenv.Await(t, "the first copy", func() bool { return len(r.Messages(topic)) == 1 })
-	r.Broker(0).DropConnections()
+	h := onOwnMock(t, mockbroker.Options{})
+	h.Faults.Allow("route", "heartbeat")
+	lost := injectSend(h, 0, mockbroker.Fault{Times: 1, Effect: mockbroker.LoseReply})
+	done := sendAsync(h, h.Ctx, newProducer(h, producer.Options{}), message("x"))
+	require.NoError(t, lost.Wait(h.Ctx, 1))
+	testenv.Await(t, "the first copy", func() bool { return len(h.Mock.Messages(topic)) == 1 })
+	h.Mock.Broker(0).DropConnections()
 
 	got := <-done
 	require.NoError(t, got.err)
-	require.Len(t, r.Messages(topic), 2)
-	for _, m := range r.Messages(topic) {
+	require.Len(t, h.Mock.Messages(topic), 2)
+	for _, m := range h.Mock.Messages(topic) {
 		assert.Equal(t, got.ID, m.ID)
 	}
 }
 
 func TestFreeMessagesLeaveAFailingBrokerAndKeyedOnesStay(t *testing.T) {
 	t.Parallel()
-	for name, spoil := range map[string]func(*rig) (heal func()){
-		"busy":    func(r *rig) func() { return r.injectSend(0, mockbroker.Fault{Effect: mockbroker.Busy}).Clear },
-		"stopped": func(r *rig) func() { r.Broker(0).Stop(); return func() { require.NoError(r.t, r.Broker(0).Start()) } },
+	for name, spoil := range map[string]func(*harness.Harness) (heal func()){
+		"busy": func(h *harness.Harness) func() {
+			return injectSend(h, 0, mockbroker.Fault{Effect: mockbroker.Busy}).Clear
+		},
+		"stopped": func(h *harness.Harness) func() {
+			h.Mock.Broker(0).Stop()
+			return func() { require.NoError(h.T, h.Mock.Broker(0).Start()) }
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			r := newRig(t, mockbroker.Options{Brokers: 2})
-			p := r.producer(producer.Options{})
+			h := onOwnMock(t, mockbroker.Options{Brokers: 2})
+			h.Faults.Allow("route", "heartbeat")
+			p := newProducer(h, producer.Options{})
 			onA := &rocketmq.Message{Topic: topic, Body: []byte("x"), ShardingKey: "d"} // hashes to 100, so the first of four
-			first, err := p.Send(r.ctx, onA)
+			first, err := p.Send(h.Ctx, onA)
 			require.NoError(t, err)
 			require.Equal(t, "broker-a", first.Queue.Broker)
 
-			heal := spoil(r)
+			heal := spoil(h)
 			for range 20 {
-				res, err := p.Send(r.ctx, message("free"))
+				res, err := p.Send(h.Ctx, message("free"))
 				require.NoError(t, err)
 				require.Equal(t, "broker-b", res.Queue.Broker)
 			}
-			queues, err := p.Queues(r.ctx, topic)
+			queues, err := p.Queues(h.Ctx, topic)
 			require.NoError(t, err)
 			assert.Len(t, queues, 4, "keys do not move")
-			_, err = p.Send(r.ctx, onA)
+			_, err = p.Send(h.Ctx, onA)
 			require.Error(t, err)
 
 			heal()
-			again, err := p.Send(r.ctx, onA)
+			again, err := p.Send(h.Ctx, onA)
 			require.NoError(t, err)
 			assert.Equal(t, first.Queue, again.Queue)
 			testenv.Await(t, "free messages to return", func() bool {
-				res, err := p.Send(r.ctx, message("free"))
+				res, err := p.Send(h.Ctx, message("free"))
 				return err == nil && res.Queue.Broker == "broker-a"
 			})
 		})
@@ -122,10 +131,10 @@ func TestFreeMessagesLeaveAFailingBrokerAndKeyedOnesStay(t *testing.T) {
 
 func TestASlowBrokerIsAvoided(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, mockbroker.Options{Brokers: 2})
-	p, slow := r.producer(producer.Options{}), r.injectSend(0, mockbroker.Fault{Delay: time.Second})
+	h := onOwnMock(t, mockbroker.Options{Brokers: 2})
+	p, slow := newProducer(h, producer.Options{}), injectSend(h, 0, mockbroker.Fault{Delay: time.Second})
 	for range 12 {
-		_, err := p.Send(r.ctx, message("x"))
+		_, err := p.Send(h.Ctx, message("x"))
 		require.NoError(t, err)
 	}
 	assert.Less(t, slow.Hits(), 4, "in turn it would get 6")
@@ -133,10 +142,10 @@ func TestASlowBrokerIsAvoided(t *testing.T) {
 
 func TestASilentBrokerLeavesTimeForAnother(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, mockbroker.Options{Brokers: 2})
-	p, hung := r.producer(producer.Options{}), r.injectSend(0, mockbroker.Fault{Effect: mockbroker.Hang})
+	h := onOwnMock(t, mockbroker.Options{Brokers: 2})
+	p, hung := newProducer(h, producer.Options{}), injectSend(h, 0, mockbroker.Fault{Effect: mockbroker.Hang})
 	for hung.Hits() == 0 {
-		ctx, cancel := context.WithTimeout(r.ctx, 4*time.Second) // far less than RequestTimeout
+		ctx, cancel := context.WithTimeout(h.Ctx, 4*time.Second) // far less than RequestTimeout
 		res, err := p.Send(ctx, message("x"))
 		cancel()
 		require.NoError(t, err)
@@ -146,25 +155,26 @@ func TestASilentBrokerLeavesTimeForAnother(t *testing.T) {
 
 func TestAHungBrokerDoesNotHoldUpTheOther(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, mockbroker.Options{Brokers: 2})
-	p, hung := r.producer(producer.Options{}), r.injectSend(0, mockbroker.Fault{Effect: mockbroker.Hang})
+	h := onOwnMock(t, mockbroker.Options{Brokers: 2})
+	p, hung := newProducer(h, producer.Options{}), injectSend(h, 0, mockbroker.Fault{Effect: mockbroker.Hang})
 	testenv.Await(t, "every request that the hung broker can get", func() bool {
-		require.NoError(t, p.SendAsync(r.ctx, message("x"), func(producer.Result, error) {}))
+		require.NoError(t, p.SendAsync(h.Ctx, message("x"), func(producer.Result, error) {}))
 		return hung.Hits() == 2
 	})
-	res, err := p.Send(r.ctx, message("x"))
+	res, err := p.Send(h.Ctx, message("x"))
 	require.NoError(t, err)
 	assert.Equal(t, "broker-b", res.Queue.Broker)
 }
 
 func TestOnewayIsTriedOnce(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, mockbroker.Options{})
-	p := r.producer(producer.Options{})
-	_, err := p.Queues(r.ctx, topic)
+	h := onOwnMock(t, mockbroker.Options{})
+	h.Faults.Allow("route", "heartbeat")
+	p := newProducer(h, producer.Options{})
+	_, err := p.Queues(h.Ctx, topic)
 	require.NoError(t, err)
-	r.Broker(0).Stop()
-	err = p.SendOneway(r.ctx, message("x"))
+	h.Mock.Broker(0).Stop()
+	err = p.SendOneway(h.Ctx, message("x"))
 	require.Error(t, err)
 	assert.NotErrorIs(t, err, rocketmq.ErrOutcomeUnknown)
 	assert.Equal(t, producer.Stats{Failed: 1}, p.Stats())

@@ -23,9 +23,9 @@ import (
 // The records of finished sends are used again, while requests may still hold those of sends that were given up.
 func TestNoSendGetsTheBytesOrResultOfAnother(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, mockbroker.Options{})
-	r.injectSend(0, mockbroker.Fault{Delay: time.Millisecond})
-	p := r.producer(producer.Options{})
+	h := onOwnMock(t, mockbroker.Options{})
+	injectSend(h, 0, mockbroker.Fault{Delay: time.Millisecond})
+	p := newProducer(h, producer.Options{})
 	var (
 		callers sync.WaitGroup
 		results sync.Map // by text
@@ -38,7 +38,7 @@ func TestNoSendGetsTheBytesOrResultOfAnother(t *testing.T) {
 				if n%2 == 0 { // about as long as a request takes
 					patience = time.Duration(random.IntN(8000)) * time.Microsecond
 				}
-				ctx, cancel := context.WithTimeout(r.ctx, patience)
+				ctx, cancel := context.WithTimeout(h.Ctx, patience)
 				note := func(msg *rocketmq.Message, res producer.Result, err error) {
 					if err == nil {
 						results.Store(msg.Tag, res)
@@ -57,10 +57,10 @@ func TestNoSendGetsTheBytesOrResultOfAnother(t *testing.T) {
 		})
 	}
 	callers.Wait()
-	require.NoError(t, p.Flush(r.ctx))
+	require.NoError(t, p.Flush(h.Ctx))
 
 	acknowledged := 0
-	for _, m := range r.Messages(topic) {
+	for _, m := range h.Mock.Messages(topic) {
 		require.Equal(t, m.Tag, string(m.Body))
 		if res, ok := results.Load(m.Tag); ok {
 			res := res.(producer.Result)
@@ -95,9 +95,9 @@ func sendInMode(ctx context.Context, p *producer.Producer, mode producer.Mode, m
 // An id has 16 bits to tell it from others of its millisecond.
 func TestALongBatchRepeatsNoID(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, mockbroker.Options{})
+	h := onOwnMock(t, mockbroker.Options{})
 	msgs := slices.Repeat([]*rocketmq.Message{message("x")}, 1<<16+100)
-	results, err := r.producer(producer.Options{}).SendBatch(r.ctx, msgs)
+	results, err := newProducer(h, producer.Options{}).SendBatch(h.Ctx, msgs)
 	require.NoError(t, err)
 	ids := map[string]bool{}
 	for _, res := range results {

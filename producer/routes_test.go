@@ -12,6 +12,7 @@ import (
 
 	"github.com/rocketmq/rocketmq"
 	"github.com/rocketmq/rocketmq/internal/protocol"
+	"github.com/rocketmq/rocketmq/internal/test/harness"
 	"github.com/rocketmq/rocketmq/internal/test/testenv"
 	"github.com/rocketmq/rocketmq/mockbroker"
 	"github.com/rocketmq/rocketmq/producer"
@@ -20,7 +21,7 @@ import (
 )
 
 // stubServer answers every request with serve, and returns its address.
-func stubServer(t *testing.T, serve func(*remoting.Command) *remoting.Command) string {
+func stubServer(t testing.TB, serve func(*remoting.Command) *remoting.Command) string {
 	server, err := eventloop.Listen("127.0.0.1:0", remoting.Options{Handler: func(conn *remoting.Conn, req *remoting.Command) {
 		_ = conn.Reply(req, serve(req)) // the client may have gone
 	}}, nil)
@@ -30,8 +31,8 @@ func stubServer(t *testing.T, serve func(*remoting.Command) *remoting.Command) s
 }
 
 // routeBy gives later producers a name server that answers with route.
-func (r *rig) routeBy(route func() []byte) {
-	r.cfg.NameServers = []string{stubServer(r.t, func(*remoting.Command) *remoting.Command { return &remoting.Command{Body: route()} })}
+func routeBy(h *harness.Harness, route func() []byte) {
+	h.Config.NameServers = []string{stubServer(h.T, func(*remoting.Command) *remoting.Command { return &remoting.Command{Body: route()} })}
 }
 
 // routeOver lists the masters, with two queues each, in the order given.
@@ -44,33 +45,33 @@ func routeOver(masters ...testenv.Broker) []byte {
 	return protocol.Marshal(route)
 }
 
-func (r *rig) master(i int) testenv.Broker {
-	return testenv.Broker{Name: r.Broker(i).Name(), Addr: r.Broker(i).Addr()}
+func master(h *harness.Harness, i int) testenv.Broker {
+	return testenv.Broker{Name: h.Mock.Broker(i).Name(), Addr: h.Mock.Broker(i).Addr()}
 }
 
 func TestAKeyKeepsItsQueueWhileRoutesListBrokersInChangingOrder(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, mockbroker.Options{Brokers: 3})
-	masters := []testenv.Broker{r.master(0), r.master(1), r.master(2)}
-	r.cfg.RouteRefresh = 5 * time.Millisecond
+	h := onOwnMock(t, mockbroker.Options{Brokers: 3})
+	masters := []testenv.Broker{master(h, 0), master(h, 1), master(h, 2)}
+	h.Config.RouteRefresh = 5 * time.Millisecond
 	for first := range int64(len(masters)) { // each producer meets another order first
 		var queries atomic.Int64
-		r.routeBy(func() []byte {
+		routeBy(h, func() []byte {
 			turn := (first + queries.Add(1)) % 3
 			return routeOver(slices.Concat(masters[turn:], masters[:turn])...)
 		})
-		p := r.producer(producer.Options{})
+		p := newProducer(h, producer.Options{})
 		for range 4 {
 			for i := range 6 {
 				key := string(rune('f' + i)) // hashes to 102 + i, so to the ith of six
-				res, err := p.Send(r.ctx, &rocketmq.Message{Topic: topic, ShardingKey: key, Body: []byte("x")})
+				res, err := p.Send(h.Ctx, &rocketmq.Message{Topic: topic, ShardingKey: key, Body: []byte("x")})
 				require.NoError(t, err)
 				require.Equal(t, rocketmq.Queue{Topic: topic, Broker: masters[i/2].Name, ID: i % 2}, res.Queue)
 			}
 			asked := queries.Load()
 			testenv.Await(t, "a refresh", func() bool { return queries.Load() >= asked+2 })
 		}
-		require.NoError(t, p.Close(r.ctx))
+		require.NoError(t, p.Close(h.Ctx))
 	}
 }
 
@@ -79,24 +80,24 @@ func TestSendsGoToTheMasterHoweverARouteWritesBrokerIDs(t *testing.T) {
 	for name, addrs := range map[string]string{"bare": `{1:%q,0:%q}`, "quoted": `{"1":%q,"0":%q}`} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			r := newRig(t, mockbroker.Options{})
+			h := onOwnMock(t, mockbroker.Options{})
 			replica := stubServer(t, func(req *remoting.Command) *remoting.Command {
 				assert.NotEqual(t, protocol.ReqSend, req.Code, "a send reached the replica")
 				return &remoting.Command{}
 			})
-			r.routeBy(func() []byte {
+			routeBy(h, func() []byte {
 				return fmt.Appendf(nil, `{"brokerDatas":[{"brokerAddrs":`+addrs+`,"brokerName":"broker-a","zone":null}],"new":{7:[true]},
-					"queueDatas":[{"brokerName":"broker-a","perm":6,"readQueueNums":2,"writeQueueNums":2,"weight":1.5}]}`, replica, r.Broker(0).Addr())
+					"queueDatas":[{"brokerName":"broker-a","perm":6,"readQueueNums":2,"writeQueueNums":2,"weight":1.5}]}`, replica, h.Mock.Broker(0).Addr())
 			})
-			p := r.producer(producer.Options{MaxAttempts: 1})
-			queues, err := p.Queues(r.ctx, topic)
+			p := newProducer(h, producer.Options{MaxAttempts: 1})
+			queues, err := p.Queues(h.Ctx, topic)
 			require.NoError(t, err)
 			assert.Equal(t, []rocketmq.Queue{{Topic: topic, Broker: "broker-a"}, {Topic: topic, Broker: "broker-a", ID: 1}}, queues)
 			for range 10 {
-				_, err := p.Send(r.ctx, message("x"))
+				_, err := p.Send(h.Ctx, message("x"))
 				require.NoError(t, err)
 			}
-			assert.Len(t, r.Messages(topic), 10)
+			assert.Len(t, h.Mock.Messages(topic), 10)
 		})
 	}
 }
@@ -109,40 +110,41 @@ func TestTheFirstSendGetsPastABadNameServer(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			r := newRig(t, mockbroker.Options{NameServers: 2})
-			r.cfg.RequestTimeout = 2 * testenv.Patience // waiting for it would miss the deadline
-			spoil(r.NameServer(0))
-			_, err := r.producer(producer.Options{}).Send(r.ctx, message("x"))
+			h := onOwnMock(t, mockbroker.Options{NameServers: 2})
+			h.Faults.Allow("route", "heartbeat")
+			h.Config.RequestTimeout = 2 * testenv.Patience // waiting for it would miss the deadline
+			spoil(h.Mock.NameServer(0))
+			_, err := newProducer(h, producer.Options{}).Send(h.Ctx, message("x"))
 			require.NoError(t, err)
-			assert.Equal(t, []string{"x"}, r.bodies())
+			assert.Equal(t, []string{"x"}, storedBodies(h))
 		})
 	}
 }
 
 func TestASendThatABusyBrokerRefusedReachesTheOtherUnderTheSameID(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, mockbroker.Options{})
+	h := onOwnMock(t, mockbroker.Options{})
 	var refused atomic.Pointer[protocol.SendRequest]
 	busy := testenv.Broker{Name: "busy", Addr: stubServer(t, func(req *remoting.Command) *remoting.Command {
 		if req.Code != protocol.ReqSend {
 			return &remoting.Command{}
 		}
-		var h protocol.SendRequest
-		assert.NoError(t, protocol.DecodeFields(req.Fields, &h))
-		refused.Store(&h)
+		var header protocol.SendRequest
+		assert.NoError(t, protocol.DecodeFields(req.Fields, &header))
+		refused.Store(&header)
 		return &remoting.Command{Code: protocol.SystemBusy}
 	})}
-	r.routeBy(func() []byte { return routeOver(busy, r.master(0)) })
+	routeBy(h, func() []byte { return routeOver(busy, master(h, 0)) })
 
-	p := r.producer(producer.Options{})
+	p := newProducer(h, producer.Options{})
 	var last producer.Result
 	testenv.Await(t, "the busy broker's turn", func() bool {
 		var err error
-		last, err = p.Send(r.ctx, message("x"))
+		last, err = p.Send(h.Ctx, message("x"))
 		require.NoError(t, err)
 		return refused.Load() != nil
 	})
 	assert.Equal(t, "broker-a", last.Queue.Broker)
 	assert.Equal(t, rocketmq.SystemProperties(refused.Load().Properties).Get(protocol.PropID), last.ID)
-	assert.True(t, slices.ContainsFunc(r.Messages(topic), func(m *rocketmq.Received) bool { return m.ID == last.ID }))
+	assert.True(t, slices.ContainsFunc(h.Mock.Messages(topic), func(m *rocketmq.Received) bool { return m.ID == last.ID }))
 }

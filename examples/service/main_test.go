@@ -27,8 +27,8 @@ func TestMain(m *testing.M) {
 	goleak.VerifyTestMain(m, goleak.IgnoreCurrent())
 }
 
-// A fixture is the service, running on a mock cluster of its own.
-type fixture struct {
+// A runningService is the service, running on a mock cluster of its own.
+type runningService struct {
 	ctx     context.Context
 	cluster *mockbroker.Cluster
 	url     string
@@ -36,7 +36,7 @@ type fixture struct {
 	stopped chan struct{} // closed once serve has returned
 }
 
-func start(t *testing.T, charge func(context.Context, string) error) *fixture {
+func start(t *testing.T, charge func(context.Context, string) error) *runningService {
 	t.Parallel()
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	t.Cleanup(cancel)
@@ -46,18 +46,18 @@ func start(t *testing.T, charge func(context.Context, string) error) *fixture {
 	require.NoError(t, err)
 
 	serving, stop := context.WithCancel(ctx)
-	f := &fixture{ctx: ctx, cluster: cluster, url: "http://" + ln.Addr().String(), stop: stop, stopped: make(chan struct{})}
+	s := &runningService{ctx: ctx, cluster: cluster, url: "http://" + ln.Addr().String(), stop: stop, stopped: make(chan struct{})}
 	go func() {
-		defer close(f.stopped)
-		s := &service{topic: topic, group: group, charge: charge}
-		assert.NoError(t, s.serve(serving, cluster.Config(), ln))
+		defer close(s.stopped)
+		svc := &service{topic: topic, group: group, charge: charge}
+		assert.NoError(t, svc.serve(serving, cluster.Config(), ln))
 	}()
-	t.Cleanup(func() { <-f.stopped }) // t.Context has ended by then
-	return f
+	t.Cleanup(func() { <-s.stopped }) // t.Context has ended by then
+	return s
 }
 
-func (f *fixture) order(t *testing.T, id string) int {
-	status, err := put(f.ctx, f.url+"/orders/"+id)
+func (s *runningService) order(t *testing.T, id string) int {
+	status, err := put(s.ctx, s.url+"/orders/"+id)
 	assert.NoError(t, err)
 	return status
 }
@@ -66,92 +66,92 @@ func succeed(context.Context, string) error { return nil }
 
 func TestAFailedChargeIsRetriedAfterTheBackOff(t *testing.T) {
 	var calls atomic.Int32
-	f := start(t, func(context.Context, string) error {
+	s := start(t, func(context.Context, string) error {
 		if calls.Add(1) == 1 {
 			return errors.New("the bank is down")
 		}
 		return nil
 	})
-	require.Equal(t, http.StatusAccepted, f.order(t, "order-1"))
-	require.NoError(t, f.cluster.WaitConsumed(f.ctx, group, topic)) // handed back for a retry, and committed
+	require.Equal(t, http.StatusAccepted, s.order(t, "order-1"))
+	require.NoError(t, s.cluster.WaitConsumed(s.ctx, group, topic)) // handed back for a retry, and committed
 
-	f.cluster.Advance(10 * time.Second)
-	require.NoError(t, f.cluster.WaitConsumed(f.ctx, group, topic))
+	s.cluster.Advance(10 * time.Second)
+	require.NoError(t, s.cluster.WaitConsumed(s.ctx, group, topic))
 	assert.EqualValues(t, 2, calls.Load())
-	assert.Empty(t, f.cluster.Scheduled(topic))
+	assert.Empty(t, s.cluster.Scheduled(topic))
 }
 
 func TestABusyBrokerIsTriedAgain(t *testing.T) {
-	f := start(t, succeed)
-	busy := f.cluster.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Send, Effect: mockbroker.Busy, Times: 2})
-	assert.Equal(t, http.StatusAccepted, f.order(t, "order-1"))
+	s := start(t, succeed)
+	busy := s.cluster.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Send, Effect: mockbroker.Busy, Times: 2})
+	assert.Equal(t, http.StatusAccepted, s.order(t, "order-1"))
 	assert.Equal(t, 2, busy.Hits())
-	assert.Len(t, f.cluster.Messages(topic), 1)
+	assert.Len(t, s.cluster.Messages(topic), 1)
 }
 
 func TestTheStatusSaysWhetherTheOrderMayBeStored(t *testing.T) {
-	f := start(t, succeed)
-	assert.Equal(t, http.StatusBadRequest, f.order(t, "no%20spaces"))
+	s := start(t, succeed)
+	assert.Equal(t, http.StatusBadRequest, s.order(t, "no%20spaces"))
 
-	busy := f.cluster.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Send, Effect: mockbroker.Busy})
-	assert.Equal(t, http.StatusServiceUnavailable, f.order(t, "order-1"))
-	assert.Empty(t, f.cluster.Messages(topic))
+	busy := s.cluster.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Send, Effect: mockbroker.Busy})
+	assert.Equal(t, http.StatusServiceUnavailable, s.order(t, "order-1"))
+	assert.Empty(t, s.cluster.Messages(topic))
 	busy.Clear()
 
-	f.cluster.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Send, Effect: mockbroker.NotDurable})
-	assert.Equal(t, http.StatusGatewayTimeout, f.order(t, "order-2"))
-	assert.NotEmpty(t, f.cluster.Messages(topic))
+	s.cluster.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Send, Effect: mockbroker.NotDurable})
+	assert.Equal(t, http.StatusGatewayTimeout, s.order(t, "order-2"))
+	assert.NotEmpty(t, s.cluster.Messages(topic))
 }
 
 func TestShutdownFinishesARequestThatIsWaitingForTheBroker(t *testing.T) {
-	f := start(t, succeed)
-	slow := f.cluster.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Send, Delay: 300 * time.Millisecond})
+	s := start(t, succeed)
+	slow := s.cluster.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Send, Delay: 300 * time.Millisecond})
 	var status int
 	var ordering sync.WaitGroup
 	defer ordering.Wait()
-	ordering.Go(func() { status = f.order(t, "order-1") })
-	require.NoError(t, slow.Wait(f.ctx, 1))
+	ordering.Go(func() { status = s.order(t, "order-1") })
+	require.NoError(t, slow.Wait(s.ctx, 1))
 
-	f.stop()
+	s.stop()
 	ordering.Wait()
 	assert.Equal(t, http.StatusAccepted, status)
-	assert.Len(t, f.cluster.Messages(topic), 1)
+	assert.Len(t, s.cluster.Messages(topic), 1)
 }
 
 func TestShutdownFinishesAChargeAndCommitsIt(t *testing.T) {
 	begun, finish := make(chan struct{}), make(chan struct{})
-	f := start(t, func(ctx context.Context, _ string) error {
+	s := start(t, func(ctx context.Context, _ string) error {
 		close(begun)
 		<-finish
 		return ctx.Err()
 	})
-	require.Equal(t, http.StatusAccepted, f.order(t, "order-1"))
+	require.Equal(t, http.StatusAccepted, s.order(t, "order-1"))
 	<-begun
 
-	f.stop()
+	s.stop()
 	require.Eventually(t, func() bool {
-		_, err := put(f.ctx, f.url)
+		_, err := put(s.ctx, s.url)
 		return err != nil
 	}, patience, 10*time.Millisecond, "the port closes")
 	close(finish)
-	<-f.stopped
+	<-s.stopped
 
-	require.NoError(t, f.cluster.WaitConsumed(f.ctx, group, topic))
-	assert.Empty(t, f.cluster.Scheduled(topic), "no retry")
-	assert.Empty(t, f.cluster.Members(group))
+	require.NoError(t, s.cluster.WaitConsumed(s.ctx, group, topic))
+	assert.Empty(t, s.cluster.Scheduled(topic), "no retry")
+	assert.Empty(t, s.cluster.Members(group))
 }
 
 func TestReadinessFollowsTheBroker(t *testing.T) {
-	f := start(t, succeed)
+	s := start(t, succeed)
 	ready := func() int {
-		resp, err := http.Get(f.url + "/ready")
+		resp, err := http.Get(s.url + "/ready")
 		require.NoError(t, err)
 		require.NoError(t, resp.Body.Close())
 		return resp.StatusCode
 	}
 	assert.Equal(t, http.StatusOK, ready())
-	f.cluster.Broker(0).Stop()
+	s.cluster.Broker(0).Stop()
 	assert.Equal(t, http.StatusServiceUnavailable, ready())
-	require.NoError(t, f.cluster.Broker(0).Start())
+	require.NoError(t, s.cluster.Broker(0).Start())
 	assert.Equal(t, http.StatusOK, ready())
 }

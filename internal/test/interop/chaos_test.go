@@ -8,6 +8,7 @@ import (
 
 	"github.com/rocketmq/rocketmq/internal/test/chaos"
 	"github.com/rocketmq/rocketmq/internal/test/chaos/rolling"
+	"github.com/rocketmq/rocketmq/internal/test/harness"
 	"github.com/rocketmq/rocketmq/internal/test/suite/deploy"
 )
 
@@ -30,5 +31,5 @@ func TestGuaranteesHoldThroughFaults(t *testing.T) {
 
 func TestRollingRestartRepeatsAndMissesNothing(t *testing.T) {
 	t.Parallel()
-	OnBothLines(t, func(t *testing.T, f Fixture) { deploy.RepeatsAndMissesNothing(t, f.Env) })
+	OnBothLines(t, func(t *testing.T, h *harness.Harness) { deploy.RepeatsAndMissesNothing(t, h.Env) })
 }

@@ -24,15 +24,15 @@ func TestARelayedClusterKeepsItsDataAcrossACrash(t *testing.T) {
 			_, _ = io.Copy(dst, src)
 		}))
 		t.Cleanup(relay.Close)
-		f := Private(t, Options{Line: line, Replica: true, SyncFlush: true, Relay: relay.Listen,
+		h, servers := Private(t, Options{Line: line, Replica: true, SyncFlush: true, Relay: relay.Listen,
 			BrokerProperties: map[string]string{"brokerRole": "SYNC_MASTER"}})
-		broker, topic := f.Cluster.Brokers[0], f.Topic(t, 1)
+		broker, topic := servers.Brokers[0], h.NewTopic(1)
 		toBroker.Store(&broker.ListenAddr)
 
 		// A subtest closes the producer while its broker is up. Java can take minutes to leave a dead one.
 		sent := 0
 		require.True(t, t.Run("sending", func(t *testing.T) {
-			p := f.JavaProducer(t, JavaProducerOptions{})
+			p := StartJavaProducer(h.For(t), JavaProducerOptions{})
 			testenv.Await(t, "a send that reaches the replica", func() bool {
 				results, err := p.Send(testenv.Context(t), Sync, numberedForJava(topic, 1)...)
 				if err != nil { // Java gives a connection 3 s, which a busy machine can miss
@@ -45,14 +45,14 @@ func TestARelayedClusterKeepsItsDataAcrossACrash(t *testing.T) {
 		}))
 		assert.True(t, relayed.Load(), "Java follows the route through the relay")
 
-		f.Cluster.Replica.Kill()
-		for _, s := range []*Server{f.Cluster.NameServers[0], broker} {
+		servers.Replica.Kill()
+		for _, s := range []*Server{servers.NameServers[0], broker} {
 			s.Kill()
 			require.NoError(t, s.Start(t.Context()))
 		}
-		assert.Equal(t, "m0", string(f.JavaReadAll(t, topic, sent)[sent-1].Body))
+		assert.Equal(t, "m0", string(JavaReadAll(h, topic, sent)[sent-1].Body))
 
-		assert.Contains(t, f.MQAdmin(t, "topicRoute", "-t", topic), broker.Addr)
+		assert.Contains(t, MQAdmin(h, "topicRoute", "-t", topic), broker.Addr)
 
 		// Another loopback address can be bound only while no listener has taken every address.
 		for _, d := range []int{-2, 0, 1} {

@@ -10,22 +10,22 @@ import (
 
 	"github.com/rocketmq/rocketmq"
 	"github.com/rocketmq/rocketmq/internal/protocol"
+	"github.com/rocketmq/rocketmq/internal/test/harness"
 	"github.com/rocketmq/rocketmq/internal/test/suite/conformance"
 	"github.com/rocketmq/rocketmq/internal/test/testenv"
 	"github.com/rocketmq/rocketmq/internal/test/testenv/mockenv"
-	"github.com/rocketmq/rocketmq/mockbroker"
 	"github.com/rocketmq/rocketmq/remoting"
 )
 
 func TestConformance(t *testing.T) {
 	t.Parallel()
-	OnBothLines(t, func(t *testing.T, f Fixture) { t.Log(conformance.Run(t, f.Env).Cases, "cases") })
+	OnBothLines(t, func(t *testing.T, h *harness.Harness) { t.Log(conformance.Run(t, h).Cases, "cases") })
 }
 
 func TestConformanceOfAReplica(t *testing.T) {
 	ForEachLine(t, func(t *testing.T, line Line) {
-		f := Private(t, Options{Line: line, Replica: true})
-		t.Log(conformance.RunReplica(t, f.Env, f.Cluster.Replica.Addr).Cases, "cases")
+		h, servers := Private(t, Options{Line: line, Replica: true})
+		t.Log(conformance.RunReplica(t, h, servers.Replica.Addr).Cases, "cases")
 	})
 }
 
@@ -48,9 +48,10 @@ func TestConformanceOfAccessControl(t *testing.T) {
 				"initAuthenticationUser": fmt.Sprintf(`{"username":%q,"password":%q}`, admin.AccessKey, admin.SecretKey),
 			}}
 		}
-		f, ctx := Private(t, opts), testenv.Context(t)
+		h, _ := Private(t, opts)
+		ctx := h.Ctx
 		if line == V5 {
-			conn, err := remoting.Dial(ctx, f.Brokers[0].Addr, remoting.Options{})
+			conn, err := remoting.Dial(ctx, h.Brokers[0].Addr, remoting.Options{})
 			require.NoError(t, err)
 			defer conn.Close()
 			create := func(code int32, key, value, body string) {
@@ -66,29 +67,29 @@ func TestConformanceOfAccessControl(t *testing.T) {
 					user, conformance.Granted, action))
 			}
 		}
-		t.Log(conformance.RunAccess(t, f.Env).Cases, "cases")
+		t.Log(conformance.RunAccess(t, h).Cases, "cases")
 	})
 }
 
 func TestMQAdminReadsTheMock(t *testing.T) {
 	ForEachLine(t, func(t *testing.T, line Line) {
-		c, env := mockenv.Start(t, mockenv.Options(map[Line]mockbroker.Version{V4: mockbroker.V4, V5: mockbroker.V5}[line]))
-		f, ctx := Fixture{Env: env, Line: line}, testenv.Context(t)
-		topic, group := env.Topic(t, 1), testenv.Name("group")
+		h := harness.OnMock(t, mockenv.Options(mockVersion(line)))
+		ctx := testenv.Context(t)
+		topic, group := h.NewTopic(1), testenv.Name("group")
 		msg := JavaMessage{Topic: topic, Keys: []string{"order-7"}, Body: []byte("hi"), Target: JavaQueue{Topic: topic, Broker: "broker-b"}}
-		_, err := f.JavaProducer(t, JavaProducerOptions{}).Send(ctx, Sync, msg, msg, msg)
+		_, err := StartJavaProducer(h, JavaProducerOptions{}).Send(ctx, Sync, msg, msg, msg)
 		require.NoError(t, err)
-		f.JavaPush(t, JavaPushOptions{JavaConsumerOptions: JavaSubscribe(group, topic)})
-		require.NoError(t, c.WaitConsumed(ctx, group, topic))
+		StartJavaPush(h, JavaPushOptions{JavaConsumerOptions: JavaSubscribe(group, topic)})
+		require.NoError(t, h.Mock.WaitConsumed(ctx, group, topic))
 
 		for args, want := range map[string]string{
 			"topicList":                            `(?m)^` + topic + `$`,
 			"topicList -c":                         `DefaultCluster +` + topic + ` +` + group,
 			"topicStatus -t " + topic:              `broker-b +0 +0 +3 +\d{4}-`,
 			"consumerProgress -g " + group:         topic + ` +broker-b +0 +3 +3 +0 `,
-			"queryMsgByKey -k order-7 -t " + topic: c.Messages(topic)[2].ID + ` +0 +2`,
+			"queryMsgByKey -k order-7 -t " + topic: h.Mock.Messages(topic)[2].ID + ` +0 +2`,
 		} {
-			out := f.MQAdmin(t, strings.Fields(args)...)
+			out := MQAdmin(h, strings.Fields(args)...)
 			assert.Regexp(t, want, out, args)
 			assert.NotContains(t, out, "Exception", args)
 		}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/rocketmq/rocketmq"
 	"github.com/rocketmq/rocketmq/consumer"
+	"github.com/rocketmq/rocketmq/internal/test/harness"
 	"github.com/rocketmq/rocketmq/internal/test/suite/consuming"
 	"github.com/rocketmq/rocketmq/internal/test/testenv"
 )
@@ -23,12 +24,12 @@ var (
 
 func TestConsumer(t *testing.T) {
 	keepOffsetFilesApart(t)
-	OnBothLines(t, func(t *testing.T, f Fixture) {
-		consuming.Run(t, func(*testing.T) testenv.Env { return f.Env })
+	OnBothLines(t, func(t *testing.T, h *harness.Harness) {
+		consuming.Run(t, h.For)
 	})
 }
 
-// keepOffsetFilesApart moves the home folder, once the harness has found its cache through the real one.
+// keepOffsetFilesApart moves the home folder, once the clusters have found their cache through the real one.
 func keepOffsetFilesApart(t *testing.T) {
 	for _, line := range Lines() {
 		Shared(t, line)
@@ -38,35 +39,36 @@ func keepOffsetFilesApart(t *testing.T) {
 
 func TestConsumerRenewsItsLocks(t *testing.T) {
 	t.Parallel()
-	OnBothLines(t, func(t *testing.T, f Fixture) { consuming.LockIsKept(t, f.Env, *lockSpan) })
+	OnBothLines(t, func(t *testing.T, h *harness.Harness) { consuming.LockIsKept(t, h, *lockSpan) })
 }
 
 func TestConsumerUnpacksWhatJavaPacked(t *testing.T) {
 	t.Parallel()
-	OnBothLines(t, func(t *testing.T, f Fixture) {
-		r := consuming.NewRig(t, f.Env, 1)
+	OnBothLines(t, func(t *testing.T, h *harness.Harness) {
+		h.UseNewTopic(1)
 		var bodies []string
 		for _, codec := range []string{"ZLIB", "LZ4", "ZSTD"} {
 			body := strings.Repeat(codec+" 订单 ", 50_000)
-			java := f.JavaProducer(t, JavaProducerOptions{Compression: codec})
+			java := StartJavaProducer(h, JavaProducerOptions{Compression: codec})
 			testenv.Await(t, "Java to send within its 3 s", func() bool {
-				_, err := java.Send(r.Ctx, Sync, JavaMessage{Topic: r.Topic, Body: []byte(body)})
+				_, err := java.Send(h.Ctx, Sync, JavaMessage{Topic: h.Topic, Body: []byte(body)})
 				return err == nil
 			})
 			bodies = append(bodies, body)
 		}
-		r.Push(consumer.PushOptions{}, nil)
-		r.AwaitBodies(bodies)
+		h.Push(consumer.PushOptions{}, nil)
+		h.AwaitBodies(bodies)
 	})
 }
 
 func TestConsumerSharesAGroupWithJava(t *testing.T) {
 	t.Parallel()
-	OnBothLines(t, func(t *testing.T, f Fixture) {
+	OnBothLines(t, func(t *testing.T, h *harness.Harness) {
 		for name, orderly := range map[string]bool{"concurrent": false, "orderly": true} {
 			t.Run(name, func(t *testing.T) {
 				t.Parallel()
-				g := &mixedGroup{Rig: consuming.NewRig(t, f.Env, 12), f: f, orderly: orderly}
+				g := &mixedGroup{h: h.For(t), orderly: orderly}
+				g.h.UseNewTopic(12)
 				g.run()
 			})
 		}
@@ -75,13 +77,12 @@ func TestConsumerSharesAGroupWithJava(t *testing.T) {
 
 // A mixedGroup has members of both kinds, which leave in the order in which they came.
 type mixedGroup struct {
-	*consuming.Rig
-	f       Fixture
+	h       *harness.Harness
 	orderly bool
 
 	ours       []*consumer.Push
 	java, gone []*JavaPush
-	spans      consuming.Log[span]
+	spans      harness.Log[span]
 }
 
 // A span is one handler call.
@@ -95,15 +96,15 @@ type span struct {
 const mixedHandlerTime = 2 * time.Millisecond
 
 func (g *mixedGroup) run() {
-	g.Ctx = context.WithoutCancel(g.Ctx) // many rounds outlast it, and each wait has its own limit
+	g.h.Ctx = context.WithoutCancel(g.h.Ctx) // many rounds outlast it, and each wait has its own limit
 	g.joinOurs()
 	g.joinJava()
-	stop := g.Traffic(100 * time.Millisecond)
+	stop := g.h.Traffic(100 * time.Millisecond)
 	for range *mixedRounds {
 		for _, step := range []func(){g.joinOurs, g.joinJava, g.leaveOurs, g.leaveJava} {
 			step()
 			g.awaitDivided()
-			g.awaitHandled(g.Send(len(g.Queues)))
+			g.awaitHandled(g.h.Send(len(g.h.Queues)))
 		}
 	}
 	g.awaitHandled(stop())
@@ -114,16 +115,16 @@ func (g *mixedGroup) run() {
 	next, busyUntil, seen := map[rocketmq.Queue]int64{}, map[rocketmq.Queue]time.Time{}, map[string]bool{}
 	for _, s := range spans {
 		if seen[s.body] = true; g.orderly {
-			require.False(g.T, s.start.Before(busyUntil[s.queue]), "two calls at once on %v, at offset %d", s.queue, s.offset)
-			require.LessOrEqual(g.T, s.offset, next[s.queue], "a first delivery out of order on %v", s.queue)
+			require.False(g.h.T, s.start.Before(busyUntil[s.queue]), "two calls at once on %v, at offset %d", s.queue, s.offset)
+			require.LessOrEqual(g.h.T, s.offset, next[s.queue], "a first delivery out of order on %v", s.queue)
 			next[s.queue], busyUntil[s.queue] = max(next[s.queue], s.offset+1), s.end
 		}
 	}
-	g.T.Logf("%d messages, %d of them by this library, and %d repeats", len(seen), len(g.spans.All()), len(spans)-len(seen))
+	g.h.T.Logf("%d messages, %d of them by this library, and %d repeats", len(seen), len(g.spans.All()), len(spans)-len(seen))
 }
 
 func (g *mixedGroup) joinOurs() {
-	g.ours = append(g.ours, g.Push(consumer.PushOptions{Orderly: g.orderly}, func(_ context.Context, m *rocketmq.Received) error {
+	g.ours = append(g.ours, g.h.Push(consumer.PushOptions{Orderly: g.orderly}, func(_ context.Context, m *rocketmq.Received) error {
 		start := time.Now()
 		time.Sleep(mixedHandlerTime)
 		g.spans.Add(span{m.Queue, m.Offset, string(m.Body), start, time.Now()})
@@ -132,44 +133,44 @@ func (g *mixedGroup) joinOurs() {
 }
 
 func (g *mixedGroup) joinJava() {
-	g.java = append(g.java, g.f.JavaPush(g.T, JavaPushOptions{
-		JavaConsumerOptions: JavaSubscribe(g.Group, g.Topic), Orderly: g.orderly, Threads: 4,
+	g.java = append(g.java, StartJavaPush(g.h, JavaPushOptions{
+		JavaConsumerOptions: JavaSubscribe(g.h.Group, g.h.Topic), Orderly: g.orderly, Threads: 4,
 		HandlerDelay: mixedHandlerTime, AwaitTermination: 30 * time.Second,
 	}))
 }
 
 func (g *mixedGroup) leaveOurs() {
-	g.Close(g.ours[0])
+	g.h.Close(g.ours[0])
 	g.ours = g.ours[1:]
 }
 
 func (g *mixedGroup) leaveJava() {
-	require.NoError(g.T, g.java[0].Close(g.Ctx))
+	require.NoError(g.h.T, g.java[0].Close(g.h.Ctx))
 	g.java, g.gone = g.java[1:], append(g.gone, g.java[0])
 }
 
 func (g *mixedGroup) awaitDivided() {
 	nudge := time.Now()
-	testenv.Await(g.T, "every queue to have one owner", func() bool {
+	g.h.Await("every queue to have one owner", func() bool {
 		var shares [][]rocketmq.Queue
 		for _, c := range g.ours {
-			shares = append(shares, consuming.Owned(c, g.Topic))
+			shares = append(shares, harness.Owned(c, g.h.Topic))
 		}
 		due := time.Now().After(nudge)
 		for _, c := range g.java {
 			if due { // by itself, Java asks for a refused lock only every 20 s
-				require.NoError(g.T, c.Rebalance(g.Ctx))
+				require.NoError(g.h.T, c.Rebalance(g.h.Ctx))
 				nudge = time.Now().Add(300 * time.Millisecond)
 			}
-			owned, err := c.Owned(g.Ctx, g.Topic)
-			require.NoError(g.T, err)
+			owned, err := c.Owned(g.h.Ctx, g.h.Topic)
+			require.NoError(g.h.T, err)
 			share := make([]rocketmq.Queue, len(owned))
 			for i, q := range owned {
 				share[i] = rocketmq.Queue(q)
 			}
 			shares = append(shares, share)
 		}
-		return consuming.IsDivided(g.Queues, shares...)
+		return harness.IsDivided(g.h.Queues, shares...)
 	})
 }
 
@@ -184,7 +185,7 @@ func (g *mixedGroup) allSpans() []span {
 }
 
 func (g *mixedGroup) awaitHandled(bodies []string) {
-	testenv.Await(g.T, "every message", func() bool {
+	g.h.Await("every message", func() bool {
 		handled := map[string]bool{}
 		for _, s := range g.allSpans() {
 			handled[s.body] = true

@@ -17,20 +17,20 @@
 //
 // # Writing a test
 //
-// All tests are in this one package. Most call t.Parallel and use [OnBothLines], which hands them a [Fixture] of the
+// All tests are in this one package. Most call t.Parallel and use [OnBothLines], which hands them a harness on the
 // line's shared cluster, and keep out of each other's way with new topic and group names:
 //
 //	func TestJavaReadsWhatItSent(t *testing.T) {
 //		t.Parallel()
-//		OnBothLines(t, func(t *testing.T, f Fixture) {
-//			topic := f.Topic(t, 2)
-//			_, err := f.JavaProducer(t, JavaProducerOptions{}).Send(t.Context(), Sync, JavaMessage{Topic: topic, Body: []byte("hi")})
+//		OnBothLines(t, func(t *testing.T, h *harness.Harness) {
+//			topic := h.NewTopic(2)
+//			_, err := StartJavaProducer(h, JavaProducerOptions{}).Send(t.Context(), Sync, JavaMessage{Topic: topic, Body: []byte("hi")})
 //			require.NoError(t, err)
-//			require.Equal(t, "hi", string(f.JavaReadAll(t, topic, 1)[0].Body))
+//			require.Equal(t, "hi", string(JavaReadAll(h, topic, 1)[0].Body))
 //		})
 //	}
 //
-// A body that also runs on the mock lives in internal/test/suite and takes the fixture's Env. A test that needs other
+// A body that also runs on the mock lives in internal/test/suite and takes the same harness. A test that needs other
 // settings, or that kills a server, starts its own cluster with [Private], and [Mock] puts the Java client on the
 // mock. Commands use [Start] and [StartJava].
 //

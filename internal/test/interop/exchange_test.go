@@ -21,6 +21,7 @@ import (
 	"github.com/rocketmq/rocketmq"
 	"github.com/rocketmq/rocketmq/consumer"
 	"github.com/rocketmq/rocketmq/internal/protocol"
+	"github.com/rocketmq/rocketmq/internal/test/harness"
 	"github.com/rocketmq/rocketmq/internal/test/testenv"
 	"github.com/rocketmq/rocketmq/producer"
 )
@@ -29,10 +30,10 @@ func TestTenThousandMessagesCrossBetweenClients(t *testing.T) {
 	t.Parallel()
 	rlog.SetLogLevel("fatal")
 	type (
-		sender   func(*testing.T, Fixture, []rocketmq.Message) (ids []string)
-		receiver func(t *testing.T, f Fixture, topic string, into *mailbox)
+		sender   func(*testing.T, *harness.Harness, []rocketmq.Message) (ids []string)
+		receiver func(t *testing.T, h *harness.Harness, topic string, into *mailbox)
 	)
-	onMockAndReal(t, func(t *testing.T, f Fixture) {
+	onMockAndReal(t, func(t *testing.T, h *harness.Harness) {
 		for name, way := range map[string]struct {
 			send    sender
 			receive receiver
@@ -43,11 +44,12 @@ func TestTenThousandMessagesCrossBetweenClients(t *testing.T) {
 			"from official Go": {sendWithOfficial, receiveWithLibrary},
 		} {
 			t.Run(name, func(t *testing.T) {
-				topic := f.Topic(t, 2)
+				h := h.For(t)
+				topic := h.NewTopic(2)
 				msgs := mixedMail(topic)
-				ids := way.send(t, f, msgs)
+				ids := way.send(t, h, msgs)
 				box := &mailbox{letters: map[string]letter{}}
-				way.receive(t, f, topic, box)
+				way.receive(t, h, topic, box)
 				testenv.Await(t, "every message", func() bool { return box.size() >= len(msgs) })
 				box.mu.Lock()
 				defer box.mu.Unlock()
@@ -126,30 +128,29 @@ func sendSideBySide(t *testing.T, msgs []rocketmq.Message, send func(*rocketmq.M
 	return ids
 }
 
-func sendWithLibrary(t *testing.T, f Fixture, msgs []rocketmq.Message) []string {
-	p, err := producer.New(f.Config(), producer.Options{})
-	require.NoError(t, err)
-	defer func() { assert.NoError(t, p.Close(testenv.Context(t))) }()
+func sendWithLibrary(t *testing.T, h *harness.Harness, msgs []rocketmq.Message) []string {
+	p := h.Producer(producer.Options{})
+	defer h.Close(p)
 	return sendSideBySide(t, msgs, func(m *rocketmq.Message) (string, error) {
 		r, err := p.Send(t.Context(), m)
 		return r.ID, err
 	})
 }
 
-func sendWithJava(t *testing.T, f Fixture, msgs []rocketmq.Message) (ids []string) {
+func sendWithJava(t *testing.T, h *harness.Harness, msgs []rocketmq.Message) (ids []string) {
 	var all []JavaMessage
 	for _, m := range msgs {
 		all = append(all, JavaMessage{Topic: m.Topic, Tag: m.Tag, Keys: m.Keys, Body: m.Body, Properties: m.Properties})
 	}
-	for _, r := range sendFromJava(t, f, Async, all) {
+	for _, r := range sendFromJava(t, h, Async, all) {
 		ids = append(ids, r.ID)
 	}
 	return ids
 }
 
-func sendWithOfficial(t *testing.T, f Fixture, msgs []rocketmq.Message) []string {
+func sendWithOfficial(t *testing.T, h *harness.Harness, msgs []rocketmq.Message) []string {
 	name := testenv.Name("official")
-	p, err := apache.NewProducer(apacheproducer.WithNameServer(f.NameServers), apacheproducer.WithGroupName(name),
+	p, err := apache.NewProducer(apacheproducer.WithNameServer(h.NameServers), apacheproducer.WithGroupName(name),
 		apacheproducer.WithInstanceName(name), apacheproducer.WithSendMsgTimeout(testenv.Patience))
 	require.NoError(t, err)
 	require.NoError(t, p.Start())
@@ -167,22 +168,17 @@ func sendWithOfficial(t *testing.T, f Fixture, msgs []rocketmq.Message) []string
 	})
 }
 
-func receiveWithLibrary(t *testing.T, f Fixture, topic string, into *mailbox) {
-	ctx := testenv.Context(t)
-	c, err := consumer.NewPush(f.Config(), consumer.PushOptions{Group: testenv.Name("group"), Start: rocketmq.Earliest()})
-	require.NoError(t, err)
-	t.Cleanup(func() { assert.NoError(t, c.Close(ctx)) })
-	require.NoError(t, c.Subscribe(ctx, consumer.Subscription{Topic: topic, Handler: func(_ context.Context, m *rocketmq.Received) error {
+func receiveWithLibrary(t *testing.T, h *harness.Harness, topic string, into *mailbox) {
+	h.PushTo(consumer.PushOptions{}, consumer.Subscription{Topic: topic, Handler: func(_ context.Context, m *rocketmq.Received) error {
 		into.put(m.ID, letter{m.Topic, m.Tag, m.Keys, m.Properties, hashOf(m.Body)})
 		return nil
-	}}))
-	require.NoError(t, c.Start(ctx))
+	}})
 }
 
-func receiveWithJava(t *testing.T, f Fixture, topic string, into *mailbox) {
+func receiveWithJava(t *testing.T, h *harness.Harness, topic string, into *mailbox) {
 	opts := JavaPushOptions{JavaConsumerOptions: JavaSubscribe("", topic)}
 	opts.OmitBodies = true
-	c, read := f.JavaPush(t, opts), 0
+	c, read := StartJavaPush(h, opts), 0
 	testenv.Await(t, "Java to get every message", func() bool {
 		for _, d := range c.Deliveries()[read:] {
 			into.put(d.ID, letter{d.Topic, d.Tag, d.Keys, usersOwn(maps.Clone(d.Properties)), d.BodySHA256})
@@ -192,9 +188,9 @@ func receiveWithJava(t *testing.T, f Fixture, topic string, into *mailbox) {
 	})
 }
 
-func receiveWithOfficial(t *testing.T, f Fixture, topic string, into *mailbox) {
+func receiveWithOfficial(t *testing.T, h *harness.Harness, topic string, into *mailbox) {
 	name := testenv.Name("official")
-	c, err := apache.NewPushConsumer(apacheconsumer.WithNameServer(f.NameServers), apacheconsumer.WithGroupName(name),
+	c, err := apache.NewPushConsumer(apacheconsumer.WithNameServer(h.NameServers), apacheconsumer.WithGroupName(name),
 		apacheconsumer.WithInstance(name), apacheconsumer.WithConsumeFromWhere(apacheconsumer.ConsumeFromFirstOffset))
 	require.NoError(t, err)
 	require.NoError(t, c.Subscribe(topic, apacheconsumer.MessageSelector{},

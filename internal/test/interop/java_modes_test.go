@@ -9,15 +9,16 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/rocketmq/rocketmq/internal/test/harness"
 	"github.com/rocketmq/rocketmq/internal/test/testenv"
 )
 
 // javaModes drive the Java client alone. Real RocketMQ shows that the expectations are right.
-var javaModes = map[string]func(*testing.T, Fixture){
-	"sync":         func(t *testing.T, f Fixture) { javaSends(t, f, Sync) },
-	"async":        func(t *testing.T, f Fixture) { javaSends(t, f, Async) },
-	"oneway":       func(t *testing.T, f Fixture) { javaSends(t, f, Oneway) },
-	"batch":        func(t *testing.T, f Fixture) { javaSends(t, f, Batch) },
+var javaModes = map[string]harness.Body{
+	"sync":         func(t *testing.T, h *harness.Harness) { javaSends(t, h, Sync) },
+	"async":        func(t *testing.T, h *harness.Harness) { javaSends(t, h, Async) },
+	"oneway":       func(t *testing.T, h *harness.Harness) { javaSends(t, h, Oneway) },
+	"batch":        func(t *testing.T, h *harness.Harness) { javaSends(t, h, Batch) },
 	"compressed":   javaCompresses,
 	"ordered":      javaKeepsOrder,
 	"delayed":      javaDelays,
@@ -31,18 +32,13 @@ var javaModes = map[string]func(*testing.T, Fixture){
 
 func TestJavaWorksInEveryMode(t *testing.T) {
 	t.Parallel()
-	onMockAndReal(t, func(t *testing.T, f Fixture) {
-		for name, body := range javaModes {
-			t.Run(name, func(t *testing.T) {
-				t.Parallel()
-				body(t, f)
-			})
-		}
+	onMockAndReal(t, func(t *testing.T, h *harness.Harness) {
+		h.Run(t, javaModes)
 	})
 }
 
 // onMockAndReal runs body on each line's shared cluster, and on a mock of that line.
-func onMockAndReal(t *testing.T, body func(*testing.T, Fixture)) {
+func onMockAndReal(t *testing.T, body harness.Body) {
 	t.Run("mock", func(t *testing.T) {
 		t.Parallel()
 		ForEachLine(t, func(t *testing.T, line Line) { body(t, Mock(t, line)) })
@@ -63,9 +59,9 @@ func numberedForJava(topic string, n int) []JavaMessage {
 	return msgs
 }
 
-func sendFromJava(t *testing.T, f Fixture, mode SendMode, msgs []JavaMessage) []JavaResult {
+func sendFromJava(t *testing.T, h *harness.Harness, mode SendMode, msgs []JavaMessage) []JavaResult {
 	t.Helper()
-	results, err := f.JavaProducer(t, JavaProducerOptions{}).Send(testenv.Context(t), mode, msgs...)
+	results, err := StartJavaProducer(h, JavaProducerOptions{}).Send(testenv.Context(t), mode, msgs...)
 	require.NoError(t, err)
 	return results
 }
@@ -77,16 +73,16 @@ func deliveredBodies(deliveries []JavaDelivery) (bodies []string) {
 	return bodies
 }
 
-func javaSends(t *testing.T, f Fixture, mode SendMode) {
-	topic := f.Topic(t, 2)
+func javaSends(t *testing.T, h *harness.Harness, mode SendMode) {
+	topic := h.NewTopic(2)
 	msgs := numberedForJava(topic, 40)
 	for i := range msgs {
 		msgs[i].Tag, msgs[i].Flag = "订单", int32(i)
 		msgs[i].Properties = map[string]string{"城市": "杭州😀", "$ref": "$"}
 	}
-	results := sendFromJava(t, f, mode, msgs)
+	results := sendFromJava(t, h, mode, msgs)
 	stored := map[string]JavaReceived{}
-	for _, m := range f.JavaReadAll(t, topic, len(msgs)) {
+	for _, m := range JavaReadAll(h, topic, len(msgs)) {
 		stored[string(m.Body)] = m
 	}
 	require.Len(t, stored, len(msgs))
@@ -100,22 +96,22 @@ func javaSends(t *testing.T, f Fixture, mode SendMode) {
 	}
 }
 
-func javaCompresses(t *testing.T, f Fixture) {
-	topic, body := f.Topic(t, 1), strings.Repeat("压缩", 5000)
+func javaCompresses(t *testing.T, h *harness.Harness) {
+	topic, body := h.NewTopic(1), strings.Repeat("压缩", 5000)
 	flags := map[string]int32{"LZ4": 0x101, "ZSTD": 0x201, "ZLIB": 0x301}
 	for codec := range flags {
-		_, err := f.JavaProducer(t, JavaProducerOptions{Compression: codec}).
+		_, err := StartJavaProducer(h, JavaProducerOptions{Compression: codec}).
 			Send(testenv.Context(t), Sync, JavaMessage{Topic: topic, Tag: codec, Body: []byte(body)})
 		require.NoError(t, err)
 	}
-	for _, m := range f.JavaReadAll(t, topic, len(flags)) {
+	for _, m := range JavaReadAll(h, topic, len(flags)) {
 		assert.Equal(t, body, string(m.Body))
 		assert.Equal(t, flags[m.Tag]&0x700, m.SysFlag&0x700, m.Tag)
 	}
 }
 
-func javaKeepsOrder(t *testing.T, f Fixture) {
-	topic := f.Topic(t, 2)
+func javaKeepsOrder(t *testing.T, h *harness.Harness) {
+	topic := h.NewTopic(2)
 	msgs := numberedForJava(topic, 30)
 	want, got := map[string][]string{}, map[string][]string{}
 	for i := range msgs {
@@ -126,29 +122,29 @@ func javaKeepsOrder(t *testing.T, f Fixture) {
 			want[key] = append(want[key], "m7")
 		}
 	}
-	sendFromJava(t, f, Sync, msgs)
-	c := f.JavaPush(t, JavaPushOptions{JavaConsumerOptions: JavaSubscribe("", topic), Orderly: true, Failures: map[string]int{"m7": 1}})
+	sendFromJava(t, h, Sync, msgs)
+	c := StartJavaPush(h, JavaPushOptions{JavaConsumerOptions: JavaSubscribe("", topic), Orderly: true, Failures: map[string]int{"m7": 1}})
 	for _, d := range c.Await(t, len(msgs)+1) {
 		got[d.Tag] = append(got[d.Tag], string(d.Body))
 	}
 	assert.Equal(t, want, got)
 	owned, err := c.Owned(testenv.Context(t), topic)
 	require.NoError(t, err)
-	assert.Len(t, owned, 2*len(f.Brokers))
+	assert.Len(t, owned, 2*len(h.Brokers))
 }
 
-func javaDelays(t *testing.T, f Fixture) {
-	topic := f.Topic(t, 1)
-	c := f.JavaPush(t, JavaPushOptions{JavaConsumerOptions: JavaSubscribe("", topic)})
-	sent := sendFromJava(t, f, Sync, []JavaMessage{{Topic: topic, Body: []byte("later"), DelayLevel: 2}})
+func javaDelays(t *testing.T, h *harness.Harness) {
+	topic := h.NewTopic(1)
+	c := StartJavaPush(h, JavaPushOptions{JavaConsumerOptions: JavaSubscribe("", topic)})
+	sent := sendFromJava(t, h, Sync, []JavaMessage{{Topic: topic, Body: []byte("later"), DelayLevel: 2}})
 	got := c.Await(t, 1)[0]
 	assert.Equal(t, sent[0].ID, got.ID)
 	assert.GreaterOrEqual(t, got.StoredAt.Sub(got.BornAt), 3*time.Second)
 }
 
-func javaTransacts(t *testing.T, f Fixture) {
-	topic := f.Topic(t, 1)
-	p := f.JavaProducer(t, JavaProducerOptions{})
+func javaTransacts(t *testing.T, h *harness.Harness) {
+	topic := h.NewTopic(1)
+	p := StartJavaProducer(h, JavaProducerOptions{})
 	send := func(body string, local, check TxState) JavaResult {
 		r, err := p.SendTransaction(testenv.Context(t), JavaMessage{Topic: topic, Body: []byte(body)}, local, check)
 		require.NoError(t, err)
@@ -167,7 +163,7 @@ func javaTransacts(t *testing.T, f Fixture) {
 	// A check can cross the decision, and then a broker stores the message twice.
 	visible := map[string]bool{}
 	testenv.Await(t, "both commits", func() bool {
-		for _, m := range f.JavaReadAll(t, topic, 2) {
+		for _, m := range JavaReadAll(h, topic, 2) {
 			visible[string(m.Body)] = true
 		}
 		return len(visible) >= 2
@@ -175,26 +171,26 @@ func javaTransacts(t *testing.T, f Fixture) {
 	assert.Equal(t, map[string]bool{"committed": true, "accepted on check": true}, visible)
 }
 
-func javaFilters(t *testing.T, f Fixture) {
-	topic := f.Topic(t, 1)
+func javaFilters(t *testing.T, h *harness.Harness) {
+	topic := h.NewTopic(1)
 	msgs := numberedForJava(topic, 6)
 	for i := range msgs {
 		msgs[i].Tag, msgs[i].Properties = []string{"a", "b", "丙"}[i%3], map[string]string{"n": fmt.Sprint(i)}
 		msgs[i].ShardingKey = "one queue"
 	}
-	sendFromJava(t, f, Sync, msgs)
+	sendFromJava(t, h, Sync, msgs)
 	for sub, want := range map[JavaSubscription][]string{
 		{Topic: topic, Tags: "a || 丙"}:               {"m0", "m2", "m3", "m5"},
 		{Topic: topic, SQL: "n > 1 AND TAGS <> 'a'"}: {"m2", "m4", "m5"},
 	} {
-		c := f.JavaPush(t, JavaPushOptions{JavaConsumerOptions: JavaConsumerOptions{Subscriptions: []JavaSubscription{sub}}, Threads: 1})
+		c := StartJavaPush(h, JavaPushOptions{JavaConsumerOptions: JavaConsumerOptions{Subscriptions: []JavaSubscription{sub}}, Threads: 1})
 		assert.Equal(t, want, deliveredBodies(c.Await(t, len(want))))
 	}
 }
 
-func javaPolls(t *testing.T, f Fixture) {
-	topic, ctx := f.Topic(t, 1), testenv.Context(t)
-	queue := JavaQueue{Topic: topic, Broker: f.Brokers[0].Name}
+func javaPolls(t *testing.T, h *harness.Harness) {
+	topic, ctx := h.NewTopic(1), testenv.Context(t)
+	queue := JavaQueue{Topic: topic, Broker: h.Brokers[0].Name}
 	msgs := numberedForJava(topic, 4)
 	for i := range msgs {
 		msgs[i].Target = queue
@@ -210,38 +206,38 @@ func javaPolls(t *testing.T, f Fixture) {
 		return bodies
 	}
 	opts := JavaPullOptions{JavaConsumerOptions: JavaSubscribe(testenv.Name("group"), topic)}
-	sendFromJava(t, f, Sync, msgs[:3])
-	first := f.JavaPull(t, opts)
+	sendFromJava(t, h, Sync, msgs[:3])
+	first := StartJavaPull(h, opts)
 	assert.Equal(t, []string{"m0", "m1", "m2"}, poll(first, 3))
 	require.NoError(t, first.Commit(ctx))
 	require.NoError(t, first.Close(ctx))
 
-	sendFromJava(t, f, Sync, msgs[3:])
+	sendFromJava(t, h, Sync, msgs[3:])
 	opts.Assign = []JavaQueue{queue}
-	second := f.JavaPull(t, opts)
+	second := StartJavaPull(h, opts)
 	assert.Equal(t, []string{"m3"}, poll(second, 1))
 	require.NoError(t, second.Seek(ctx, queue, 2))
 	assert.Equal(t, []string{"m2", "m3"}, poll(second, 2))
 }
 
-func javaBroadcasts(t *testing.T, f Fixture) {
-	topic := f.Topic(t, 2)
+func javaBroadcasts(t *testing.T, h *harness.Harness) {
+	topic := h.NewTopic(2)
 	opts := JavaPushOptions{JavaConsumerOptions: JavaSubscribe(testenv.Name("group"), topic)}
 	opts.Broadcast = true
-	members := []*JavaPush{f.JavaPush(t, opts), f.JavaPush(t, opts)}
-	sendFromJava(t, f, Sync, numberedForJava(topic, 4))
+	members := []*JavaPush{StartJavaPush(h, opts), StartJavaPush(h, opts)}
+	sendFromJava(t, h, Sync, numberedForJava(topic, 4))
 	for _, c := range members {
 		assert.ElementsMatch(t, []string{"m0", "m1", "m2", "m3"}, deliveredBodies(c.Await(t, 4)))
 	}
 }
 
-func javaRetries(t *testing.T, f Fixture) {
-	topic, group, ctx := f.Topic(t, 1), testenv.Name("group"), testenv.Context(t)
+func javaRetries(t *testing.T, h *harness.Harness) {
+	topic, group, ctx := h.NewTopic(1), testenv.Name("group"), testenv.Context(t)
 	// Java would find the retry topic, which its first heartbeat creates, only after half a minute.
-	require.NoError(t, f.CreateTopic("%RETRY%"+group, 1))
-	c := f.JavaPush(t, JavaPushOptions{JavaConsumerOptions: JavaSubscribe(group, topic), Failures: map[string]int{"*": 99}, MaxReconsumeTimes: 2})
-	id := sendFromJava(t, f, Sync, numberedForJava(topic, 1))[0].ID
-	dead := f.JavaReadAll(t, "%DLQ%"+group, 1)
+	require.NoError(t, h.CreateTopic("%RETRY%"+group, 1))
+	c := StartJavaPush(h, JavaPushOptions{JavaConsumerOptions: JavaSubscribe(group, topic), Failures: map[string]int{"*": 99}, MaxReconsumeTimes: 2})
+	id := sendFromJava(t, h, Sync, numberedForJava(topic, 1))[0].ID
+	dead := JavaReadAll(h, "%DLQ%"+group, 1)
 	assert.Equal(t, id, dead[0].ID)
 	assert.Equal(t, topic, dead[0].System["RETRY_TOPIC"])
 	require.NoError(t, c.Close(ctx))
@@ -253,13 +249,13 @@ func javaRetries(t *testing.T, f Fixture) {
 	}
 }
 
-func javaUsesNamespace(t *testing.T, f Fixture) {
+func javaUsesNamespace(t *testing.T, h *harness.Harness) {
 	topic, cfg := testenv.Name("topic"), JavaConfig{Namespace: "ns"}
-	require.NoError(t, f.CreateTopic("ns%"+topic, 1))
-	_, err := f.JavaProducer(t, JavaProducerOptions{JavaConfig: cfg}).Send(testenv.Context(t), Sync, numberedForJava(topic, 1)...)
+	require.NoError(t, h.CreateTopic("ns%"+topic, 1))
+	_, err := StartJavaProducer(h, JavaProducerOptions{JavaConfig: cfg}).Send(testenv.Context(t), Sync, numberedForJava(topic, 1)...)
 	require.NoError(t, err)
 	opts := JavaPushOptions{JavaConsumerOptions: JavaSubscribe("", topic)}
 	opts.JavaConfig = cfg
-	assert.Equal(t, topic, f.JavaPush(t, opts).Await(t, 1)[0].Topic)
-	assert.Equal(t, "ns%"+topic, f.JavaReadAll(t, "ns%"+topic, 1)[0].Topic)
+	assert.Equal(t, topic, StartJavaPush(h, opts).Await(t, 1)[0].Topic)
+	assert.Equal(t, "ns%"+topic, JavaReadAll(h, "ns%"+topic, 1)[0].Topic)
 }

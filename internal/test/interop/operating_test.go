@@ -9,41 +9,42 @@ import (
 
 	"github.com/rocketmq/rocketmq"
 	"github.com/rocketmq/rocketmq/consumer"
+	"github.com/rocketmq/rocketmq/internal/test/harness"
 	"github.com/rocketmq/rocketmq/internal/test/suite/operating"
 	"github.com/rocketmq/rocketmq/internal/test/testenv"
 	"github.com/rocketmq/rocketmq/producer"
 )
 
-func onBothSites(t *testing.T, body func(*testing.T, operating.Site)) {
+func inParallelOnBothLines(t *testing.T, body harness.Body) {
 	t.Parallel()
-	OnBothLines(t, func(t *testing.T, f Fixture) { body(t, operating.Open(f.Env)) })
+	OnBothLines(t, body)
 }
 
-func TestAdministration(t *testing.T)      { onBothSites(t, operating.Admin) }
-func TestNamespaces(t *testing.T)          { onBothSites(t, operating.Namespaced) }
-func TestNameServerAddresses(t *testing.T) { onBothSites(t, operating.Addresses) }
+func TestAdministration(t *testing.T)      { inParallelOnBothLines(t, operating.Admin) }
+func TestNamespaces(t *testing.T)          { inParallelOnBothLines(t, operating.Namespaced) }
+func TestNameServerAddresses(t *testing.T) { inParallelOnBothLines(t, operating.Addresses) }
 
 func TestRequestReplyWithJavaOnEitherSide(t *testing.T) {
 	t.Parallel()
-	OnBothLines(t, func(t *testing.T, f Fixture) {
-		ctx, site, java := testenv.Context(t), operating.Open(f.Env), SharedJava(t, f.Line)
-		toGo, toJava, peer := site.NewTopic(t, ""), site.NewTopic(t, ""), f.JavaProducer(t, JavaProducerOptions{})
+	OnBothLines(t, func(t *testing.T, h *harness.Harness) {
+		ctx, java := testenv.Context(t), SharedJava(t, lineOf(h))
+		toGo, toJava, peer := operating.CreateTopic(h, ""), operating.CreateTopic(h, ""), StartJavaProducer(h, JavaProducerOptions{})
 		type call struct {
 			JavaClient
 			JavaConfig
 			Topic, Body string
 		}
-		site.Respond(t, toGo)
-		_, err := Call[struct{}](ctx, java, "RequestReply.Respond", call{peer.JavaClient, JavaConfig{NameServers: f.NameServers}, toJava, ""})
+		operating.Respond(h, toGo)
+		_, err := Call[struct{}](ctx, java, "RequestReply.Respond", call{peer.JavaClient, JavaConfig{NameServers: h.NameServers}, toJava, ""})
 		require.NoError(t, err)
 
-		p := site.Producer(t, producer.Options{})
+		p := h.Producer(producer.Options{})
 		for _, body := range []string{"ping 订单", strings.Repeat("packed ", 2000)} {
 			answer, err := Call[string](ctx, java, "RequestReply.Request", call{JavaClient: peer.JavaClient, Topic: toGo, Body: body})
 			require.NoError(t, err)
 			require.Equal(t, "re: "+body, answer)
 
-			reply, err := p.Request(ctx, operating.Text(toJava, body))
+			reply, err := p.Request(ctx, harness.Text(toJava, body))
 			require.NoError(t, err)
 			require.Equal(t, "re: "+body, string(reply.Body))
 		}
@@ -52,21 +53,22 @@ func TestRequestReplyWithJavaOnEitherSide(t *testing.T) {
 
 func TestJavaSharesANamespaceAndTakesARedrivenDeadLetter(t *testing.T) {
 	t.Parallel()
-	OnBothLines(t, func(t *testing.T, f Fixture) {
-		ctx, site, group := testenv.Context(t), operating.Open(f.Env).In("shop"), testenv.Name("group")
-		topic := site.NewTopic(t, "")
-		sent, err := f.JavaProducer(t, JavaProducerOptions{JavaConfig: JavaConfig{Namespace: "shop"}}).
+	OnBothLines(t, func(t *testing.T, h *harness.Harness) {
+		h = h.In("shop")
+		ctx, group := testenv.Context(t), testenv.Name("group")
+		topic := operating.CreateTopic(h, "")
+		sent, err := StartJavaProducer(h, JavaProducerOptions{JavaConfig: JavaConfig{Namespace: "shop"}}).
 			Send(ctx, Sync, JavaMessage{Topic: topic, Body: []byte("x")})
 		require.NoError(t, err)
-		ours := site.Consume(t, consumer.PushOptions{Group: group, MaxAttempts: 1}, operating.FailOnce, topic)
-		letter := site.AwaitDeadLetters(t, group, time.Time{}, 1)[0]
-		site.AwaitCaughtUp(t, group)
+		ours := operating.Consume(h, consumer.PushOptions{Group: group, MaxAttempts: 1}, harness.FailFirst(1), topic)
+		letter := operating.AwaitDeadLetters(h, group, time.Time{}, 1)[0]
+		operating.AwaitNoLag(h, group)
 		require.NoError(t, ours.Close(ctx))
-		require.NoError(t, site.Admin(t).Redrive(ctx, group, letter))
+		require.NoError(t, h.Admin().Redrive(ctx, group, letter))
 
 		opts := JavaPushOptions{JavaConsumerOptions: JavaSubscribe(group, topic)}
 		opts.Namespace = "shop"
-		got := f.JavaPush(t, opts).Await(t, 1)[0]
+		got := StartJavaPush(h, opts).Await(t, 1)[0]
 		require.Equal(t, []string{topic, sent[0].ID, "x"}, []string{got.Topic, got.ID, string(got.Body)})
 		require.Equal(t, letter.Queue.Broker, rocketmq.Queue(got.Queue).Broker)
 	})

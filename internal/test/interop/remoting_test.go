@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/rocketmq/rocketmq/internal/test/harness"
 	"github.com/rocketmq/rocketmq/internal/test/testenv"
 	"github.com/rocketmq/rocketmq/remoting"
 	"github.com/rocketmq/rocketmq/remoting/eventloop"
@@ -16,7 +17,7 @@ import (
 
 func TestRemotingTalksToRealServers(t *testing.T) {
 	t.Parallel()
-	OnBothLines(t, func(t *testing.T, f Fixture) {
+	OnBothLines(t, func(t *testing.T, h *harness.Harness) {
 		loop := eventloop.New()
 		defer loop.Close()
 		for name, opts := range map[string]remoting.Options{
@@ -32,8 +33,8 @@ func TestRemotingTalksToRealServers(t *testing.T) {
 					t.Cleanup(func() { c.Close() })
 					return c
 				}
-				remotingCalls(t, dial(f.NameServers[0]))
-				remotingLimits(t, dial(f.Cluster.Brokers[0].Addr))
+				remotingCalls(t, dial(h.NameServers[0]))
+				remotingLimits(t, dial(h.Brokers[0].Addr))
 			})
 		}
 	})

@@ -9,6 +9,7 @@ import (
 
 	"github.com/rocketmq/rocketmq"
 	"github.com/rocketmq/rocketmq/internal/cluster"
+	"github.com/rocketmq/rocketmq/internal/test/harness"
 	"github.com/rocketmq/rocketmq/internal/test/suite/operating"
 	"github.com/rocketmq/rocketmq/internal/test/testenv"
 	"github.com/rocketmq/rocketmq/remoting"
@@ -31,13 +32,13 @@ func TestASecuredCluster(t *testing.T) {
 		} else {
 			opts.BrokerProperties = authProperties()
 		}
-		f := Private(t, opts)
-		site := operating.Secured(f.Env, id)
+		h, _ := Private(t, opts)
+		h = operating.Secured(h, id)
 		if line == V5 {
-			createUsers(t, site)
+			createUsers(t, h)
 		}
-		operating.IPv6(t, site, netip.MustParseAddrPort(f.Brokers[0].Addr))
-		operating.Security(t, site)
+		operating.IPv6(t, h, netip.MustParseAddrPort(h.Brokers[0].Addr))
+		operating.Security(t, h)
 	})
 }
 
@@ -61,14 +62,14 @@ func authProperties() map[string]string {
 	}
 }
 
-func createUsers(t *testing.T, site operating.Site) {
+func createUsers(t *testing.T, h *harness.Harness) {
 	const createUser, createACL = 3001, 3006
 	ctx := testenv.Context(t)
-	root, err := cluster.New(site.Operator, cluster.Options{})
+	root, err := cluster.New(h.Operator, cluster.Options{})
 	require.NoError(t, err)
 	defer root.Close(ctx)
 	call := func(code int32, field, value, body string) {
-		_, err := root.Call(ctx, site.Brokers[0].Addr, &remoting.Command{Code: code, Fields: remoting.Fields{{Key: field, Value: value}}, Body: []byte(body)})
+		_, err := root.Call(ctx, h.Brokers[0].Addr, &remoting.Command{Code: code, Fields: remoting.Fields{{Key: field, Value: value}}, Body: []byte(body)})
 		require.NoError(t, err)
 	}
 	for user, may := range map[rocketmq.Credentials]struct{ topic, actions, group string }{

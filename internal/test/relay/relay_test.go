@@ -15,13 +15,14 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-type rig struct {
+// A relayedServer is a listener, and the relay in front of it.
+type relayedServer struct {
 	*Relay
 	t      *testing.T
 	server net.Listener
 }
 
-func newRig(t *testing.T) rig {
+func newRelayedServer(t *testing.T) relayedServer {
 	t.Parallel()
 	server, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
@@ -29,7 +30,7 @@ func newRig(t *testing.T) rig {
 	r, err := Listen(server.Addr().String(), 1)
 	require.NoError(t, err)
 	t.Cleanup(r.Close)
-	return rig{r, t, server}
+	return relayedServer{r, t, server}
 }
 
 type peer struct {
@@ -37,13 +38,13 @@ type peer struct {
 	t *testing.T
 }
 
-func (r rig) peer(conn net.Conn, err error) peer {
+func (r relayedServer) peer(conn net.Conn, err error) peer {
 	require.NoError(r.t, err)
 	r.t.Cleanup(func() { conn.Close() })
 	return peer{conn, r.t}
 }
 
-func (r rig) connect() (client, server peer) {
+func (r relayedServer) connect() (client, server peer) {
 	return r.peer(net.Dial("tcp", r.Addr())), r.peer(r.server.Accept())
 }
 
@@ -77,7 +78,7 @@ func (p peer) expectClose() {
 }
 
 func TestFramesAndThenTheCloseArrive(t *testing.T) {
-	client, server := newRig(t).connect()
+	client, server := newRelayedServer(t).connect()
 	server.send(1)
 	client.expect(1)
 	client.send(2)
@@ -87,7 +88,7 @@ func TestFramesAndThenTheCloseArrive(t *testing.T) {
 }
 
 func TestCutClosesBothSidesOnce(t *testing.T) {
-	r := newRig(t)
+	r := newRelayedServer(t)
 	client, server := r.connect()
 	r.Cut(0)
 	client.expectClose()
@@ -98,13 +99,13 @@ func TestCutClosesBothSidesOnce(t *testing.T) {
 }
 
 func TestRefuseClosesNewConnections(t *testing.T) {
-	r := newRig(t)
+	r := newRelayedServer(t)
 	r.Impair(Fault{Refuse: true})
 	r.peer(net.Dial("tcp", r.Addr())).expectClose()
 }
 
 func TestPartialFaultSparesSomeConnections(t *testing.T) {
-	r := newRig(t)
+	r := newRelayedServer(t)
 	servers := map[peer]peer{}
 	for range 20 {
 		client, server := r.connect()
@@ -122,7 +123,7 @@ func TestPartialFaultSparesSomeConnections(t *testing.T) {
 }
 
 func TestDelayHoldsFramesBack(t *testing.T) {
-	r := newRig(t)
+	r := newRelayedServer(t)
 	client, server := r.connect()
 	r.Impair(Fault{Delay: 50 * time.Millisecond})
 	start := time.Now()
@@ -132,7 +133,7 @@ func TestDelayHoldsFramesBack(t *testing.T) {
 }
 
 func TestConnectionGoesOnAfterABlackhole(t *testing.T) {
-	r := newRig(t)
+	r := newRelayedServer(t)
 	client, server := r.connect()
 	heal := r.Impair(Fault{Blackhole: true})
 	client.send(1)
@@ -145,7 +146,7 @@ func TestConnectionGoesOnAfterABlackhole(t *testing.T) {
 }
 
 func TestServerLearnsOfAnAbandonedConnectionWhenTheBlackholeEnds(t *testing.T) {
-	r := newRig(t)
+	r := newRelayedServer(t)
 	client, server := r.connect()
 	heal := r.Impair(Fault{Blackhole: true})
 	client.send(1)
@@ -164,7 +165,7 @@ func TestServerLearnsOfAnAbandonedConnectionWhenTheBlackholeEnds(t *testing.T) {
 }
 
 func TestLostRepliesLeaveRequestsAlone(t *testing.T) {
-	r := newRig(t)
+	r := newRelayedServer(t)
 	client, server := r.connect()
 	r.Impair(Fault{LoseReplies: true})
 	client.send(1)

@@ -1,4 +1,5 @@
-// Package testenv is what a test body needs in order to run unchanged on the mock and on real RocketMQ.
+// Package testenv describes a running cluster, mock or real, and has the waits and names that any test can use.
+// It imports none of the library's clients. Package harness builds on it.
 package testenv
 
 import (
@@ -33,19 +34,9 @@ type Broker struct{ Name, Addr string }
 // Name returns a topic or group name that no other test uses.
 func Name(prefix string) string { return prefix + "-" + rand.Text()[:10] }
 
-// Config is for a client of the cluster. Its timeout lets a loaded machine cause no failure, and no repeat.
-func (e Env) Config() rocketmq.Config {
+// ClientConfig is for a client of the cluster. Its timeout lets a loaded machine cause no failure, and no repeat.
+func (e Env) ClientConfig() rocketmq.Config {
 	return rocketmq.Config{NameServers: e.NameServers, RequestTimeout: Patience / 3}
-}
-
-// Topic creates a new topic and returns its name.
-func (e Env) Topic(t testing.TB, queuesPerBroker int) string {
-	t.Helper()
-	name := Name("topic")
-	if err := e.CreateTopic(name, queuesPerBroker); err != nil {
-		t.Fatalf("create topic %s: %v", name, err)
-	}
-	return name
 }
 
 // AwaitDue is Await for what a broker does later: on the mock, it moves the clock by step before each look.

@@ -26,16 +26,16 @@ func record(q Queue, body string, properties ...string) *protocol.Record {
 	return r
 }
 
-// A rig is a store that a test can close and open again.
-type rig struct {
+// A reopenableStore is a store that a test can close and open again.
+type reopenableStore struct {
 	*Store
 	t   *testing.T
 	dir string
 }
 
-func newRig(t *testing.T, opts Options) *rig {
+func newReopenableStore(t *testing.T, opts Options) *reopenableStore {
 	t.Parallel()
-	r := &rig{t: t, dir: t.TempDir()}
+	r := &reopenableStore{t: t, dir: t.TempDir()}
 	var err error
 	r.Store, err = Open(r.dir, opts)
 	require.NoError(t, err)
@@ -43,7 +43,7 @@ func newRig(t *testing.T, opts Options) *rig {
 	return r
 }
 
-func (r *rig) reopen() {
+func (r *reopenableStore) reopen() {
 	require.NoError(r.t, r.Close())
 	s, err := Open(r.dir, r.opts)
 	require.NoError(r.t, err)
@@ -51,18 +51,18 @@ func (r *rig) reopen() {
 }
 
 // beforeAndAfterReopening checks the same things of the live store and of the recovered one.
-func (r *rig) beforeAndAfterReopening(check func()) {
+func (r *reopenableStore) beforeAndAfterReopening(check func()) {
 	check()
 	r.reopen()
 	check()
 }
 
-func (r *rig) add(at int64, rec *protocol.Record) *protocol.Record {
+func (r *reopenableStore) add(at int64, rec *protocol.Record) *protocol.Record {
 	require.NoError(r.t, r.Append(at, rec))
 	return rec
 }
 
-func (r *rig) rangeIs(q Queue, first, end int64) {
+func (r *reopenableStore) rangeIs(q Queue, first, end int64) {
 	r.t.Helper()
 	gotFirst, gotEnd := r.Range(q)
 	assert.Equal(r.t, [2]int64{first, end}, [2]int64{gotFirst, gotEnd})
@@ -85,14 +85,14 @@ func readAll(t require.TestingT, s *Store, q Queue) []string {
 	return bodiesIn(t, batch.Records)
 }
 
-func (r *rig) find(key string, from, to int64, limit int) []string {
+func (r *reopenableStore) find(key string, from, to int64, limit int) []string {
 	data, err := r.Find(orders.Topic, key, from, to, limit)
 	require.NoError(r.t, err)
 	return bodiesIn(r.t, data)
 }
 
 func TestQueuesKeepTheirOrderAcrossPagesAndSegments(t *testing.T) {
-	r := newRig(t, Options{SegmentBytes: 20_000})
+	r := newReopenableStore(t, Options{SegmentBytes: 20_000})
 	want := map[Queue][]string{}
 	for i := range 5 * pageEntries {
 		q := Queue{"orders", i % 3 / 2}
@@ -110,7 +110,7 @@ func TestQueuesKeepTheirOrderAcrossPagesAndSegments(t *testing.T) {
 }
 
 func TestARecordIsReadBackInRocketMQsLayout(t *testing.T) {
-	r := newRig(t, Options{})
+	r := newReopenableStore(t, Options{})
 	r.add(1, record(orders, "first"))
 	rec := r.add(2, record(orders, "second", "TAGS", "A"))
 	batch, err := r.Read(orders, 1, Selection{MaxScan: 1})
@@ -119,7 +119,7 @@ func TestARecordIsReadBackInRocketMQsLayout(t *testing.T) {
 }
 
 func TestOnlyTheStartOfARecordIsALogOffset(t *testing.T) {
-	r := newRig(t, Options{})
+	r := newReopenableStore(t, Options{})
 	inner := record(orders, "inner")
 	inner.LogOffset = 88 // where the body of the first record starts
 	outer := r.add(1, record(orders, string(inner.Append(nil))))
@@ -130,7 +130,7 @@ func TestOnlyTheStartOfARecordIsALogOffset(t *testing.T) {
 }
 
 func TestReadStopsAtEachLimit(t *testing.T) {
-	r := newRig(t, Options{})
+	r := newReopenableStore(t, Options{})
 	var size int
 	for _, tag := range strings.Split("A B A A B A", " ") {
 		size = r.add(1, record(orders, tag, "TAGS", tag)).Size()
@@ -155,7 +155,7 @@ func TestReadStopsAtEachLimit(t *testing.T) {
 }
 
 func TestStoreTimesNeverFallAndCanBeSearched(t *testing.T) {
-	r := newRig(t, Options{})
+	r := newReopenableStore(t, Options{})
 	for _, at := range []int64{10, 20, 15, 30} {
 		r.add(at, record(orders, "x"))
 	}
@@ -169,7 +169,7 @@ func TestStoreTimesNeverFallAndCanBeSearched(t *testing.T) {
 }
 
 func TestKeysAreFoundWithinATimeRange(t *testing.T) {
-	r := newRig(t, Options{})
+	r := newReopenableStore(t, Options{})
 	for i := range 3 * pageEntries {
 		r.add(int64(i), record(orders, strconv.Itoa(i), "KEYS", fmt.Sprintf("all k%d", i%300), "UNIQ_KEY", fmt.Sprint("id", i)))
 	}
@@ -183,7 +183,7 @@ func TestKeysAreFoundWithinATimeRange(t *testing.T) {
 }
 
 func TestExpiryDeletesWholeSegmentsAndKeepsOffsets(t *testing.T) {
-	r := newRig(t, Options{SegmentSpan: time.Second})
+	r := newReopenableStore(t, Options{SegmentSpan: time.Second})
 	idle := Queue{Topic: "idle"}
 	r.add(1, record(idle, "old"))
 	for range 2 * pageEntries {
@@ -215,7 +215,7 @@ func TestExpiryDeletesWholeSegmentsAndKeepsOffsets(t *testing.T) {
 }
 
 func TestADroppedTopicStartsAgainAndStaysDropped(t *testing.T) {
-	r := newRig(t, Options{})
+	r := newReopenableStore(t, Options{})
 	r.add(1, record(orders, "old"))
 	r.add(1, record(Queue{"orders", 1}, "old"))
 	require.NoError(t, r.DropTopic("orders"))
@@ -227,7 +227,7 @@ func TestADroppedTopicStartsAgainAndStaysDropped(t *testing.T) {
 }
 
 func TestNamesAndQueuesCostNoFiles(t *testing.T) {
-	r := newRig(t, Options{})
+	r := newReopenableStore(t, Options{})
 	before, err := os.ReadDir(r.dir)
 	require.NoError(t, err)
 	topics := []string{"../escape", "a|b", "Case", "case", "CON", `c:\x`}
@@ -242,7 +242,7 @@ func TestNamesAndQueuesCostNoFiles(t *testing.T) {
 }
 
 func TestStateSurvivesReopeningAndCompaction(t *testing.T) {
-	r := newRig(t, Options{})
+	r := newReopenableStore(t, Options{})
 	require.NoError(t, r.State.Set("t", "odd\n\"key\"", "值\n"))
 	require.NoError(t, r.State.Set("t", "gone", "x"))
 	require.NoError(t, r.State.Set("t", "gone", ""))
@@ -256,13 +256,13 @@ func TestStateSurvivesReopeningAndCompaction(t *testing.T) {
 }
 
 func TestASecondOpenIsRefused(t *testing.T) {
-	r := newRig(t, Options{})
+	r := newReopenableStore(t, Options{})
 	_, err := Open(r.dir, Options{})
 	assert.ErrorContains(t, err, filepath.Join(r.dir, "lock"))
 }
 
 func TestDamageAfterOpeningIsAnErrorAndNotAMessage(t *testing.T) {
-	r := newRig(t, Options{})
+	r := newReopenableStore(t, Options{})
 	r.add(1, record(orders, "x"))
 	_, err := r.log.last().file.WriteAt([]byte{0xFF}, 16) // the user's flag, which RocketMQ's own CRC leaves out
 	require.NoError(t, err)

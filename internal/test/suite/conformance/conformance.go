@@ -11,11 +11,11 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/rocketmq/rocketmq/internal/test/testenv"
+	"github.com/rocketmq/rocketmq/internal/test/harness"
 )
 
-// cases maps a behaviour's name to its check.
-type cases map[string]func(*session)
+// cases maps a behaviour's name to its check, which is given a new connection to broker-a.
+type cases map[string]func(*client)
 
 // Coverage is what a run did.
 type Coverage struct {
@@ -27,15 +27,15 @@ type Coverage struct {
 
 // Run runs every case as a subtest. The cluster needs two brokers, and a real one's delay levels: the cases share it
 // and wait in real time.
-func Run(t *testing.T, env testenv.Env) *Coverage {
-	return run(t, env, func(s *session) { s.configureTopic(nil).ok() }, map[string]cases{
+func Run(t *testing.T, h *harness.Harness) *Coverage {
+	return run(t, h, func(c *client) { c.configureTopic(nil).ok() }, map[string]cases{
 		"frame": frameCases, "route": routeCases, "send": sendCases, "batch": batchCases, "pull": pullCases,
 		"filter": filterCases, "offset": offsetCases, "member": memberCases, "lock": lockCases, "delay": delayCases,
 		"retry": retryCases, "transaction": transactionCases, "admin": adminCases, "query": queryCases, "relay": relayCases,
 	})
 }
 
-func run(t *testing.T, env testenv.Env, prepare func(*session), areas map[string]cases) *Coverage {
+func run(t *testing.T, h *harness.Harness, prepare func(*client), areas map[string]cases) *Coverage {
 	coverage := &Coverage{BrokerCodes: map[int32]bool{}, NameServerCodes: map[int32]bool{}}
 	// The cases mostly wait, so more run at once than t.Parallel would allow.
 	var running errgroup.Group
@@ -45,9 +45,9 @@ func run(t *testing.T, env testenv.Env, prepare func(*session), areas map[string
 			coverage.Cases++
 			running.Go(func() error {
 				t.Run(area+"/"+name, func(t *testing.T) {
-					s := newSession(t, env, coverage)
-					prepare(s)
-					areas[area][name](s)
+					c := dial(h.For(t), h.Brokers[0].Addr, coverage, coverage.BrokerCodes)
+					prepare(c)
+					areas[area][name](c)
 				})
 				return nil
 			})

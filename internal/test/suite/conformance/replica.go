@@ -3,35 +3,37 @@ package conformance
 import (
 	"testing"
 
-	"github.com/rocketmq/rocketmq/internal/test/testenv"
+	"github.com/stretchr/testify/require"
+
+	"github.com/rocketmq/rocketmq/internal/test/harness"
 )
 
 // RunReplica runs the cases for a replica of broker-a, on a cluster that nothing else uses.
-func RunReplica(t *testing.T, env testenv.Env, addr string) *Coverage {
-	replica := func(s *session) *peer { return s.dial(addr, s.coverage.BrokerCodes) }
+func RunReplica(t *testing.T, h *harness.Harness, addr string) *Coverage {
+	replica := func(c *client) *client { return dial(c.h, addr, c.coverage, c.coverage.BrokerCodes) }
 	// A real replica is slow to learn of new topics and groups, so these are ones that every broker has.
-	prepare := func(s *session) { s.topic, s.group = "BenchmarkTest", "TOOLS_CONSUMER" }
-	return run(t, env, prepare, map[string]cases{"replica": {
-		"is routed under id 1": func(s *session) { s.route(s.topic).holds(`"1":"` + addr + `"`) },
-		"serves the master's messages and corrects no offset": func(s *session) {
-			s.fill(nil)
-			p := replica(s)
-			testenv.Await(s.t, "replication", func() bool { return p.do(s.pullRequest()).Code == 0 })
-			p.do(s.pullRequest()).yields(0).has(position(1, 1))
-			p.do(s.pullRequest(fields{"queueOffset": "1"})).is(19).has(position(1, 1))
-			p.do(s.pullRequest(fields{"queueOffset": "9"})).is(20).has(position(9, 1))
+	prepare := func(c *client) { c.h.Topic, c.h.Group = "BenchmarkTest", "TOOLS_CONSUMER" }
+	return run(t, h, prepare, map[string]cases{"replica": {
+		"is routed under id 1": func(c *client) { route(c, c.h.Topic).holds(`"1":"` + addr + `"`) },
+		"serves the master's messages and corrects no offset": func(c *client) {
+			c.fill(nil)
+			p := replica(c)
+			c.h.Await("replication", func() bool { return p.do(c.pullRequest()).Code == 0 })
+			p.do(c.pullRequest()).yields(0).has(position(1, 1))
+			p.do(c.pullRequest(fields{"queueOffset": "1"})).is(19).has(position(1, 1))
+			p.do(c.pullRequest(fields{"queueOffset": "9"})).is(20).has(position(9, 1))
 		},
-		"refuses sends": func(s *session) {
-			replica(s).do(s.sendHeader(nil).request(310, "body")).is(on[int32](s, 14, 2))
+		"refuses sends": func(c *client) {
+			replica(c).do(c.sendHeader(nil).request(310, "body")).is(on[int32](c, 14, 2))
 		},
-		"ends no transaction": func(s *session) {
-			replica(s).call(37, s.endHeader(fields{"commitLogOffset": "0", "tranStateTableOffset": "0"}, commit)).is(11)
+		"ends no transaction": func(c *client) {
+			replica(c).call(37, endHeader(c, fields{"commitLogOffset": "0", "tranStateTableOffset": "0"}, commit)).is(11)
 		},
-		"keeps commits from its master": func(s *session) {
-			p, queue := replica(s), s.groupQueue(fields{"queueId": "1"})
+		"keeps commits from its master": func(c *client) {
+			p, queue := replica(c), c.groupQueue(fields{"queueId": "1"})
 			p.call(15, queue.with(fields{"commitOffset": "5"})).ok()
 			p.call(14, queue).ok().has(fields{"offset": "5"})
-			s.NotEqual("5", s.call(14, queue).Fields.Get("offset"))
+			require.NotEqual(c.h.T, "5", c.call(14, queue).Fields.Get("offset"))
 		},
 	}})
 }

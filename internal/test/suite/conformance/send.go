@@ -3,6 +3,8 @@ package conformance
 import (
 	"strings"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/rocketmq/rocketmq/internal/protocol"
 	"github.com/rocketmq/rocketmq/internal/test/testenv"
 )
@@ -18,100 +20,100 @@ func longNames(h fields) fields {
 }
 
 var sendCases = cases{
-	"is answered with its place": func(s *session) {
-		resp := s.send(nil).ok().has(fields{"queueId": "0", "queueOffset": "0", "MSG_REGION": "DefaultRegion", "TRACE_ON": "true"})
-		resp.hasOnly(append(on(s, nil, []string{"transactionId"}), "msgId", "queueId", "queueOffset", "MSG_REGION", "TRACE_ON")...)
-		resp.has(fields{"transactionId": on(s, "", "ID"), "msgId": s.await(s.topic, 1)[0].offsetID()})
+	"is answered with its place": func(c *client) {
+		resp := c.send(nil).ok().has(fields{"queueId": "0", "queueOffset": "0", "MSG_REGION": "DefaultRegion", "TRACE_ON": "true"})
+		resp.hasOnly(append(on(c, nil, []string{"transactionId"}), "msgId", "queueId", "queueOffset", "MSG_REGION", "TRACE_ON")...)
+		resp.has(fields{"transactionId": on(c, "", "ID"), "msgId": c.await(c.h.Topic, 1)[0].offsetID()})
 	},
-	"counts offsets for each queue": func(s *session) {
-		s.send(nil).has(fields{"queueOffset": "0"})
-		s.send(nil).has(fields{"queueOffset": "1"})
-		s.send(nil, fields{"e": "1"}).has(fields{"queueId": "1", "queueOffset": "0"})
+	"counts offsets for each queue": func(c *client) {
+		c.send(nil).has(fields{"queueOffset": "0"})
+		c.send(nil).has(fields{"queueOffset": "1"})
+		c.send(nil, fields{"e": "1"}).has(fields{"queueId": "1", "queueOffset": "0"})
 	},
-	"stores the header's values and both hosts": func(s *session) {
-		s.send(nil, fields{"f": "769", "h": "-7", "j": "3"}).ok()
-		m := s.await(s.topic, 1)[0]
-		s.Equal(protocol.Record{
-			BodyCRC: m.BodyCRC, Flag: -7, SysFlag: 769, Reconsumes: 3, LogOffset: m.LogOffset, BornTime: s.born, StoreTime: m.StoreTime,
-			BornHost: s.conn.LocalAddr(), StoreHost: s.conn.RemoteAddr(), Body: []byte("body"), Topic: []byte(s.topic), Properties: m.Properties,
+	"stores the header's values and both hosts": func(c *client) {
+		c.send(nil, fields{"f": "769", "h": "-7", "j": "3"}).ok()
+		m := c.await(c.h.Topic, 1)[0]
+		require.Equal(c.h.T, protocol.Record{
+			BodyCRC: m.BodyCRC, Flag: -7, SysFlag: 769, Reconsumes: 3, LogOffset: m.LogOffset, BornTime: c.born, StoreTime: m.StoreTime,
+			BornHost: c.conn.LocalAddr(), StoreHost: c.conn.RemoteAddr(), Body: []byte("body"), Topic: []byte(c.h.Topic), Properties: m.Properties,
 		}, m.Record)
-		s.GreaterOrEqual(m.StoreTime, s.born)
+		require.GreaterOrEqual(c.h.T, m.StoreTime, c.born)
 	},
-	"keeps properties and adds the broker's": func(s *session) {
+	"keeps properties and adds the broker's": func(c *client) {
 		own := fields{"TAGS": "标签", "KEYS": "a b", "city": "杭州"}
-		s.Equal(s.stamped(own), s.fill(own)[0].props)
+		require.Equal(c.h.T, c.stamped(own), c.fill(own)[0].props)
 	},
-	"ends its properties with a separator on 5.x only": func(s *session) {
-		s.Equal(s.env.V5, strings.HasSuffix(string(s.fill(nil)[0].Properties), "\x02"))
+	"ends its properties with a separator on 5.x only": func(c *client) {
+		require.Equal(c.h.T, c.h.V5, strings.HasSuffix(string(c.fill(nil)[0].Properties), "\x02"))
 	},
-	"loses WAIT on 4.9": func(s *session) {
-		s.Equal(on(s, "", "true"), s.fill(fields{"WAIT": "true"})[0].props["WAIT"])
+	"loses WAIT on 4.9": func(c *client) {
+		require.Equal(c.h.T, on(c, "", "true"), c.fill(fields{"WAIT": "true"})[0].props["WAIT"])
 	},
-	"loses POP_CK on 5.x": func(s *session) {
-		s.Equal(on(s, "x", ""), s.fill(fields{"POP_CK": "x"})[0].props["POP_CK"])
+	"loses POP_CK on 5.x": func(c *client) {
+		require.Equal(c.h.T, on(c, "x", ""), c.fill(fields{"POP_CK": "x"})[0].props["POP_CK"])
 	},
-	"gains a missing id on 5.x": func(s *session) {
-		s.Equal(s.env.V5, s.fill(fields{"UNIQ_KEY": ""})[0].props["UNIQ_KEY"] != "")
+	"gains a missing id on 5.x": func(c *client) {
+		require.Equal(c.h.T, c.h.V5, c.fill(fields{"UNIQ_KEY": ""})[0].props["UNIQ_KEY"] != "")
 	},
-	"drops a property without a value": func(s *session) {
-		s.send(nil, fields{"i": "UNIQ_KEY\x01ID\x02empty\x01\x02"}).ok()
-		s.NotContains(string(s.await(s.topic, 1)[0].Properties), "empty")
+	"drops a property without a value": func(c *client) {
+		c.send(nil, fields{"i": "UNIQ_KEY\x01ID\x02empty\x01\x02"}).ok()
+		require.NotContains(c.h.T, string(c.await(c.h.Topic, 1)[0].Properties), "empty")
 	},
-	"is not deduplicated by id": func(s *session) { s.fill(nil, nil) },
-	"works with the long field names": func(s *session) {
-		s.do(longNames(s.sendHeader(nil)).request(10, "body")).ok()
-		s.Equal(s.stamped(), s.await(s.topic, 1)[0].props)
+	"is not deduplicated by id": func(c *client) { c.fill(nil, nil) },
+	"works with the long field names": func(c *client) {
+		c.do(longNames(c.sendHeader(nil)).request(10, "body")).ok()
+		require.Equal(c.h.T, c.stamped(), c.await(c.h.Topic, 1)[0].props)
 	},
-	"with a negative queue lets the broker choose": func(s *session) {
-		s.Contains([]int64{0, 1}, s.send(nil, fields{"e": "-1"}).ok().number("queueId"))
+	"with a negative queue lets the broker choose": func(c *client) {
+		require.Contains(c.h.T, []int64{0, 1}, c.send(nil, fields{"e": "-1"}).ok().number("queueId"))
 	},
-	"to a queue that does not exist is refused": func(s *session) {
-		s.send(nil, fields{"e": "2"}).is(s.invalid(), "request queueId[2] is illegal")
+	"to a queue that does not exist is refused": func(c *client) {
+		c.send(nil, fields{"e": "2"}).is(c.invalid(), "request queueId[2] is illegal")
 	},
-	"ignores the topic's write permission": func(s *session) {
-		s.configureTopic(fields{"perm": "4"}).ok()
-		s.fill(nil)
+	"ignores the topic's write permission": func(c *client) {
+		c.configureTopic(fields{"perm": "4"}).ok()
+		c.fill(nil)
 	},
-	"to a multi-tag topic is flagged": func(s *session) {
-		s.configureTopic(fields{"topicFilterType": "MULTI_TAG"}).ok()
-		s.EqualValues(2, s.fill(nil)[0].SysFlag)
+	"to a multi-tag topic is flagged": func(c *client) {
+		c.configureTopic(fields{"topicFilterType": "MULTI_TAG"}).ok()
+		require.EqualValues(c.h.T, 2, c.fill(nil)[0].SysFlag)
 	},
-	"creates its topic with the queues asked for": func(s *session) {
+	"creates its topic with the queues asked for": func(c *client) {
 		topic := testenv.Name("new")
-		s.send(nil, fields{"b": topic, "d": "3"}).ok()
-		s.route(topic).holds(queueData("broker-a", 6, 3))
+		c.send(nil, fields{"b": topic, "d": "3"}).ok()
+		route(c, topic).holds(queueData("broker-a", 6, 3))
 	},
-	"creates no more queues than the template has": func(s *session) {
+	"creates no more queues than the template has": func(c *client) {
 		topic := testenv.Name("new")
-		s.send(nil, fields{"b": topic, "d": "100"}).ok()
-		s.route(topic).holds(queueData("broker-a", 6, 8))
+		c.send(nil, fields{"b": topic, "d": "100"}).ok()
+		route(c, topic).holds(queueData("broker-a", 6, 8))
 	},
-	"creates nothing from a template without the inherit bit": func(s *session) {
-		s.send(nil, fields{"b": s.group, "c": s.topic}).is(17, "topic["+s.group+"] not exist, apply first please!")
+	"creates nothing from a template without the inherit bit": func(c *client) {
+		c.send(nil, fields{"b": c.h.Group, "c": c.h.Topic}).is(17, "topic["+c.h.Group+"] not exist, apply first please!")
 	},
-	"to a topic with illegal characters is refused": func(s *session) {
-		s.send(nil, fields{"b": "../up"}).is(s.invalid(), "contains illegal characters, allowing only ^[%|a-zA-Z0-9_-]+$")
+	"to a topic with illegal characters is refused": func(c *client) {
+		c.send(nil, fields{"b": "../up"}).is(c.invalid(), "contains illegal characters, allowing only ^[%|a-zA-Z0-9_-]+$")
 	},
-	"to a topic of 128 characters is refused": func(s *session) {
-		s.send(nil, fields{"b": strings.Repeat("t", 128)}).is(s.invalid(), "longer than topic max length")
+	"to a topic of 128 characters is refused": func(c *client) {
+		c.send(nil, fields{"b": strings.Repeat("t", 128)}).is(c.invalid(), "longer than topic max length")
 	},
-	"to a topic of 127 characters is stored": func(s *session) {
-		topic := s.topic + strings.Repeat("|", 127-len(s.topic))
-		s.send(nil, fields{"b": topic}).ok()
-		s.Equal(topic, string(s.await(topic, 1)[0].Topic))
+	"to a topic of 127 characters is stored": func(c *client) {
+		topic := c.h.Topic + strings.Repeat("|", 127-len(c.h.Topic))
+		c.send(nil, fields{"b": topic}).ok()
+		require.Equal(c.h.T, topic, string(c.await(topic, 1)[0].Topic))
 	},
-	"to the schedule topic is forbidden": func(s *session) {
-		s.send(nil, fields{"b": "SCHEDULE_TOPIC_XXXX"}).is(16, "Sending message to topic[SCHEDULE_TOPIC_XXXX] is forbidden.")
+	"to the schedule topic is forbidden": func(c *client) {
+		c.send(nil, fields{"b": "SCHEDULE_TOPIC_XXXX"}).is(16, "Sending message to topic[SCHEDULE_TOPIC_XXXX] is forbidden.")
 	},
-	"may have a body of 4 MiB and no more": func(s *session) {
-		s.do(s.sendHeader(nil).request(310, strings.Repeat("x", maxBody))).ok()
-		s.do(s.sendHeader(nil).request(310, strings.Repeat("x", maxBody+1))).is(13, "msg body length limit 4194304B")
+	"may have a body of 4 MiB and no more": func(c *client) {
+		c.do(c.sendHeader(nil).request(310, strings.Repeat("x", maxBody))).ok()
+		c.do(c.sendHeader(nil).request(310, strings.Repeat("x", maxBody+1))).is(13, "msg body length limit 4194304B")
 	},
-	"with over 32767 bytes of properties is illegal": func(s *session) {
-		s.send(fields{"big": strings.Repeat("x", 32767)}).is(13, "msg properties length limit 32KB")
+	"with over 32767 bytes of properties is illegal": func(c *client) {
+		c.send(fields{"big": strings.Repeat("x", 32767)}).is(13, "msg properties length limit 32KB")
 	},
-	"without a body fails on 5.x": func(s *session) {
-		s.do(s.sendHeader(nil).request(310, "")).is(on[int32](s, 0, 1))
+	"without a body fails on 5.x": func(c *client) {
+		c.do(c.sendHeader(nil).request(310, "")).is(on[int32](c, 0, 1))
 	},
 }
 
@@ -125,58 +127,58 @@ func batch(bodies ...string) string {
 	return string(all)
 }
 
-func (s *session) sendBatch(body string, properties fields, changes ...fields) reply {
-	s.t.Helper()
-	return s.do(s.sendHeader(nil, fields{"m": "true", "i": properties.properties()}).with(changes...).request(310, body))
+func sendBatch(c *client, body string, properties fields, changes ...fields) reply {
+	c.h.T.Helper()
+	return c.do(c.sendHeader(nil, fields{"m": "true", "i": properties.properties()}).with(changes...).request(310, body))
 }
 
 var batchCases = cases{
-	"is stored at consecutive offsets": func(s *session) {
-		s.send(nil).ok()
-		resp := s.sendBatch(batch("a", "b", "c"), nil).ok().has(fields{"queueOffset": "1"})
+	"is stored at consecutive offsets": func(c *client) {
+		c.send(nil).ok()
+		resp := sendBatch(c, batch("a", "b", "c"), nil).ok().has(fields{"queueOffset": "1"})
 		var ids []string
-		all := s.await(s.topic, 4)
+		all := c.await(c.h.Topic, 4)
 		for i, m := range all[1:] {
-			s.Equal("abc"[i:i+1], string(m.Body))
-			s.EqualValues(i, m.Flag)
+			require.Equal(c.h.T, "abc"[i:i+1], string(m.Body))
+			require.EqualValues(c.h.T, i, m.Flag)
 			ids = append(ids, m.offsetID())
 		}
 		resp.has(fields{"msgId": strings.Join(ids, ",")})
-		s.Equal(all[1].LogOffset+int64(all[1].Size()), all[2].LogOffset)
+		require.Equal(c.h.T, all[1].LogOffset+int64(all[1].Size()), all[2].LogOffset)
 	},
-	"works with its own request code": func(s *session) {
-		s.do(s.sendHeader(nil, fields{"m": "true"}).request(320, batch("a", "b"))).ok()
-		s.await(s.topic, 2)
+	"works with its own request code": func(c *client) {
+		c.do(c.sendHeader(nil, fields{"m": "true"}).request(320, batch("a", "b"))).ok()
+		c.await(c.h.Topic, 2)
 	},
-	"without the batch field is one message": func(s *session) {
-		s.do(s.sendHeader(nil).request(320, batch("a", "b"))).ok()
-		s.Equal(batch("a", "b"), string(s.await(s.topic, 1)[0].Body))
+	"without the batch field is one message": func(c *client) {
+		c.do(c.sendHeader(nil).request(320, batch("a", "b"))).ok()
+		require.Equal(c.h.T, batch("a", "b"), string(c.await(c.h.Topic, 1)[0].Body))
 	},
-	"gives its entries the header's properties on 4.9 only": func(s *session) {
-		s.sendBatch(batch("a"), fields{"WAIT": "true", "outer": "x"}).ok()
-		want := on(s, fields{"UNIQ_KEY": "a", "WAIT": "true", "outer": "x", "CLUSTER": "DefaultCluster"}, fields{"UNIQ_KEY": "a"})
-		s.Equal(want, s.await(s.topic, 1)[0].props)
+	"gives its entries the header's properties on 4.9 only": func(c *client) {
+		sendBatch(c, batch("a"), fields{"WAIT": "true", "outer": "x"}).ok()
+		want := on(c, fields{"UNIQ_KEY": "a", "WAIT": "true", "outer": "x", "CLUSTER": "DefaultCluster"}, fields{"UNIQ_KEY": "a"})
+		require.Equal(c.h.T, want, c.await(c.h.Topic, 1)[0].props)
 	},
-	"has its ids overwritten by the header's on 4.9": func(s *session) {
-		s.sendBatch(batch("a"), fields{"UNIQ_KEY": "outer"}).ok()
-		s.Equal(on(s, "outer", "a"), s.await(s.topic, 1)[0].props["UNIQ_KEY"])
+	"has its ids overwritten by the header's on 4.9": func(c *client) {
+		sendBatch(c, batch("a"), fields{"UNIQ_KEY": "outer"}).ok()
+		require.Equal(c.h.T, on(c, "outer", "a"), c.await(c.h.Topic, 1)[0].props["UNIQ_KEY"])
 	},
-	"gives every entry the header's system flag": func(s *session) {
-		s.sendBatch(batch("a", "b"), nil, fields{"f": "769"}).ok()
-		s.EqualValues(769, s.await(s.topic, 2)[1].SysFlag)
+	"gives every entry the header's system flag": func(c *client) {
+		sendBatch(c, batch("a", "b"), nil, fields{"f": "769"}).ok()
+		require.EqualValues(c.h.T, 769, c.await(c.h.Topic, 2)[1].SysFlag)
 	},
-	"cannot be delayed":       func(s *session) { s.sendBatch(batch("a"), fields{"DELAY": "1"}).is(13) },
-	"cannot be transactional": func(s *session) { s.sendBatch(batch("a"), nil, fields{"f": "4"}).is(13) },
-	"to a retry topic is illegal on 5.x": func(s *session) {
-		s.sendBatch(batch("a"), nil, fields{"b": "%RETRY%" + s.group}).is(on[int32](s, 0, 13))
+	"cannot be delayed":       func(c *client) { sendBatch(c, batch("a"), fields{"DELAY": "1"}).is(13) },
+	"cannot be transactional": func(c *client) { sendBatch(c, batch("a"), nil, fields{"f": "4"}).is(13) },
+	"to a retry topic is illegal on 5.x": func(c *client) {
+		sendBatch(c, batch("a"), nil, fields{"b": "%RETRY%" + c.h.Group}).is(on[int32](c, 0, 13))
 	},
-	"over 4 MiB is refused": func(s *session) {
+	"over 4 MiB is refused": func(c *client) {
 		half := strings.Repeat("x", maxBody/2)
-		s.sendBatch(batch(half, half), nil).is(on[int32](s, 13, 1))
+		sendBatch(c, batch(half, half), nil).is(on[int32](c, 13, 1))
 	},
-	"that is cut short fails whole": func(s *session) {
+	"that is cut short fails whole": func(c *client) {
 		body := batch("a", "b")
-		s.sendBatch(body[:len(body)-20], nil).is(1)
-		s.send(nil).has(fields{"queueOffset": "0"})
+		sendBatch(c, body[:len(body)-20], nil).is(1)
+		c.send(nil).has(fields{"queueOffset": "0"})
 	},
 }

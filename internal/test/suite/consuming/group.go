@@ -10,49 +10,51 @@ import (
 	"github.com/rocketmq/rocketmq/consumer"
 	"github.com/rocketmq/rocketmq/internal/cluster"
 	"github.com/rocketmq/rocketmq/internal/protocol"
+	"github.com/rocketmq/rocketmq/internal/test/harness"
 	"github.com/rocketmq/rocketmq/internal/test/testenv"
 	"github.com/rocketmq/rocketmq/rebalance"
 	"github.com/rocketmq/rocketmq/remoting"
 )
 
 // A broker lists a member once for each connection, and may go on listing one that the member has given up.
-func staleListingIsCovered(t *testing.T, env testenv.Env) {
+func staleListingIsCovered(t *testing.T, h *harness.Harness) {
 	for _, strategy := range []rebalance.Strategy{rebalance.Average(), rebalance.Circle(), rebalance.ConsistentHash(0)} {
-		r := NewRig(t, env, 8)
-		r.AllowFaults("rebalance")
-		listed := protocol.ConsumerData{Group: r.Group, Type: protocol.ConsumePush, Model: protocol.Clustering, From: protocol.FromFirstOffset}
+		h := h.For(t)
+		h.UseNewTopic(8)
+		h.Faults.Allow("rebalance")
+		listed := protocol.ConsumerData{Group: h.Group, Type: protocol.ConsumePush, Model: protocol.Clustering, From: protocol.FromFirstOffset}
 		beat := protocol.Marshal(protocol.Heartbeat{ClientID: cluster.ID("b"), Consumers: []protocol.ConsumerData{listed}})
-		for _, broker := range slices.Repeat(env.Brokers, 2) {
-			stale, err := remoting.Dial(r.Ctx, broker.Addr, remoting.Options{})
+		for _, broker := range slices.Repeat(h.Brokers, 2) {
+			stale, err := remoting.Dial(h.Ctx, broker.Addr, remoting.Options{})
 			require.NoError(t, err)
 			t.Cleanup(func() { stale.Close() })
-			resp, err := stale.Call(r.Ctx, protocol.NewCommand(protocol.ReqHeartbeat, nil, beat))
+			resp, err := stale.Call(h.Ctx, protocol.NewCommand(protocol.ReqHeartbeat, nil, beat))
 			require.NoError(t, err)
 			require.EqualValues(t, protocol.Success, resp.Code, resp.Remark)
 		}
 
 		members := map[string]*consumer.Push{}
-		in := rebalance.Input{Group: r.Group, Topic: r.Topic, Queues: r.Queues}
+		in := rebalance.Input{Group: h.Group, Topic: h.Topic, Queues: h.Queues}
 		for _, name := range []string{"a", "b", "b", "b", "c"} {
 			if in.Members = append(in.Members, cluster.ID(name)); members[name] == nil {
-				members[name] = r.Push(consumer.PushOptions{Instance: name, Strategy: strategy, HandoverWait: testenv.Patience}, nil)
+				members[name] = h.Push(consumer.PushOptions{Instance: name, Strategy: strategy, HandoverWait: testenv.Patience}, nil)
 			}
 		}
-		testenv.Await(t, strategy.Name+" to give every queue one owner, and the others what Java would", func() bool {
-			owned := Owned(members["b"], r.Topic)
+		h.Await(strategy.Name+" to give every queue one owner, and the others what Java would", func() bool {
+			owned := harness.Owned(members["b"], h.Topic)
 			for _, name := range []string{"a", "c"} {
 				in.Self = cluster.ID(name)
 				share, err := strategy.Assign(in)
 				require.NoError(t, err)
-				if !slices.Equal(share, Owned(members[name], r.Topic)) {
+				if !slices.Equal(share, harness.Owned(members[name], h.Topic)) {
 					return false
 				}
 				owned = append(owned, share...)
 			}
-			return IsDivided(r.Queues, owned)
+			return harness.IsDivided(h.Queues, owned)
 		})
-		bodies := r.Send(len(r.Queues))
-		r.AwaitBodies(bodies)
-		assert.Len(t, r.Calls.All(), len(bodies))
+		bodies := h.Send(len(h.Queues))
+		h.AwaitBodies(bodies)
+		assert.Len(t, h.Calls.All(), len(bodies))
 	}
 }

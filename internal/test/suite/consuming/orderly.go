@@ -13,83 +13,83 @@ import (
 	"github.com/rocketmq/rocketmq/consumer"
 	"github.com/rocketmq/rocketmq/internal/backoff"
 	"github.com/rocketmq/rocketmq/internal/protocol"
+	"github.com/rocketmq/rocketmq/internal/test/harness"
 	"github.com/rocketmq/rocketmq/internal/test/testenv"
 )
 
-// TryLock reports whether another client would be granted q under a lock group, and leaves it as it was.
-func (r *Rig) TryLock(group string, q rocketmq.Queue) bool {
-	ns := r.Cluster.Namespace()
+// canLock reports whether another client would be granted q under a lock group, and leaves it as it was.
+func canLock(h *harness.Harness, group string, q rocketmq.Queue) bool {
+	ns := h.Client.Namespace()
 	body := protocol.Marshal(protocol.LockRequest{ClientID: "rival", Group: ns.Wrap(group), Queues: []protocol.MessageQueue{ns.WrapQueue(q)}})
-	h := &protocol.BrokerRequest{Broker: q.Broker}
-	granted, err := protocol.Unmarshal[protocol.LockResponse](r.Ask(q, protocol.NewCommand(protocol.ReqLock, h, body)).Body)
-	require.NoError(r.T, err)
-	r.Ask(q, protocol.NewCommand(protocol.ReqUnlock, h, body))
+	header := &protocol.BrokerRequest{Broker: q.Broker}
+	granted, err := protocol.Unmarshal[protocol.LockResponse](h.Ask(q, protocol.NewCommand(protocol.ReqLock, header, body)).Body)
+	require.NoError(h.T, err)
+	h.Ask(q, protocol.NewCommand(protocol.ReqUnlock, header, body))
 	return len(granted.Queues) > 0
 }
 
-func orderlyRetriesInPlace(t *testing.T, env testenv.Env) {
-	r := NewRig(t, env, 1)
-	q := r.Queues[0]
-	r.Send(5, q)
-	r.Push(consumer.PushOptions{Orderly: true}, func(_ context.Context, m *rocketmq.Received) error {
+func orderlyRetriesInPlace(t *testing.T, h *harness.Harness) {
+	h.UseNewTopic(1)
+	q := h.Queues[0]
+	h.Send(5, q)
+	h.Push(consumer.PushOptions{Orderly: true}, func(_ context.Context, m *rocketmq.Received) error {
 		if m.Offset != 1 || m.Attempt > 3 {
 			return nil
 		}
-		r.AwaitCommitted(q, 1)
+		h.AwaitCommitted(q, 1)
 		m.Topic, m.Attempt = "forwarded", 99 // the message is the handler's to change
-		return ErrRefused
+		return harness.ErrRefused
 	})
-	r.AwaitCommitted(q, 5)
-	calls := r.Calls.All()
-	require.Equal(t, []string{"0", "1", "1", "1", "1", "2", "3", "4"}, Bodies(calls))
+	h.AwaitCommitted(q, 5)
+	calls := h.Calls.All()
+	require.Equal(t, []string{"0", "1", "1", "1", "1", "2", "3", "4"}, harness.Bodies(calls))
 	assert.Equal(t, 4, calls[4].Attempt)
-	assert.Equal(t, r.Topic, calls[4].Topic)
+	assert.Equal(t, h.Topic, calls[4].Topic)
 }
 
-func orderlyDeadLetters(t *testing.T, env testenv.Env) {
-	r := NewRig(t, env, 1)
-	q := r.Queues[0]
-	r.Send(3, q)
-	r.Push(consumer.PushOptions{Orderly: true, MaxAttempts: 2}, func(_ context.Context, m *rocketmq.Received) error {
+func orderlyDeadLetters(t *testing.T, h *harness.Harness) {
+	h.UseNewTopic(1)
+	q := h.Queues[0]
+	h.Send(3, q)
+	h.Push(consumer.PushOptions{Orderly: true, MaxAttempts: 2}, func(_ context.Context, m *rocketmq.Received) error {
 		if m.Offset == 1 {
-			return ErrRefused
+			return harness.ErrRefused
 		}
 		return nil
 	})
-	r.AwaitCommitted(q, 3)
-	assert.Equal(t, []string{"0", "1", "1", "2"}, Bodies(r.Calls.All()))
-	assert.Equal(t, "1", string(r.AwaitDeadLetters(1)[0].Body))
+	h.AwaitCommitted(q, 3)
+	assert.Equal(t, []string{"0", "1", "1", "2"}, harness.Bodies(h.Calls.All()))
+	assert.Equal(t, "1", string(h.AwaitDeadLetters(1)[0].Body))
 }
 
-func orderlyLocksUntilClose(t *testing.T, env testenv.Env) { LockIsKept(t, env, 100*time.Millisecond) }
+func orderlyLocksUntilClose(t *testing.T, h *harness.Harness) { LockIsKept(t, h, 100*time.Millisecond) }
 
 // LockIsKept has a rival ask for an orderly consumer's queues throughout a span of time, and again after Close.
-func LockIsKept(t *testing.T, env testenv.Env, span time.Duration) {
-	r := NewRig(t, env, 1)
-	r.Ctx = context.WithoutCancel(r.Ctx) // the span may outlast it, and each request has its own limit
-	c := r.Push(consumer.PushOptions{Orderly: true}, nil)
+func LockIsKept(t *testing.T, h *harness.Harness, span time.Duration) {
+	h.UseNewTopic(1)
+	c := h.Push(consumer.PushOptions{Orderly: true}, nil)
 	tick := time.NewTicker(span / 10)
 	defer tick.Stop()
 	for range 10 {
 		<-tick.C
-		for _, q := range r.Queues {
-			require.False(t, r.TryLock(r.Group, q))
+		for _, q := range h.Queues {
+			require.False(t, canLock(h, h.Group, q))
 		}
 	}
-	r.AwaitBodies(r.Send(2))
-	r.Close(c)
-	for _, q := range r.Queues {
-		assert.True(t, r.TryLock(r.Group, q))
+	h.AwaitBodies(h.Send(2))
+	h.Close(c)
+	for _, q := range h.Queues {
+		assert.True(t, canLock(h, h.Group, q))
 	}
 }
 
-func rollingRestart(t *testing.T, env testenv.Env, orderly bool) {
-	r := NewRig(t, env, 4)
+func rollingRestart(t *testing.T, h *harness.Harness, orderly bool) {
+	h.UseNewTopic(4)
 	var busy sync.Map
 	start := func() *consumer.Push {
 		// Only the last commit of each queue can then prevent a repeat.
 		opts := consumer.PushOptions{Orderly: orderly, CommitInterval: time.Hour, HandoverWait: testenv.Patience}
-		return r.Push(opts, func(ctx context.Context, m *rocketmq.Received) error {
+		return h.Push(opts, func(ctx context.Context, m *rocketmq.Received) error {
 			if orderly {
 				_, overlap := busy.LoadOrStore(m.Queue, true)
 				assert.False(t, overlap, "two calls at once on %v", m.Queue)
@@ -99,26 +99,26 @@ func rollingRestart(t *testing.T, env testenv.Env, orderly bool) {
 		})
 	}
 	members := []*consumer.Push{start(), start(), start()}
-	stop := r.Traffic(15 * time.Millisecond)
+	stop := h.Traffic(15 * time.Millisecond)
 	for i := range 10 {
-		r.Close(members[i%3])
+		h.Close(members[i%3])
 		members[i%3] = start()
 		if i%2 == 0 { // the others follow at once
-			r.AwaitDivided(members[0], members[1], members[2])
+			h.AwaitDivided(members[0], members[1], members[2])
 		}
 	}
-	r.AwaitDivided(members[0], members[1], members[2])
+	h.AwaitDivided(members[0], members[1], members[2])
 	bodies := stop()
-	r.AwaitBodies(bodies)
+	h.AwaitBodies(bodies)
 	for _, m := range members {
-		r.Close(m)
+		h.Close(m)
 	}
-	if assertEachOnce(t, bodies, r.Calls.All()); orderly {
-		assertInOrder(t, r.Calls.All())
+	if assertEachOnce(t, bodies, h.Calls.All()); orderly {
+		assertInOrder(t, h.Calls.All())
 	}
 }
 
-func assertInOrder(t *testing.T, calls []Call) {
+func assertInOrder(t *testing.T, calls []harness.Call) {
 	t.Helper()
 	next := map[rocketmq.Queue]int64{}
 	for _, c := range calls {

@@ -1,15 +1,16 @@
+// Package consuming holds the consumer's test bodies, which run on the mock and on real RocketMQ alike.
 package consuming
 
 import (
 	"testing"
 
-	"github.com/rocketmq/rocketmq/internal/test/testenv"
+	"github.com/rocketmq/rocketmq/internal/test/harness"
 )
 
-// Run runs every body as a parallel subtest, on a cluster of two brokers that env returns for it.
+// Run runs every body as a parallel subtest, on the harness that newHarness returns for it. Its cluster needs two brokers.
 // Broadcasting consumers keep their offset files under the home folder.
-func Run(t *testing.T, env func(*testing.T) testenv.Env) {
-	for name, body := range map[string]func(*testing.T, testenv.Env){
+func Run(t *testing.T, newHarness func(testing.TB) *harness.Harness) {
+	for name, body := range map[string]harness.Body{
 		"push delivers every field once and commits":              pushDeliversAndCommits,
 		"a backlog is drained once":                               backlogIsDrainedOnce,
 		"batches are of one queue and ascend":                     batchesAscend,
@@ -36,10 +37,10 @@ func Run(t *testing.T, env func(*testing.T) testenv.Env) {
 		"an orderly queue goes on after its dead letter":          orderlyDeadLetters,
 		"an orderly queue is locked until Close":                  orderlyLocksUntilClose,
 		"a member that is listed again leaves no queue unread":    staleListingIsCovered,
-		"concurrent members restart with no repeat":               func(t *testing.T, env testenv.Env) { rollingRestart(t, env, false) },
-		"orderly members restart with no repeat and no overlap":   func(t *testing.T, env testenv.Env) { rollingRestart(t, env, true) },
-		"every broadcast member gets everything, and resumes":     func(t *testing.T, env testenv.Env) { broadcastResumes(t, env, false) },
-		"orderly broadcast members each get everything, in order": func(t *testing.T, env testenv.Env) { broadcastResumes(t, env, true) },
+		"concurrent members restart with no repeat":               func(t *testing.T, h *harness.Harness) { rollingRestart(t, h, false) },
+		"orderly members restart with no repeat and no overlap":   func(t *testing.T, h *harness.Harness) { rollingRestart(t, h, true) },
+		"every broadcast member gets everything, and resumes":     func(t *testing.T, h *harness.Harness) { broadcastResumes(t, h, false) },
+		"orderly broadcast members each get everything, in order": func(t *testing.T, h *harness.Harness) { broadcastResumes(t, h, true) },
 		"a broadcast failure is retried, reported and skipped":    broadcastSkips,
 		"a broadcast member is ready when Start returns":          broadcastIsReady,
 		"each Poll commits the one before":                        pollCommitsThePrevious,
@@ -54,7 +55,7 @@ func Run(t *testing.T, env func(*testing.T) testenv.Env) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			body(t, env(t))
+			body(t, newHarness(t))
 		})
 	}
 }

@@ -16,11 +16,12 @@ import (
 	"github.com/rocketmq/rocketmq/admin"
 	"github.com/rocketmq/rocketmq/consumer"
 	"github.com/rocketmq/rocketmq/internal/cluster"
+	"github.com/rocketmq/rocketmq/internal/test/harness"
 	"github.com/rocketmq/rocketmq/internal/test/testenv"
 	"github.com/rocketmq/rocketmq/producer"
 )
 
-// The accounts of a secured site. Root is an administrator. App may publish to, subscribe to and inspect any topic
+// The accounts of a secured cluster. Root is an administrator. App may publish to, subscribe to and inspect any topic
 // in any group, and signs a token too. Narrow may only publish to NarrowTopic and subscribe to it in NarrowGroup.
 var (
 	Root   = rocketmq.Credentials{AccessKey: "root-user", SecretKey: "hidden-root"}
@@ -34,17 +35,23 @@ const (
 	NarrowGroup = "narrow-group"
 )
 
-// Secured returns the site of a cluster that has the three accounts and demands id.
-func Secured(env testenv.Env, id Identity) Site {
-	s := Open(env)
-	s.App.Credentials, s.Operator.Credentials = App, Root
-	s.App.TLS, s.Operator.TLS = id.TLS, id.TLS
-	return s
+// Secured returns h set up for a cluster that has the three accounts and demands id.
+// The application is App, and the operator is Root.
+func Secured(h *harness.Harness, id Identity) *harness.Harness {
+	asRoot := h.With(func(cfg *rocketmq.Config) { cfg.Credentials, cfg.TLS = Root, id.TLS })
+	return withKeys(asRoot, App)
 }
 
-// Security tests a site made by Secured.
-func Security(t *testing.T, s Site) {
-	s.runAll(t, map[string]func(*testing.T, Site){
+// withKeys returns a copy of h whose application has other credentials. The operator keeps its own.
+func withKeys(h *harness.Harness, keys rocketmq.CredentialsProvider) *harness.Harness {
+	changed := *h
+	changed.Config.Credentials = keys
+	return &changed
+}
+
+// Security tests a harness made by Secured.
+func Security(t *testing.T, h *harness.Harness) {
+	h.Run(t, map[string]harness.Body{
 		"EveryMode":                             EveryMode,
 		"RequestReply":                          RequestReply,
 		"Redrive":                               aDeadLetterIsRedrivenToItsGroupOnly,
@@ -58,16 +65,6 @@ func Security(t *testing.T, s Site) {
 	})
 }
 
-func (s Site) as(keys rocketmq.CredentialsProvider) Site {
-	s.App.Credentials = keys
-	return s
-}
-
-// logLines is a logger's output.
-type logLines struct{ Log[string] }
-
-func (l *logLines) Write(p []byte) (int, error) { l.Add(string(p)); return len(p), nil }
-
 func requireDenied(t *testing.T, err error, reason string) {
 	t.Helper()
 	require.ErrorIs(t, err, rocketmq.ErrDenied)
@@ -76,55 +73,58 @@ func requireDenied(t *testing.T, err error, reason string) {
 	require.NotContains(t, fmt.Sprintf("%v %+v %#v", err, err, err), "hidden")
 }
 
-func badKeysAreDeniedWithoutShowingSecrets(t *testing.T, s Site) {
-	ctx, topic := testenv.Context(t), s.NewTopic(t, "")
+func badKeysAreDeniedWithoutShowingSecrets(t *testing.T, h *harness.Harness) {
+	ctx, topic := testenv.Context(t), CreateTopic(h, "")
 	for reason, keys := range map[string]rocketmq.CredentialsProvider{
 		"(?i)check signature failed":    rocketmq.Credentials{AccessKey: App.AccessKey, SecretKey: "hidden-wrong", SecurityToken: "hidden-token"},
 		"stranger":                      rocketmq.Credentials{AccessKey: "stranger", SecretKey: "hidden-wrong"},
 		"No accessKey|username cannot ": nil,
 	} {
-		logs, s := new(logLines), s.as(keys)
-		s.App.Logger = slog.New(slog.NewJSONHandler(logs, &slog.HandlerOptions{Level: slog.LevelDebug}))
-		p := s.Producer(t, producer.Options{})
+		logs, h := new(harness.Lines), withKeys(h, keys)
+		h.Config.Logger = slog.New(slog.NewJSONHandler(logs, &slog.HandlerOptions{Level: slog.LevelDebug}))
+		p, err := producer.New(h.Config, producer.Options{}) // with no OnError, its faults go to the logger
+		require.NoError(t, err)
+		h.CloseWithTest(p)
 		requireDenied(t, p.Ping(ctx), reason)
-		_, err := p.Send(ctx, Text(topic, "x"))
+		_, err = p.Send(ctx, harness.Text(topic, "x"))
 		requireDenied(t, err, reason)
 		require.Zero(t, p.Stats().Retries)
-		requireDenied(t, s.join(t, testenv.Name("group"), topic), reason)
+		requireDenied(t, join(h, testenv.Name("group"), topic), reason)
 
 		require.NoError(t, p.Close(ctx))
 		require.NotEmpty(t, logs.All())
 		require.NotContains(t, strings.Join(logs.All(), ""), "hidden")
-		require.NotContains(t, fmt.Sprintf("%v %+v %#v", s.App, s.App, s.App), "hidden")
+		require.NotContains(t, fmt.Sprintf("%v %+v %#v", h.Config, h.Config, h.Config), "hidden")
 	}
-	require.Empty(t, s.Stored(t, topic, 0))
+	require.Empty(t, h.Stored(topic, 0))
 }
 
-func aClientInNoGroupIsNotRefused(t *testing.T, s Site) {
+func aClientInNoGroupIsNotRefused(t *testing.T, h *harness.Harness) {
 	ctx := testenv.Context(t)
-	c, err := cluster.New(s.as(Narrow).App, cluster.Options{OnError: func(err error) { t.Error(err) }})
+	c, err := cluster.New(withKeys(h, Narrow).Config, cluster.Options{OnError: func(err error) { t.Error(err) }})
 	require.NoError(t, err)
 	defer c.Close(ctx)
 	require.NoError(t, c.Ping(ctx))
-	require.NoError(t, c.HeartbeatTo(ctx, s.Brokers[0].Addr))
+	require.NoError(t, c.HeartbeatTo(ctx, h.Brokers[0].Addr))
 }
 
 // join starts a consumer and closes it again.
-func (s Site) join(t *testing.T, group, topic string) error {
+func join(h *harness.Harness, group, topic string) error {
+	t := h.T
 	ctx := testenv.Context(t)
-	c, err := consumer.NewPush(s.App, consumer.PushOptions{Group: group})
+	c, err := consumer.NewPush(h.Config, consumer.PushOptions{Group: group})
 	require.NoError(t, err)
 	defer c.Close(ctx)
-	require.NoError(t, c.Subscribe(ctx, consumer.Subscription{Topic: topic, Handler: FailOnce}))
+	require.NoError(t, c.Subscribe(ctx, consumer.Subscription{Topic: topic, Handler: harness.FailFirst(1)}))
 	return c.Start(ctx)
 }
 
 const lacksRight = "(?i)permission"
 
-func noModeWritesWithoutTheRight(t *testing.T, s Site) {
-	ctx, topic, narrow := testenv.Context(t), s.NewTopic(t, ""), s.as(Narrow)
-	p, _ := narrow.Transactional(t, testenv.Name("group"), topic)
-	q := s.queue(topic, 0)
+func noModeWritesWithoutTheRight(t *testing.T, h *harness.Harness) {
+	ctx, topic, narrow := testenv.Context(t), CreateTopic(h, ""), withKeys(h, Narrow)
+	p, _ := Transactional(narrow, testenv.Name("group"), topic)
+	q := lastBrokersQueue(h, topic, 0)
 	msg := &rocketmq.Message{Topic: topic, Target: q, Body: []byte("x")}
 	denied := func(_ producer.Result, err error) { t.Helper(); requireDenied(t, err, lacksRight) }
 
@@ -142,8 +142,8 @@ func noModeWritesWithoutTheRight(t *testing.T, s Site) {
 	requireDenied(t, err, lacksRight)
 
 	const burst = 200
-	testenv.Await(t, "sends to share a request", func() bool {
-		var outcomes Log[error]
+	h.Await("sends to share a request", func() bool {
+		var outcomes harness.Log[error]
 		before := p.Stats().Requests
 		for range burst {
 			require.NoError(t, p.SendAsync(ctx, msg, func(_ producer.Result, err error) { outcomes.Add(err) }))
@@ -156,12 +156,12 @@ func noModeWritesWithoutTheRight(t *testing.T, s Site) {
 		return p.Stats().Requests-before < burst
 	})
 
-	requireDenied(t, narrow.join(t, NarrowGroup, topic), lacksRight)
-	narrow.Operator = narrow.App
-	requireDenied(t, narrow.Admin(t).CreateTopic(ctx, testenv.Name("topic"), admin.TopicOptions{}), lacksRight)
+	requireDenied(t, join(narrow, NarrowGroup, topic), lacksRight)
+	narrow.Operator = narrow.Config
+	requireDenied(t, narrow.Admin().CreateTopic(ctx, testenv.Name("topic"), admin.TopicOptions{}), lacksRight)
 
-	s.Fill(t, q, 0, 1) // once this shows, so would anything before it
-	require.Equal(t, []string{"0"}, Bodies(s.Stored(t, topic, 1)))
+	Fill(h, q, 0, 1) // once this shows, so would anything before it
+	require.Equal(t, []string{"0"}, harness.Bodies(h.Stored(topic, 1)))
 }
 
 // A vault hands out whichever keys it was last given, or fails if none.
@@ -178,36 +178,37 @@ func (v *vault) Retrieve(context.Context) (rocketmq.Credentials, error) {
 	return rocketmq.Credentials{}, errSealed
 }
 
-func credentialsRotateWhileClientsRun(t *testing.T, s Site) {
-	ctx, topic, v := testenv.Context(t), s.NewTopic(t, ""), new(vault)
-	var faults Log[error]
+func credentialsRotateWhileClientsRun(t *testing.T, h *harness.Harness) {
+	h.Faults.Allow("route", "heartbeat")
+	ctx, topic, v := testenv.Context(t), CreateTopic(h, ""), new(vault)
+	var faults harness.Log[error]
 	v.keys.Store(&App)
-	p := s.as(v).Producer(t, producer.Options{})
-	in := s.as(v).Consume(t, consumer.PushOptions{OnError: faults.Add}, nil, topic)
-	Send(t, p, Text(topic, "first"))
-	in.Await(t, 1)
+	p := withKeys(h, v).Producer(producer.Options{})
+	in := Consume(withKeys(h, v), consumer.PushOptions{OnError: faults.Add}, nil, topic)
+	harness.SendOne(t, p, harness.Text(topic, "first"))
+	in.Await(1)
 
 	v.keys.Store(nil)
-	_, err := p.Send(ctx, Text(topic, "never"))
+	_, err := p.Send(ctx, harness.Text(topic, "never"))
 	require.ErrorIs(t, err, errSealed)
 
 	v.keys.Store(&rocketmq.Credentials{AccessKey: App.AccessKey, SecretKey: "hidden-expired"})
-	_, err = p.Send(ctx, Text(topic, "never"))
+	_, err = p.Send(ctx, harness.Text(topic, "never"))
 	requireDenied(t, err, "signature")
-	Send(t, s.Producer(t, producer.Options{}), Text(topic, "meanwhile"))
-	testenv.Await(t, "the consumer to be refused", func() bool {
+	harness.SendOne(t, h.Producer(producer.Options{}), harness.Text(topic, "meanwhile"))
+	h.Await("the consumer to be refused", func() bool {
 		return slices.ContainsFunc(faults.All(), func(err error) bool { return errors.Is(err, rocketmq.ErrDenied) })
 	})
 
 	v.keys.Store(&Root)
-	Send(t, p, Text(topic, "last"))
-	require.ElementsMatch(t, []string{"first", "meanwhile", "last"}, Bodies(in.Await(t, 3)))
+	harness.SendOne(t, p, harness.Text(topic, "last"))
+	require.ElementsMatch(t, []string{"first", "meanwhile", "last"}, harness.Bodies(in.Await(3)))
 }
 
 // The least rights also leave out the lock group of a hand-over.
-func aRefusedTraceTopicSparesTheTraffic(t *testing.T, s Site) {
-	require.NoError(t, s.Admin(t).CreateTopic(testenv.Context(t), NarrowTopic, admin.TopicOptions{QueuesPerBroker: 1}))
-	s.App.TraceTopic = s.NewTopic(t, "")
-	tracingFails(t, s.as(Narrow), NarrowTopic, NarrowGroup, rocketmq.ErrDenied)
-	require.Empty(t, s.Stored(t, s.App.TraceTopic, 0))
+func aRefusedTraceTopicSparesTheTraffic(t *testing.T, h *harness.Harness) {
+	require.NoError(t, h.Admin().CreateTopic(testenv.Context(t), NarrowTopic, admin.TopicOptions{QueuesPerBroker: 1}))
+	h.Config.TraceTopic = CreateTopic(h, "")
+	tracingFails(t, withKeys(h, Narrow), NarrowTopic, NarrowGroup, rocketmq.ErrDenied)
+	require.Empty(t, h.Stored(h.Config.TraceTopic, 0))
 }

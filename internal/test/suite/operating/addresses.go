@@ -10,6 +10,7 @@ import (
 
 	"github.com/rocketmq/rocketmq"
 	"github.com/rocketmq/rocketmq/consumer"
+	"github.com/rocketmq/rocketmq/internal/test/harness"
 	"github.com/rocketmq/rocketmq/internal/test/testenv"
 	"github.com/rocketmq/rocketmq/producer"
 )
@@ -17,36 +18,36 @@ import (
 func byName(addr string) string { return strings.Replace(addr, "127.0.0.1", "localhost", 1) }
 
 // Addresses reaches the name servers by host name, by a mixed list and through Discover.
-func Addresses(t *testing.T, s Site) {
-	named, last := byName(s.NameServers[0]), s.NameServers[len(s.NameServers)-1]
+func Addresses(t *testing.T, h *harness.Harness) {
+	named, last := byName(h.NameServers[0]), h.NameServers[len(h.NameServers)-1]
 	for _, list := range []string{named, named + ";" + last, " " + named + " ,\r\n" + last + ";"} {
-		s.App.NameServers = []string{list}
-		roundTrip(t, s)
+		h.Config.NameServers = []string{list}
+		roundTrip(t, h)
 	}
-	s.App.NameServers, s.App.Discover = nil, func(context.Context) ([]string, error) { return []string{named}, nil }
-	roundTrip(t, s)
+	h.Config.NameServers, h.Config.Discover = nil, func(context.Context) ([]string, error) { return []string{named}, nil }
+	roundTrip(t, h)
 }
 
 // IPv6 checks the hosts and ids of messages on a cluster whose one broker is at an IPv6 address.
-func IPv6(t *testing.T, s Site, broker netip.AddrPort) {
-	m := roundTrip(t, s)
+func IPv6(t *testing.T, h *harness.Harness, broker netip.AddrPort) {
+	m := roundTrip(t, h)
 	require.Equal(t, broker, m.StoreHost)
 	require.Equal(t, netip.IPv6Loopback(), m.BornHost.Addr())
 	require.Len(t, m.OffsetID(), 56)
 }
 
-func roundTrip(t *testing.T, s Site) *rocketmq.Received {
-	topic := s.NewTopic(t, "")
-	sent := Send(t, s.Producer(t, producer.Options{}), Text(topic, "x"))
-	m := s.Consume(t, consumer.PushOptions{}, nil, topic).Await(t, 1)[0]
+func roundTrip(t *testing.T, h *harness.Harness) *rocketmq.Received {
+	topic := CreateTopic(h, "")
+	sent := harness.SendOne(t, h.Producer(producer.Options{}), harness.Text(topic, "x"))
+	m := Consume(h, consumer.PushOptions{}, nil, topic).Await(1)[0]
 	require.Equal(t, sent.ID, m.ID)
 	require.Equal(t, sent.OffsetID(), m.OffsetID())
-	found, err := s.Admin(t).FindByID(testenv.Context(t), topic, m.OffsetID())
-	if s.Operator.TLS != nil && !s.V5 {
+	found, err := h.Admin().FindByID(testenv.Context(t), topic, m.OffsetID())
+	if h.Operator.TLS != nil && !h.V5 {
 		require.ErrorIs(t, err, rocketmq.ErrUnsupported)
 		return m
 	}
 	require.NoError(t, err)
-	require.Equal(t, []string{"x"}, Bodies(found))
+	require.Equal(t, []string{"x"}, harness.Bodies(found))
 	return m
 }

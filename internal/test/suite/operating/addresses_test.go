@@ -19,54 +19,53 @@ import (
 
 	"github.com/rocketmq/rocketmq"
 	"github.com/rocketmq/rocketmq/consumer"
+	"github.com/rocketmq/rocketmq/internal/test/harness"
 	"github.com/rocketmq/rocketmq/internal/test/testenv"
-	"github.com/rocketmq/rocketmq/internal/test/testenv/mockenv"
 	"github.com/rocketmq/rocketmq/mockbroker"
 	"github.com/rocketmq/rocketmq/producer"
 )
 
 func TestHostNamesAndDiscoverReachTheCluster(t *testing.T) {
 	t.Parallel()
-	_, env := mockenv.Start(t, mockbroker.Options{NameServers: 2, Advertise: byName})
-	Addresses(t, Open(env))
+	h := harness.OnMock(t, mockbroker.Options{NameServers: 2, Advertise: byName})
+	Addresses(t, h)
 }
 
 func TestUnbracketedIPv6BrokersWorkAndGiveRightIDs(t *testing.T) {
 	t.Parallel()
-	c, env := mockenv.Start(t, mockbroker.Options{Addr: "[::1]:0", Advertise: func(addr string) string {
+	h := harness.OnMock(t, mockbroker.Options{Addr: "[::1]:0", Advertise: func(addr string) string {
 		return strings.Replace(addr, "[::1]", "0:0:0:0:0:0:0:1", 1)
 	}})
-	require.Contains(t, env.NameServers[0], "[::1]:")
-	IPv6(t, Open(env), netip.MustParseAddrPort(c.Broker(0).Addr()))
+	require.Contains(t, h.NameServers[0], "[::1]:")
+	IPv6(t, h, netip.MustParseAddrPort(h.Mock.Broker(0).Addr()))
 }
 
 func TestDiscoverIsFollowedAndItsLastAnswerKept(t *testing.T) {
 	t.Parallel()
-	c, env := mockenv.Start(t, mockbroker.Options{NameServers: 2})
+	h := harness.OnMock(t, mockbroker.Options{NameServers: 2})
 	var (
 		answer atomic.Pointer[string]
-		faults Log[error]
+		faults harness.Log[error]
 	)
 	errDown := errors.New("the registry is down")
-	answer.Store(&env.NameServers[0])
-	s := Open(env)
-	s.App.NameServers, s.App.RouteRefresh = nil, 20*time.Millisecond
-	s.App.Discover = func(context.Context) ([]string, error) {
+	answer.Store(&h.NameServers[0])
+	h.Config.NameServers, h.Config.RouteRefresh = nil, 20*time.Millisecond
+	h.Config.Discover = func(context.Context) ([]string, error) {
 		if addr := answer.Load(); addr != nil {
 			return []string{*addr}, nil
 		}
 		return nil, errDown
 	}
-	ctx, p := testenv.Context(t), s.Producer(t, producer.Options{OnError: faults.Add})
-	Send(t, p, Text(s.NewTopic(t, ""), "x"))
+	ctx, p := testenv.Context(t), h.Producer(producer.Options{OnError: faults.Add})
+	harness.SendOne(t, p, harness.Text(CreateTopic(h, ""), "x"))
 
-	asked := c.NameServer(1).Inject(mockbroker.Fault{Op: mockbroker.Route})
-	answer.Store(&env.NameServers[1])
+	asked := h.Mock.NameServer(1).Inject(mockbroker.Fault{Op: mockbroker.Route})
+	answer.Store(&h.NameServers[1])
 	require.NoError(t, asked.Wait(ctx, 1))
-	c.NameServer(0).Stop()
+	h.Mock.NameServer(0).Stop()
 	answer.Store(nil)
-	testenv.Await(t, "a report", func() bool { return errors.Is(errors.Join(faults.All()...), errDown) })
-	Send(t, p, Text(s.NewTopic(t, ""), "x"))
+	h.Await("a report", func() bool { return errors.Is(errors.Join(faults.All()...), errDown) })
+	harness.SendOne(t, p, harness.Text(CreateTopic(h, ""), "x"))
 }
 
 // resolveTo makes every name that is not in the hosts file stand for *addr, without a packet leaving the process.
@@ -100,48 +99,46 @@ func resolveTo(t *testing.T, addr *atomic.Pointer[netip.Addr]) {
 func TestAHostNameIsLookedUpAgainOnReconnect(t *testing.T) {
 	var addr atomic.Pointer[netip.Addr]
 	resolveTo(t, &addr)
-	first, env := mockenv.Start(t, mockbroker.Options{})
-	old := netip.MustParseAddrPort(env.NameServers[0])
+	h := harness.OnMock(t, mockbroker.Options{})
+	h.Faults.Allow("route", "heartbeat")
+	old := netip.MustParseAddrPort(h.NameServers[0])
 	before, after := old.Addr(), netip.IPv6Loopback()
 	addr.Store(&before)
-	s := Open(env)
-	s.App.NameServers = []string{fmt.Sprint("namesrv.invalid.:", old.Port())}
-	ctx, p := testenv.Context(t), s.Producer(t, producer.Options{})
+	h.Config.NameServers = []string{fmt.Sprint("namesrv.invalid.:", old.Port())}
+	ctx, p := testenv.Context(t), h.Producer(producer.Options{})
 	require.NoError(t, p.Ping(ctx))
 
 	addr.Store(&after)
-	first.NameServer(0).Stop()
+	h.Mock.NameServer(0).Stop()
 	mockbroker.Run(t, mockbroker.Options{Addr: netip.AddrPortFrom(after, old.Port()).String()})
-	testenv.Await(t, "the name's new address", func() bool { return p.Ping(ctx) == nil })
+	h.Await("the name's new address", func() bool { return p.Ping(ctx) == nil })
 }
 
 func TestTracedClientsOfTwoClustersNeverCrossOver(t *testing.T) {
 	t.Parallel()
 	type side struct {
-		*mockbroker.Cluster
-		in   *Inbox
-		p    *producer.Producer
-		site Site
+		h  *harness.Harness
+		in *Inbox
+		p  *producer.Producer
 	}
-	sides, logs := map[string]side{}, new(logLines)
+	sides, logs := map[string]side{}, new(harness.Lines)
 	for _, name := range []string{"left", "right"} {
-		c, env := mockenv.Start(t, mockbroker.Options{Accounts: []mockbroker.Account{{AccessKey: name, SecretKey: name, Admin: true}}})
-		require.NoError(t, c.CreateTopic("T", 2))
-		s := Open(env).as(rocketmq.Credentials{AccessKey: name, SecretKey: name})
-		s.App.TraceTopic, s.App.Logger = rocketmq.DefaultTraceTopic, slog.New(slog.NewTextHandler(logs, nil))
-		s.Operator = s.App
-		sides[name] = side{c, s.Consume(t, consumer.PushOptions{Group: "G"}, nil, "T"), s.Producer(t, producer.Options{Group: "P"}), s}
+		h := harness.OnMock(t, mockbroker.Options{Accounts: []mockbroker.Account{{AccessKey: name, SecretKey: name, Admin: true}}})
+		h = h.With(func(cfg *rocketmq.Config) { cfg.Credentials = rocketmq.Credentials{AccessKey: name, SecretKey: name} })
+		h.SetQueues("T", 2)
+		h.Config.TraceTopic, h.Config.Logger = rocketmq.DefaultTraceTopic, slog.New(slog.NewTextHandler(logs, nil))
+		sides[name] = side{h, Consume(h, consumer.PushOptions{Group: "G"}, nil, "T"), h.Producer(producer.Options{Group: "P"})}
 	}
 	ids := map[string]string{}
 	for name, s := range sides {
-		ids[name] = Send(t, s.p, Text("T", name)).ID
+		ids[name] = harness.SendOne(t, s.p, harness.Text("T", name)).ID
 	}
 	for name, s := range sides {
-		s.site.TraceOf(t, ids[name], 3)
+		TraceOf(s.h, ids[name], 3)
 	}
 	for name, s := range sides {
-		require.Equal(t, []string{name}, Bodies(s.in.All()))
-		require.Equal(t, 3, strings.Count(strings.Join(Bodies(s.Messages(rocketmq.DefaultTraceTopic)), ""), "\x02"))
+		require.Equal(t, []string{name}, harness.Bodies(s.in.All()))
+		require.Equal(t, 3, strings.Count(strings.Join(harness.Bodies(s.h.Mock.Messages(rocketmq.DefaultTraceTopic)), ""), "\x02"))
 	}
 	require.Empty(t, logs.All())
 }

@@ -5,7 +5,7 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/rocketmq/rocketmq/internal/test/testenv"
+	"github.com/rocketmq/rocketmq/internal/test/harness"
 	"github.com/rocketmq/rocketmq/internal/test/testenv/mockenv"
 	"github.com/rocketmq/rocketmq/mockbroker"
 )
@@ -14,7 +14,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m, goleak.IgnoreCurrent()) }
 
 func TestInANamespace(t *testing.T) {
 	t.Parallel()
-	mockenv.Each(t, func(t *testing.T, env testenv.Env) { Namespaced(t, Open(env)) })
+	harness.OnBothMocks(t, Namespaced)
 }
 
 func TestOnASecuredCluster(t *testing.T) {
@@ -31,8 +31,7 @@ func TestOnASecuredCluster(t *testing.T) {
 				{AccessKey: App.AccessKey, SecretKey: App.SecretKey, Topics: rights{"*": all}, Groups: member("*")},
 				{AccessKey: Narrow.AccessKey, SecretKey: Narrow.SecretKey, Topics: rights{NarrowTopic: all &^ mockbroker.Inspect}, Groups: member(NarrowGroup)},
 			}
-			_, env := mockenv.Start(t, opts)
-			Security(t, Secured(env, id))
+			Security(t, Secured(harness.OnMock(t, opts), id))
 		})
 	}
 }

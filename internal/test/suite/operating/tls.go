@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rocketmq/rocketmq"
+	"github.com/rocketmq/rocketmq/internal/test/harness"
 	"github.com/rocketmq/rocketmq/internal/test/testenv"
 	"github.com/rocketmq/rocketmq/producer"
 )
@@ -47,9 +48,9 @@ func NewIdentity(t testing.TB) Identity {
 	}}
 }
 
-// TLSFailures checks that each way of getting TLS wrong is named. The site's servers demand TLS and a certificate.
-func TLSFailures(t *testing.T, s Site) {
-	good := s.App.TLS
+// TLSFailures checks that each way of getting TLS wrong is named. The cluster's servers demand TLS and a certificate.
+func TLSFailures(t *testing.T, h *harness.Harness) {
+	good := h.Config.TLS
 	for name, c := range map[string]struct {
 		tls   *tls.Config
 		cause string
@@ -62,9 +63,12 @@ func TLSFailures(t *testing.T, s Site) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			ctx, p := testenv.Context(t), s.With(func(cfg *rocketmq.Config) { cfg.TLS = c.tls }).Producer(t, producer.Options{})
+			h := h.For(t)
+			h.Config.TLS = c.tls
+			h.Faults.Allow("route", "heartbeat")
+			ctx, p := h.Ctx, h.Producer(producer.Options{})
 			require.ErrorContains(t, p.Ping(ctx), c.cause)
-			_, err := p.Send(ctx, Text("any", "x"))
+			_, err := p.Send(ctx, harness.Text("any", "x"))
 			require.ErrorContains(t, err, c.cause)
 			require.NotErrorIs(t, err, rocketmq.ErrOutcomeUnknown)
 		})

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rocketmq/rocketmq"
+	"github.com/rocketmq/rocketmq/internal/test/harness"
 	"github.com/rocketmq/rocketmq/internal/test/testenv"
 	"github.com/rocketmq/rocketmq/producer"
 )
@@ -29,15 +30,13 @@ func Numbered(topic string, n int) []*rocketmq.Message {
 func sendEach(t *testing.T, p *producer.Producer, msgs []*rocketmq.Message) (results []producer.Result) {
 	t.Helper()
 	for _, msg := range msgs {
-		res, err := p.Send(testenv.Context(t), msg)
-		require.NoError(t, err)
-		results = append(results, res)
+		results = append(results, harness.SendOne(t, p, msg))
 	}
 	return results
 }
 
-func (s Suite) syncSendsCarryEveryField(t *testing.T) {
-	topic := s.Topic(t, 2)
+func syncSendsCarryEveryField(t *testing.T, h *harness.Harness, read Reader) {
+	topic := h.NewTopic(2)
 	msgs := []*rocketmq.Message{
 		{Topic: topic, Body: []byte{0}},
 		{Topic: topic, Body: []byte("你好"), Tag: "订单", Keys: []string{"键", "k2"}, Properties: map[string]string{"名": "值 \"😀\"\n", "n": "1"}, Flag: -7},
@@ -45,11 +44,11 @@ func (s Suite) syncSendsCarryEveryField(t *testing.T) {
 		{Topic: topic, Body: []byte("x"), Properties: map[string]string{"long": string(bytes.Repeat([]byte("p"), 31600))}},
 		{Topic: topic, Body: Noise(1, 4<<20)},
 	}
-	s.requireStored(t, topic, msgs, sendEach(t, s.Producer(t, producer.Options{}), msgs))
+	requireStored(h, read, topic, msgs, sendEach(t, h.Producer(producer.Options{}), msgs))
 }
 
-func (s Suite) firstSendCreatesTopic(t *testing.T) {
-	topic, p := testenv.Name("new"), s.Producer(t, producer.Options{NewTopicQueues: 3})
+func firstSendCreatesTopic(t *testing.T, h *harness.Harness, read Reader) {
+	topic, p := testenv.Name("new"), h.Producer(producer.Options{NewTopicQueues: 3})
 	_, err := p.Queues(testenv.Context(t), topic)
 	require.ErrorIs(t, err, rocketmq.ErrTopicNotFound)
 
@@ -58,20 +57,20 @@ func (s Suite) firstSendCreatesTopic(t *testing.T) {
 		msg.ShardingKey = string(rune('a' + i)) // consecutive hashes, so one for each queue
 	}
 	results := sendEach(t, p, msgs)
-	other := s.Producer(t, producer.Options{})
-	testenv.Await(t, "both brokers to register the topic", func() bool {
+	other := h.Producer(producer.Options{})
+	h.Await("both brokers to register the topic", func() bool {
 		queues, _ := other.Queues(testenv.Context(t), topic)
 		return len(queues) == 6
 	})
-	s.requireStored(t, topic, msgs, results)
+	requireStored(h, read, topic, msgs, results)
 }
 
-func (s Suite) asyncSendsAreCoalesced(t *testing.T) {
-	topic, p := s.Topic(t, 2), s.Producer(t, producer.Options{})
+func asyncSendsAreCoalesced(t *testing.T, h *harness.Harness, read Reader) {
+	topic, p := h.NewTopic(2), h.Producer(producer.Options{})
 	msgs := Numbered(topic, 2000)
-	for _, got := range s.requireStored(t, topic, msgs, SendAll(t, p, msgs)) {
+	for _, got := range requireStored(h, read, topic, msgs, harness.SendAll(t, p, msgs)) {
 		require.NotEmpty(t, got.System.Get("CLUSTER"), "Java's reply code needs it")
-		if s.V5 {
+		if h.V5 {
 			require.Equal(t, "DefaultRegion", got.System.Get("MSG_REGION"), "Java's trace code needs it")
 		}
 	}
@@ -80,39 +79,39 @@ func (s Suite) asyncSendsAreCoalesced(t *testing.T) {
 	assert.Less(t, stats.Requests, int64(2000))
 }
 
-func (s Suite) onewaySendsArrive(t *testing.T) {
-	topic, p := s.Topic(t, 2), s.Producer(t, producer.Options{})
+func onewaySendsArrive(t *testing.T, h *harness.Harness, read Reader) {
+	topic, p := h.NewTopic(2), h.Producer(producer.Options{})
 	msgs := Numbered(topic, 50)
 	for _, msg := range msgs {
 		require.NoError(t, p.SendOneway(testenv.Context(t), msg))
 	}
-	stored := s.Read(t, topic, len(msgs))
+	stored := read(h, topic, len(msgs))
 	require.Len(t, stored, len(msgs))
 	for _, got := range stored {
 		i, _ := strconv.Atoi(string(got.Body))
 		require.NotNil(t, msgs[i], "stored twice")
-		requireSame(t, msgs[i], &got)
+		requireSame(t, msgs[i], got)
 		msgs[i] = nil
 	}
 }
 
-func (s Suite) keysKeepOrder(t *testing.T) {
-	topic := s.Topic(t, 3)
+func keysKeepOrder(t *testing.T, h *harness.Harness, read Reader) {
+	topic := h.NewTopic(3)
 	msgs := Numbered(topic, 1000)
 	for i, msg := range msgs {
 		msg.ShardingKey, msg.NoWaitStore = fmt.Sprintf("订单-%d", i%10), i%97 == 0
 	}
-	results := SendAll(t, s.Producer(t, producer.Options{}), msgs)
-	s.requireStored(t, topic, msgs, results)
+	results := harness.SendAll(t, h.Producer(producer.Options{}), msgs)
+	requireStored(h, read, topic, msgs, results)
 	for i := 10; i < len(results); i++ {
 		require.Equal(t, results[i-10].Queue, results[i].Queue)
 		require.Less(t, results[i-10].Offset, results[i].Offset)
 	}
 }
 
-func (s Suite) targetsAndSelectorsPin(t *testing.T) {
-	topic := s.Topic(t, 2)
-	p := s.Producer(t, producer.Options{Selector: func(_ context.Context, _ *rocketmq.Message, queues []rocketmq.Queue) (rocketmq.Queue, error) {
+func targetsAndSelectorsPin(t *testing.T, h *harness.Harness, read Reader) {
+	topic := h.NewTopic(2)
+	p := h.Producer(producer.Options{Selector: func(_ context.Context, _ *rocketmq.Message, queues []rocketmq.Queue) (rocketmq.Queue, error) {
 		return queues[len(queues)-1], nil
 	}})
 	queues, err := p.Queues(testenv.Context(t), topic)
@@ -123,16 +122,16 @@ func (s Suite) targetsAndSelectorsPin(t *testing.T) {
 	for _, msg := range msgs[:20] {
 		msg.Target = rocketmq.Queue{Broker: queues[1].Broker, ID: queues[1].ID}
 	}
-	results := SendAll(t, p, msgs)
-	s.requireStored(t, topic, msgs, results)
+	results := harness.SendAll(t, p, msgs)
+	requireStored(h, read, topic, msgs, results)
 	for i, res := range results {
 		require.Equal(t, queues[1+i/20*2], res.Queue)
 		require.EqualValues(t, i%20, res.Offset)
 	}
 }
 
-func (s Suite) largeBodiesAreCompressed(t *testing.T) {
-	topic := s.Topic(t, 1)
+func largeBodiesAreCompressed(t *testing.T, h *harness.Harness, read Reader) {
+	topic := h.NewTopic(1)
 	var (
 		all     []*rocketmq.Message
 		results []producer.Result
@@ -142,28 +141,28 @@ func (s Suite) largeBodiesAreCompressed(t *testing.T) {
 		for i, msg := range msgs {
 			msg.Body = bytes.Repeat(fmt.Appendf(nil, "压缩 %d ", i), 30000)
 		}
-		p := s.Producer(t, producer.Options{Compression: codec})
+		p := h.Producer(producer.Options{Compression: codec})
 		alone := sendEach(t, p, msgs[:1])
 		batched, err := p.SendBatch(testenv.Context(t), msgs[1:])
 		require.NoError(t, err)
 		all, results = append(all, msgs...), append(append(results, alone...), batched...)
 	}
-	s.requireStored(t, topic, all, results)
+	requireStored(h, read, topic, all, results)
 }
 
-func (s Suite) delayLevelHoldsBack(t *testing.T) {
-	topic := s.Topic(t, 1)
+func delayLevelHoldsBack(t *testing.T, h *harness.Harness, read Reader) {
+	topic := h.NewTopic(1)
 	msg := &rocketmq.Message{Topic: topic, Body: []byte("later"), DelayLevel: 2}
-	s.requireHeldBack(t, msg, 3*time.Second)
+	requireHeldBack(t, h, read, msg, 3*time.Second)
 }
 
-func (s Suite) deliverAt(t *testing.T) {
-	msg := &rocketmq.Message{Topic: s.Topic(t, 1), Body: []byte("later"), DeliverAt: time.Now().Add(4 * time.Second)}
-	if s.V5 {
-		s.requireHeldBack(t, msg, 0)
+func deliverAt(t *testing.T, h *harness.Harness, read Reader) {
+	msg := &rocketmq.Message{Topic: h.NewTopic(1), Body: []byte("later"), DeliverAt: time.Now().Add(4 * time.Second)}
+	if h.V5 {
+		requireHeldBack(t, h, read, msg, 0)
 		return
 	}
-	p := s.Producer(t, producer.Options{})
+	p := h.Producer(producer.Options{})
 	_, err := p.Send(testenv.Context(t), msg)
 	require.ErrorIs(t, err, rocketmq.ErrUnsupported)
 	require.NotErrorIs(t, err, rocketmq.ErrOutcomeUnknown)
@@ -171,24 +170,24 @@ func (s Suite) deliverAt(t *testing.T) {
 }
 
 // requireHeldBack goes by the broker's own store time. Timers have a precision of one second.
-func (s Suite) requireHeldBack(t *testing.T, msg *rocketmq.Message, delay time.Duration) {
+func requireHeldBack(t *testing.T, h *harness.Harness, read Reader, msg *rocketmq.Message, delay time.Duration) {
 	due := time.Now().Add(delay - 10*time.Millisecond)
 	if delay == 0 {
 		due = msg.DeliverAt.Add(-2 * time.Second)
 	}
-	res := sendEach(t, s.Producer(t, producer.Options{}), []*rocketmq.Message{msg})[0]
-	var stored []rocketmq.Received
-	s.AwaitDue(t, time.Second, "the delivery", func() bool { stored = s.Read(t, msg.Topic, 0); return len(stored) > 0 })
+	res := sendEach(t, h.Producer(producer.Options{}), []*rocketmq.Message{msg})[0]
+	var stored []*rocketmq.Received
+	h.AwaitDue(t, time.Second, "the delivery", func() bool { stored = read(h, msg.Topic, 0); return len(stored) > 0 })
 	require.Len(t, stored, 1)
-	requireSame(t, msg, &stored[0])
+	requireSame(t, msg, stored[0])
 	assert.Equal(t, res.ID, stored[0].ID)
 	assert.Equal(t, res.Queue, stored[0].Queue)
 	assert.False(t, stored[0].StoredAt.Before(due), "stored at %v, before %v", stored[0].StoredAt, due)
 }
 
-func (s Suite) requestGetsReply(t *testing.T) {
-	ctx, topic := testenv.Context(t), s.Topic(t, 1)
-	requester, responder := s.Producer(t, producer.Options{}), s.Producer(t, producer.Options{})
+func requestGetsReply(t *testing.T, h *harness.Harness, read Reader) {
+	ctx, topic := testenv.Context(t), h.NewTopic(1)
+	requester, responder := h.Producer(producer.Options{}), h.Producer(producer.Options{})
 	answer := &rocketmq.Message{Tag: "answer", Body: bytes.Repeat([]byte("pong "), 2000), Properties: map[string]string{"k": "v"}}
 
 	var reply *rocketmq.Received
@@ -198,23 +197,23 @@ func (s Suite) requestGetsReply(t *testing.T) {
 		reply, err = requester.Request(ctx, &rocketmq.Message{Topic: topic, Body: []byte("ping")})
 		requested <- err
 	}()
-	request := s.Read(t, topic, 1)[0]
-	require.NoError(t, responder.Reply(ctx, &request, answer))
+	request := read(h, topic, 1)[0]
+	require.NoError(t, responder.Reply(ctx, request, answer))
 	require.NoError(t, <-requested)
 	require.NotNil(t, reply)
 	answer.Topic = reply.Topic
 	requireSame(t, answer, reply)
 
 	require.NoError(t, requester.Close(ctx))
-	require.Error(t, responder.Reply(ctx, &request, answer), "the requester has gone")
+	require.Error(t, responder.Reply(ctx, request, answer), "the requester has gone")
 }
 
-func (s Suite) freeMessagesSurviveAShrinkingTopic(t *testing.T) {
-	topic, p := s.Topic(t, 8), s.Producer(t, producer.Options{})
+func freeMessagesSurviveAShrinkingTopic(t *testing.T, h *harness.Harness, read Reader) {
+	topic, p := h.NewTopic(8), h.Producer(producer.Options{})
 	_, err := p.Queues(testenv.Context(t), topic)
 	require.NoError(t, err)
-	require.NoError(t, s.CreateTopic(topic, 1))
+	require.NoError(t, h.CreateTopic(topic, 1))
 	msgs := Numbered(topic, 300)
-	s.requireStored(t, topic, msgs, append(sendEach(t, p, msgs[:2]), SendAll(t, p, msgs[2:])...))
+	requireStored(h, read, topic, msgs, append(sendEach(t, p, msgs[:2]), harness.SendAll(t, p, msgs[2:])...))
 	assert.Positive(t, p.Stats().Retries, "a queue that had gone was tried")
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rocketmq/rocketmq"
+	"github.com/rocketmq/rocketmq/internal/test/harness"
 	"github.com/rocketmq/rocketmq/internal/test/testenv"
 	"github.com/rocketmq/rocketmq/producer"
 )
@@ -36,18 +37,18 @@ func (l *ledger) options(group, topic string) producer.Options {
 func (l *ledger) wasAsked(body string) bool { _, ok := l.asked.Load(body); return ok }
 
 // distinctBodies allows for repeats, since a broker that checks every second may check a commit on its way.
-func (s Suite) distinctBodies(t *testing.T, topic string) map[string]string {
+func distinctBodies(h *harness.Harness, read Reader, topic string) map[string]string {
 	ids := map[string]string{}
-	for _, m := range s.Read(t, topic, 0) {
+	for _, m := range read(h, topic, 0) {
 		ids[string(m.Body)] = m.ID
 	}
 	return ids
 }
 
-func (s Suite) transactionsEndAsDecided(t *testing.T) {
-	ctx, topic := testenv.Context(t), s.Topic(t, 1)
-	p := s.Producer(t, new(ledger).options(testenv.Name("tx"), topic)) // no check commits
-	target := rocketmq.Queue{Broker: s.Brokers[0].Name}
+func transactionsEndAsDecided(t *testing.T, h *harness.Harness, read Reader) {
+	ctx, topic := testenv.Context(t), h.NewTopic(1)
+	p := h.Producer(new(ledger).options(testenv.Name("tx"), topic)) // no check commits
+	target := rocketmq.Queue{Broker: h.Brokers[0].Name}
 
 	declined := errors.New("no funds")
 	_, err := p.SendTransaction(ctx, &rocketmq.Message{Topic: topic, Body: []byte("dropped"), Target: target}, Says(producer.TxRollback, declined))
@@ -60,20 +61,20 @@ func (s Suite) transactionsEndAsDecided(t *testing.T) {
 	msg := &rocketmq.Message{Topic: topic, Tag: "t", Body: []byte("kept"), Properties: map[string]string{"k": "v"}, Target: target}
 	var seen producer.Result
 	res, err := p.SendTransaction(ctx, msg, func(_ context.Context, half producer.Result) (producer.TxState, error) {
-		assert.Empty(t, s.Read(t, topic, 0), "a half message is hidden")
+		assert.Empty(t, read(h, topic, 0), "a half message is hidden")
 		seen = half
 		return producer.TxCommit, nil
 	})
 	require.NoError(t, err)
 	assert.Equal(t, seen, res)
-	requireSame(t, msg, &s.Read(t, topic, 1)[0])
-	assert.Equal(t, map[string]string{"kept": res.ID}, s.distinctBodies(t, topic))
+	requireSame(t, msg, read(h, topic, 1)[0])
+	assert.Equal(t, map[string]string{"kept": res.ID}, distinctBodies(h, read, topic))
 }
 
-func (s Suite) undecidedIsChecked(t *testing.T) {
-	ctx, topic := testenv.Context(t), s.Topic(t, 1)
+func undecidedIsChecked(t *testing.T, h *harness.Harness, read Reader) {
+	ctx, topic := testenv.Context(t), h.NewTopic(1)
 	l := &ledger{answers: map[string]producer.TxState{"unknown": producer.TxCommit, "panic": producer.TxCommit, "undone": producer.TxRollback}}
-	p := s.Producer(t, l.options(testenv.Name("tx"), topic))
+	p := h.Producer(l.options(testenv.Name("tx"), topic))
 
 	ids := map[string]string{}
 	for body, local := range map[string]func(context.Context, producer.Result) (producer.TxState, error){
@@ -92,20 +93,20 @@ func (s Suite) undecidedIsChecked(t *testing.T) {
 		}
 	}
 
-	s.AwaitDue(t, time.Second, "the checks", func() bool { return l.wasAsked("undone") && len(s.distinctBodies(t, topic)) >= 2 })
+	h.AwaitDue(t, time.Second, "the checks", func() bool { return l.wasAsked("undone") && len(distinctBodies(h, read, topic)) >= 2 })
 	asked, _ := l.asked.Load("undone")
 	assert.Equal(t, ids["undone"], asked.(*rocketmq.Received).ID)
 	assert.Equal(t, topic, asked.(*rocketmq.Received).Topic)
 	delete(ids, "undone")
-	assert.Equal(t, ids, s.distinctBodies(t, topic))
+	assert.Equal(t, ids, distinctBodies(h, read, topic))
 }
 
-func (s Suite) restartedProducerIsAsked(t *testing.T) {
-	ctx, topic, group := testenv.Context(t), s.Topic(t, 1), testenv.Name("tx")
+func restartedProducerIsAsked(t *testing.T, h *harness.Harness, read Reader) {
+	ctx, topic, group := testenv.Context(t), h.NewTopic(1), testenv.Name("tx")
 	opts := new(ledger).options(group, topic)
 	lost := make(chan error, 1)
 	opts.OnError = func(err error) { lost <- err }
-	dying := s.Producer(t, opts)
+	dying := h.Producer(opts)
 
 	gone, cancel := context.WithCancel(ctx)
 	cancel()
@@ -117,9 +118,9 @@ func (s Suite) restartedProducerIsAsked(t *testing.T) {
 	require.ErrorIs(t, <-lost, rocketmq.ErrClosed, "the decision was never sent")
 
 	l := &ledger{answers: map[string]producer.TxState{"orphan": producer.TxCommit}}
-	heir := s.Producer(t, l.options(group, topic))
-	s.AwaitDue(t, time.Second, "the check", func() bool { return len(s.distinctBodies(t, topic)) > 0 })
-	assert.Equal(t, map[string]string{"orphan": res.ID}, s.distinctBodies(t, topic))
+	heir := h.Producer(l.options(group, topic))
+	h.AwaitDue(t, time.Second, "the check", func() bool { return len(distinctBodies(h, read, topic)) > 0 })
+	assert.Equal(t, map[string]string{"orphan": res.ID}, distinctBodies(h, read, topic))
 	assert.True(t, l.wasAsked("orphan"))
 	assert.Zero(t, heir.Stats().Requests)
 }

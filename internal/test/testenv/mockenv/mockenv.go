@@ -1,4 +1,4 @@
-// Package mockenv runs test bodies on the mock broker.
+// Package mockenv starts a mock cluster and describes it as a [testenv.Env].
 package mockenv
 
 import (
@@ -24,20 +24,4 @@ func Start(t testing.TB, opts mockbroker.Options) (*mockbroker.Cluster, testenv.
 		env.Brokers = append(env.Brokers, testenv.Broker{Name: c.Broker(i).Name(), Addr: c.Broker(i).Addr()})
 	}
 	return c, env
-}
-
-// Each runs body in the parallel subtests V4 and V5, each on a new cluster with [Options].
-func Each(t *testing.T, body func(*testing.T, testenv.Env)) {
-	EachCluster(t, func(t *testing.T, _ *mockbroker.Cluster, env testenv.Env) { body(t, env) })
-}
-
-// EachCluster is [Each] for a body that also inspects or breaks its cluster.
-func EachCluster(t *testing.T, body func(*testing.T, *mockbroker.Cluster, testenv.Env)) {
-	for name, v := range map[string]mockbroker.Version{"V4": mockbroker.V4, "V5": mockbroker.V5} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			c, env := Start(t, Options(v))
-			body(t, c, env)
-		})
-	}
 }

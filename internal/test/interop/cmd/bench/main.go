@@ -83,8 +83,8 @@ func choose(flag, list string, known []string) ([]string, error) {
 	return names, nil
 }
 
-// A session owns the processes of a run.
-type session struct {
+// A scheduler gives the clients their turns, and owns their processes.
+type scheduler struct {
 	options
 	progress io.Writer
 	workers  map[string]worker
@@ -100,7 +100,7 @@ func run(ctx context.Context, opts options, progress io.Writer) (results []resul
 	if opts.warmUps < 1 || opts.rounds < 1 || opts.scale <= 0 {
 		return nil, errors.New("-warmups, -rounds and -scale must be positive")
 	}
-	s := session{opts, progress, map[string]worker{}}
+	s := scheduler{opts, progress, map[string]worker{}}
 	defer func() {
 		for _, w := range s.workers {
 			err = errors.Join(err, w.Close())
@@ -122,7 +122,7 @@ func run(ctx context.Context, opts options, progress io.Writer) (results []resul
 	return results, nil
 }
 
-func (s *session) runRows(ctx context.Context, rows []row) (results []result, err error) {
+func (s *scheduler) runRows(ctx context.Context, rows []row) (results []result, err error) {
 	if len(rows) == 0 {
 		return nil, nil
 	}
@@ -165,7 +165,7 @@ func turns(clients []string, round int) []string {
 	return order
 }
 
-func (s *session) turn(ctx context.Context, st *stage, r row, name string, warmUp bool) (outcome, error) {
+func (s *scheduler) turn(ctx context.Context, st *stage, r row, name string, warmUp bool) (outcome, error) {
 	if r.fresh {
 		w, err := startWorker(ctx, s.line, name, "")
 		if err != nil {
