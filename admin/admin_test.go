@@ -39,6 +39,14 @@ func start(t *testing.T) (*harness.Harness, *admin.Client) {
 
 var onA, onB = rocketmq.Queue{Topic: "T", Broker: "broker-a"}, rocketmq.Queue{Topic: "T", Broker: "broker-b"}
 
+// requireCode checks that err holds a broker's answer with this code.
+func requireCode(t *testing.T, err error, code int) {
+	t.Helper()
+	var answer *rocketmq.BrokerError
+	require.ErrorAs(t, err, &answer)
+	require.Equal(t, code, answer.Code, err)
+}
+
 func TestAnIDNeverLeadsOutsideTheRoutes(t *testing.T) {
 	_, a := start(t)
 	outsider := mockbroker.Run(t, mockbroker.Options{}).Broker(0)
@@ -73,9 +81,9 @@ func TestAFailingBrokerCostsOnlyItsOwnPart(t *testing.T) {
 	require.Equal(t, map[rocketmq.Queue]int64{onB: 1}, plan)
 
 	_, err = a.SetOffsets(ctx, "G", map[rocketmq.Queue]int64{onA: 1, onB: 1})
-	require.Error(t, err)
+	requireCode(t, err, protocol.SystemBusy)
 	require.Equal(t, map[rocketmq.Queue]int64{onA: 0, onB: 0}, h.Mock.Committed("G", "T"))
-	require.Error(t, a.DeleteTopic(ctx, "T"))
+	requireCode(t, a.DeleteTopic(ctx, "T"), protocol.SystemBusy)
 	_, err = a.Queues(ctx, "T")
 	require.NoError(t, err, "what is left must stay in the route")
 }
@@ -139,6 +147,8 @@ func TestRedriveSaysWhetherTheMessageMayBeStored(t *testing.T) {
 		err := a.Redrive(ctx, "G", letter)
 		require.Error(t, err)
 		require.Equal(t, unknown, errors.Is(err, rocketmq.ErrOutcomeUnknown), err)
+		require.Equal(t, effect == mockbroker.Denied, errors.Is(err, rocketmq.ErrDenied), err)
+		require.Equal(t, effect == mockbroker.NotDurable, errors.Is(err, rocketmq.ErrNotDurable), err)
 	}
 	letter.ID += "\x02DELAY\x0118"
 	require.ErrorIs(t, a.Redrive(ctx, "G", letter), rocketmq.ErrInvalid)

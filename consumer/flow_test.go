@@ -119,6 +119,16 @@ func TestInterceptorsNestAndSeeTheOutcome(t *testing.T) {
 	assert.Len(t, h.Faults.All(), 1)
 }
 
+func TestAFailureThatAnInterceptorPassesOnIsRetried(t *testing.T) {
+	h := inParallel(t, 1)
+	pass := func(ctx context.Context, _ *consumer.Delivery, next func(context.Context) error) error {
+		return next(ctx)
+	}
+	h.Send(1)
+	h.Push(consumer.PushOptions{Interceptors: []consumer.Interceptor{pass}}, harness.FailFirst(1))
+	assert.Equal(t, 2, h.AwaitCalls(2)[1].Attempt)
+}
+
 func TestHandlerCallsAreTraced(t *testing.T) {
 	h := inParallel(t, 1)
 	h.Config.TraceTopic = rocketmq.DefaultTraceTopic

@@ -85,13 +85,17 @@ func TestRunStopsCleanlyWithItsContextOrWithClose(t *testing.T) {
 		c := h.NewPush(consumer.PushOptions{CommitInterval: time.Hour})
 		h.Subscribe(c, consumer.Subscription{})
 		require.NoError(t, c.Start(h.Ctx))
-		ctx, stop := context.WithCancel(h.Ctx)
-		ran := make(chan error)
+		ctx, stop := context.WithCancel(context.Background()) // no deadline may end Run in Close's place
+		defer stop()
+		ran := make(chan error, 1)
 		go func() { ran <- c.Run(ctx) }()
-		if h.AwaitBodies(h.Send(3)); byClose {
+		h.AwaitBodies(h.Send(3))
+		if byClose {
 			h.Close(c)
+		} else {
+			stop()
 		}
-		stop()
+		h.Await("Run to return", func() bool { return len(ran) > 0 })
 		assert.NoError(t, <-ran)
 		assert.Equal(t, h.End(h.Queues[0]), h.Committed(h.Queues[0]))
 	}
@@ -241,7 +245,9 @@ func TestBroadcastMembersAnswerTheBrokerWhileTheyWork(t *testing.T) {
 	}
 	stop := h.Traffic(5 * time.Millisecond)
 	for range 10 {
-		for _, id := range h.Mock.Members(h.Group) {
+		members := h.Mock.Members(h.Group)
+		require.Len(t, members, 5)
+		for _, id := range members {
 			info := h.RunningInfo(id, false)
 			require.Len(t, info.Queues, 2)
 			require.Len(t, info.Subscriptions, 1)

@@ -70,7 +70,10 @@ func TestAFailedSendBackIsPolledAgain(t *testing.T) {
 	h.Send(1)
 	c := h.Pull(consumer.PullOptions{})
 	inject(h, mockbroker.SendBack, mockbroker.Fail)
-	assert.Error(t, c.SendBack(h.Ctx, h.Poll(c, 1)[0].Received, harness.ErrRefused))
+	err := c.SendBack(h.Ctx, h.Poll(c, 1)[0].Received, harness.ErrRefused)
+	var answer *rocketmq.BrokerError
+	require.ErrorAs(t, err, &answer)
+	assert.Equal(t, protocol.SystemError, answer.Code)
 	again := h.Poll(c, 1)[0]
 	assert.Equal(t, h.Queues[0], again.Queue)
 	assert.Equal(t, 2, again.Attempt)

@@ -191,8 +191,9 @@ func TestPullsGoAheadButNeverPastTheEnd(t *testing.T) {
 	h.AwaitCaughtUp()
 	assert.Equal(t, bodies, harness.Bodies(h.Calls.All()))
 	for _, req := range relay.requests.All() {
-		var header protocol.PullRequest
-		if req.Code == protocol.ReqPull && protocol.DecodeFields(req.Fields, &header) == nil {
+		if req.Code == protocol.ReqPull {
+			var header protocol.PullRequest
+			require.NoError(t, protocol.DecodeFields(req.Fields, &header))
 			require.LessOrEqual(t, header.Offset, int64(1000))
 		}
 	}
@@ -201,14 +202,23 @@ func TestPullsGoAheadButNeverPastTheEnd(t *testing.T) {
 func TestABrokerThatForgotTheSubscriptionGetsAHeartbeat(t *testing.T) {
 	h, relay := behindRelay(t)
 	h.Faults.Allow("pull")
-	h.Push(consumer.PushOptions{}, nil)
-	before := relay.count(protocol.ReqHeartbeat)
-	relay.onAnswer(protocol.ReqPull, func(_, resp *remoting.Command) {
-		if relay.count(protocol.ReqHeartbeat) == before {
+	c := h.Push(consumer.PushOptions{}, nil)
+	h.Await("the retry queue, whose arrival brings heartbeats", func() bool { return len(c.Stats().Queues) == 2 })
+	var refusals atomic.Int32
+	beatsAtFirstRefusal := sync.OnceValue(func() int { return relay.count(protocol.ReqHeartbeat) })
+	relay.onAnswer(protocol.ReqPull, func(req, resp *remoting.Command) {
+		if req.Fields.Get("topic") != h.Topic {
+			return
+		}
+		before := beatsAtFirstRefusal()
+		if refusals.Load() == 0 || relay.count(protocol.ReqHeartbeat) == before {
+			refusals.Add(1)
 			*resp = remoting.Command{Code: protocol.SubscriptionNotLatest}
 		}
 	})
 	h.AwaitBodies(h.Send(1))
+	assert.Positive(t, refusals.Load())
+	assert.Less(t, refusals.Load(), int32(4), "it did not wait for the periodic heartbeat")
 }
 
 func TestA4xZeroStandsWhenTheBrokerCannotExplainIt(t *testing.T) {

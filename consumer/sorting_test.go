@@ -36,6 +36,8 @@ func TestAStrategyGetsMembersAndQueuesInJavasOrder(t *testing.T) {
 	}
 
 	h.AwaitDivided(members...)
+	sawEveryMember := func(in rebalance.Input) bool { return in.Topic == h.Topic && len(in.Members) == len(ids) }
+	require.True(t, slices.ContainsFunc(inputs.All(), sawEveryMember), "the strategy was asked")
 	for _, in := range inputs.All() {
 		require.True(t, slices.IsSortedFunc(in.Members, func(x, y string) int { return slices.Index(ids, x) - slices.Index(ids, y) }), in.Members)
 		if in.Topic == h.Topic {

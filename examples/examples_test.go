@@ -2,6 +2,7 @@ package examples_test
 
 import (
 	"os"
+	"os/exec"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -15,6 +16,16 @@ import (
 	_ "github.com/rocketmq/rocketmq/producer"
 )
 
+// assertGaveUp checks that a program printed the cause of its failure and ended as log.Fatal does.
+// A crash has the exit status 2, and a program that was killed has none.
+func assertGaveUp(t *testing.T, name, out string, err error, cause string) {
+	t.Helper()
+	var exit *exec.ExitError
+	require.ErrorAs(t, err, &exit, name)
+	assert.Equal(t, 1, exit.ExitCode(), "%s printed: %s", name, out)
+	assert.Contains(t, out, cause, name)
+}
+
 func TestExamples(t *testing.T) {
 	examples := programs.Build(t, ".")
 
@@ -24,16 +35,15 @@ func TestExamples(t *testing.T) {
 		cluster := mockbroker.Run(t, mockbroker.Options{})
 		cluster.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Send, Effect: mockbroker.Denied})
 		for _, name := range examples.Names {
-			_, err := examples.Run(t, name, cluster.Config().NameServers...)
-			assert.Error(t, err, name)
+			out, err := examples.Run(t, name, cluster.Config().NameServers...)
+			assertGaveUp(t, name, out, err, "no permission")
 		}
 	})
 
 	t.Run("filter names the setting that turns SQL92 on", func(t *testing.T) {
 		cluster := mockbroker.Run(t, mockbroker.Options{DisableSQL: true})
 		out, err := examples.Run(t, "filter", cluster.Config().NameServers...)
-		require.Error(t, err)
-		assert.Contains(t, out, "enablePropertyFilter")
+		assertGaveUp(t, "filter", out, err, "enablePropertyFilter")
 	})
 
 	t.Run("are listed", func(t *testing.T) {

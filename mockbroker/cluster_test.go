@@ -87,6 +87,7 @@ func TestARestartedNameServerHasWhatItMissed(t *testing.T) {
 	require.NoError(t, c.CreateTopic(topic, 1))
 	c.Broker(1).Stop()
 	require.NoError(t, c.NameServer(1).Start())
+	require.Len(t, c.Config().NameServers, 2)
 	for i, addr := range c.Config().NameServers {
 		assert.Equal(t, c.NameServer(i).Addr(), addr)
 		assert.Equal(t, map[string]protocol.BrokerAddrs{"broker-a": {0: c.Broker(0).Addr()}}, connect(t, c.NameServer(i)).routed())

@@ -171,6 +171,7 @@ func TestAPollLinksToEachSendAndAForwardedMessageDropsItsOldContext(t *testing.T
 	require.Equal(t, loop.SpanContext(), poll.Parent)
 	require.Contains(t, poll.Attributes, attribute.Int("messaging.batch.message_count", 3))
 	require.Len(t, poll.Links, 2)
+	require.Len(t, r.spans("send T"), 2)
 	for i, send := range r.spans("send T") {
 		require.Equal(t, send.SpanContext.SpanID(), poll.Links[i].SpanContext.SpanID())
 		require.Equal(t, send.SpanContext.SpanID(), trace.SpanContextFromContext(r.Extract(ctx, msgs[i])).SpanID())

@@ -216,6 +216,8 @@ func TestNotSentMeansThatThePeerNeverGetsIt(t *testing.T) {
 		}
 		callers.Wait()
 		await(t, server.Done())
+		_, afterClose := unsent.Load(int32(25))
+		assert.True(t, afterClose, "a call on the closed connection is not sent")
 		for code := range unsent.Range {
 			_, got := arrived.Load(code)
 			assert.False(t, got, "request %d", code)

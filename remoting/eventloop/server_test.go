@@ -61,7 +61,9 @@ func TestServerRestartsOnItsPortAtOnce(t *testing.T) {
 			c := connect(t, s, remoting.Options{})
 			require.NoError(t, ping(c))
 			_, err := eventloop.Listen(addr, remoting.Options{}, nil)
-			require.Error(t, err, "the port is taken")
+			var refusal *net.OpError
+			require.ErrorAs(t, err, &refusal, "the port is taken")
+			require.Equal(t, "listen", refusal.Op)
 			require.NoError(t, s.Close())
 			requireEnds(t, c)
 		}

@@ -139,7 +139,9 @@ func TestRefusalsNameTheirCause(t *testing.T) {
 		"unexpected argument":         {"data"},
 	} {
 		out, err := command(t, args...).CombinedOutput()
-		assert.Error(t, err)
+		var exit *exec.ExitError
+		require.ErrorAs(t, err, &exit, cause)
+		assert.NotContains(t, string(out), "panic: ", "it crashed")
 		assert.Contains(t, string(out), cause)
 	}
 }

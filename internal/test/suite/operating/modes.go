@@ -56,12 +56,10 @@ func plainSendsArriveByPushPullAndBroadcast(t *testing.T, h *harness.Harness) {
 	for _, opts := range []consumer.PushOptions{{}, {Broadcast: true, Offsets: offsetstore.NewMemory()}} {
 		got := Consume(h, opts, nil, topic).Await(len(want))
 		require.ElementsMatch(t, want, harness.Bodies(got))
-		for _, m := range got {
-			if m.ID == sent.ID {
-				require.Equal(t, sent.Queue, m.Queue)
-				require.Equal(t, sent.OffsetID(), m.OffsetID())
-			}
-		}
+		m := got[slices.Index(harness.Bodies(got), "sync")]
+		require.Equal(t, sent.ID, m.ID)
+		require.Equal(t, sent.Queue, m.Queue)
+		require.Equal(t, sent.OffsetID(), m.OffsetID())
 	}
 
 	group := testenv.Name("group")

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 	"testing"
 	"time"
@@ -12,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rocketmq/rocketmq"
+	"github.com/rocketmq/rocketmq/internal/protocol"
 	"github.com/rocketmq/rocketmq/internal/test/harness"
 	"github.com/rocketmq/rocketmq/internal/test/testenv"
 	"github.com/rocketmq/rocketmq/producer"
@@ -136,18 +138,30 @@ func largeBodiesAreCompressed(t *testing.T, h *harness.Harness, read Reader) {
 		all     []*rocketmq.Message
 		results []producer.Result
 	)
-	for _, codec := range []producer.Compression{producer.Zlib, producer.Zstd, producer.LZ4} {
+	var want []protocol.Codec // of each result
+	for compression, codec := range map[producer.Compression]protocol.Codec{producer.Zlib: protocol.Zlib, producer.Zstd: protocol.Zstd, producer.LZ4: protocol.LZ4} {
 		msgs := Numbered(topic, 4)
 		for i, msg := range msgs {
 			msg.Body = bytes.Repeat(fmt.Appendf(nil, "压缩 %d ", i), 30000)
 		}
-		p := h.Producer(producer.Options{Compression: codec})
+		p := h.Producer(producer.Options{Compression: compression})
 		alone := sendEach(t, p, msgs[:1])
 		batched, err := p.SendBatch(testenv.Context(t), msgs[1:])
 		require.NoError(t, err)
 		all, results = append(all, msgs...), append(append(results, alone...), batched...)
+		want = append(want, slices.Repeat([]protocol.Codec{codec}, len(msgs))...)
 	}
 	requireStored(h, read, topic, all, results)
+
+	// A reader decompresses, so only the stored form shows what was sent.
+	ctx := testenv.Context(t)
+	for i, res := range results {
+		stored, _, err := h.Client.Read(ctx, "reader", res.Queue, res.Offset, 1)
+		require.NoError(t, err)
+		require.Len(t, stored, 1)
+		assert.Equal(t, want[i], stored[0].Codec, "message %d", i)
+		assert.Less(t, len(stored[0].Body), len(all[i].Body)/10, "message %d", i)
+	}
 }
 
 func delayLevelHoldsBack(t *testing.T, h *harness.Harness, read Reader) {
@@ -205,7 +219,7 @@ func requestGetsReply(t *testing.T, h *harness.Harness, read Reader) {
 	requireSame(t, answer, reply)
 
 	require.NoError(t, requester.Close(ctx))
-	require.Error(t, responder.Reply(ctx, request, answer), "the requester has gone")
+	require.ErrorAs(t, responder.Reply(ctx, request, answer), new(*rocketmq.BrokerError), "the broker says that the requester has gone")
 }
 
 func freeMessagesSurviveAShrinkingTopic(t *testing.T, h *harness.Harness, read Reader) {
