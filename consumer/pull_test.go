@@ -84,7 +84,8 @@ func TestAnInterceptorThatFailsAPollLosesNothing(t *testing.T) {
 	h := inParallel(t, 1)
 	bodies, calls := h.Send(3), 0
 	c := h.Pull(consumer.PullOptions{Interceptors: []consumer.Interceptor{func(ctx context.Context, d *consumer.Delivery, next func(context.Context) error) error {
-		if calls++; calls == 1 {
+		calls++
+		if calls == 1 {
 			return harness.ErrRefused
 		}
 		assert.Equal(t, h.Group, d.Group)

@@ -225,7 +225,8 @@ func TestA4xZeroStandsWhenTheBrokerCannotExplainIt(t *testing.T) {
 	h, relay := behindRelay(t)
 	bodies := h.Send(3)
 	rewrite := func(req, resp *remoting.Command) {
-		switch resp.Version = 407; req.Code {
+		resp.Version = 407
+		switch req.Code {
 		case protocol.ReqQueryOffset:
 			resp.Code, resp.Fields = protocol.Success, remoting.Fields{{Key: "offset", Value: "0"}}
 		case protocol.ReqAllOffsets:

@@ -38,7 +38,8 @@ func TestClosedConsumersLeaveNoSocketOpen(t *testing.T) {
 	require.NotEmpty(t, before, "the mock listens")
 
 	defer debug.SetGCPercent(debug.SetGCPercent(-1)) // a finalizer would close what was leaked
-	for _, h.Config.TraceTopic = range []string{"", rocketmq.DefaultTraceTopic} {
+	for _, traceTopic := range []string{"", rocketmq.DefaultTraceTopic} {
+		h.Config.TraceTopic = traceTopic
 		for _, topic := range []string{h.Topic, busy} {
 			h.Group += "x"
 			calls := len(h.Calls.All())

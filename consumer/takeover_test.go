@@ -36,7 +36,8 @@ func TestATakeoverResumesAtTheCommittedOffsetThroughFailedQueries(t *testing.T) 
 					h.Push(heir, nil)
 				}
 				failures := h.Mock.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.QueryOffset, Topic: h.Topic, Times: 3, Effect: mockbroker.Fail})
-				if h.Close(owner); !standsBy {
+				h.Close(owner)
+				if !standsBy {
 					h.Push(heir, nil)
 				}
 				h.Await("the heir to commit", func() bool {

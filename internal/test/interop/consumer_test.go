@@ -114,7 +114,8 @@ func (g *mixedGroup) run() {
 	slices.SortFunc(spans, func(a, b span) int { return a.start.Compare(b.start) })
 	next, busyUntil, seen := map[rocketmq.Queue]int64{}, map[rocketmq.Queue]time.Time{}, map[string]bool{}
 	for _, s := range spans {
-		if seen[s.body] = true; g.orderly {
+		seen[s.body] = true
+		if g.orderly {
 			require.False(g.h.T, s.start.Before(busyUntil[s.queue]), "two calls at once on %v, at offset %d", s.queue, s.offset)
 			require.LessOrEqual(g.h.T, s.offset, next[s.queue], "a first delivery out of order on %v", s.queue)
 			next[s.queue], busyUntil[s.queue] = max(next[s.queue], s.offset+1), s.end

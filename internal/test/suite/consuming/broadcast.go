@@ -43,7 +43,8 @@ func broadcastResumes(t *testing.T, h *harness.Harness, orderly bool) {
 	h.Close(second)
 	h.Close(third)
 	for _, calls := range [][]harness.Call{callsOf(h.Calls.All(), 0, 2), callsOf(h.Calls.All(), 1)} {
-		if assertEachOnce(t, bodies, calls); orderly {
+		assertEachOnce(t, bodies, calls)
+		if orderly {
 			assertInOrder(t, calls)
 		}
 	}

@@ -36,7 +36,8 @@ func staleListingIsCovered(t *testing.T, h *harness.Harness) {
 		members := map[string]*consumer.Push{}
 		in := rebalance.Input{Group: h.Group, Topic: h.Topic, Queues: h.Queues}
 		for _, name := range []string{"a", "b", "b", "b", "c"} {
-			if in.Members = append(in.Members, cluster.ID(name)); members[name] == nil {
+			in.Members = append(in.Members, cluster.ID(name))
+			if members[name] == nil {
 				members[name] = h.Push(consumer.PushOptions{Instance: name, Strategy: strategy, HandoverWait: testenv.Patience}, nil)
 			}
 		}

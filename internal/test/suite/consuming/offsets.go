@@ -76,7 +76,8 @@ func startAtTimeOrOffset(t *testing.T, h *harness.Harness) {
 	first := h.End(q) - 1
 	later = append(later, h.Send(3, q)...)
 
-	for _, h.Start = range []rocketmq.Position{rocketmq.AtTime(storedAt(first)), rocketmq.AtOffset(first)} {
+	for _, start := range []rocketmq.Position{rocketmq.AtTime(storedAt(first)), rocketmq.AtOffset(first)} {
+		h.Start = start
 		h.Group = testenv.Name("group")
 		c := h.Pull(consumer.PullOptions{}, q)
 		assert.Equal(t, later, harness.Bodies(h.Poll(c, len(later))), "from %v", h.Start)

@@ -113,7 +113,8 @@ func rollingRestart(t *testing.T, h *harness.Harness, orderly bool) {
 	for _, m := range members {
 		h.Close(m)
 	}
-	if assertEachOnce(t, bodies, h.Calls.All()); orderly {
+	assertEachOnce(t, bodies, h.Calls.All())
+	if orderly {
 		assertInOrder(t, h.Calls.All())
 	}
 }

@@ -55,7 +55,8 @@ func assertEachOnce(t *testing.T, bodies []string, calls []harness.Call) {
 		counts[string(c.Body)]++
 	}
 	for _, body := range bodies {
-		if counts[body]--; counts[body] == 0 {
+		counts[body]--
+		if counts[body] == 0 {
 			delete(counts, body)
 		}
 	}

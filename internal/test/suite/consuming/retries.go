@@ -29,7 +29,8 @@ func retriesEndInDeadLetters(t *testing.T, h *harness.Harness) {
 	for i, call := range calls {
 		assert.Equal(t, sent, call.Message)
 		assert.Equal(t, id, call.ID)
-		if assert.Equal(t, i+1, call.Attempt); i > 0 {
+		assert.Equal(t, i+1, call.Attempt)
+		if i > 0 {
 			assert.Equal(t, protocol.RetryTopic(h.Group), call.Queue.Topic)
 			assert.Equal(t, strconv.Itoa(2+i), call.System.Get(protocol.PropDelayLevel))
 		}

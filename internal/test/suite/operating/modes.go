@@ -156,7 +156,8 @@ func Transactional(h *harness.Harness, group, topic string) (*producer.Producer,
 	return h.Producer(producer.Options{
 		Group: group, Topics: []string{topic},
 		CheckTransaction: func(_ context.Context, m *rocketmq.Received) (producer.TxState, error) {
-			if checks.Add(m); string(m.Body) == producer.TxRollback.String() {
+			checks.Add(m)
+			if string(m.Body) == producer.TxRollback.String() {
 				return producer.TxRollback, nil
 			}
 			return producer.TxCommit, nil

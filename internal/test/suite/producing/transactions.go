@@ -87,7 +87,8 @@ func undecidedIsChecked(t *testing.T, h *harness.Harness, read Reader) {
 		require.ErrorAs(t, err, &txErr)
 		require.Equal(t, producer.TxUnknown, txErr.State)
 		require.ErrorIs(t, err, rocketmq.ErrOutcomeUnknown)
-		if ids[body] = res.ID; body == "panic" {
+		ids[body] = res.ID
+		if body == "panic" {
 			require.ErrorContains(t, err, "boom")
 			require.ErrorContains(t, err, "transactions.go", "the stack")
 		}
