@@ -1,5 +1,7 @@
 package protocol
 
+import "github.com/rocketmq/rocketmq/remoting"
+
 // QueueRequest names a queue. It is the whole header of ReqMinOffset, ReqMaxOffset and ReqEarliestStoreTime.
 type QueueRequest struct {
 	Topic   string
@@ -45,6 +47,12 @@ type PullResponse struct {
 	NextOffset, MinOffset, MaxOffset int64
 	SuggestedBroker                  int64
 	OffsetDelta                      int64 // static topics: add it to each message's offset
+}
+
+// IsEmptyPull reports whether resp is one of the answers to a pull that bring no message, and yet are no failure.
+// They carry a PullResponse. resp may be nil.
+func IsEmptyPull(resp *remoting.Command) bool {
+	return resp != nil && resp.Code >= PullNotFound && resp.Code <= PullOffsetMoved
 }
 
 func (h *PullResponse) visit(v *visitor) {

@@ -1,0 +1,226 @@
+// Package buffer holds one pulled queue's messages, from their pull until they are finished.
+//
+// A [Buffer] stands between a fetcher, which fills it, and a dispatcher, which takes from it. It decides which message
+// may start and what follows a failure, and it knows the offset that may be committed. It knows nothing of workers,
+// and it does not decide whose queue this is.
+package buffer
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/rocketmq/rocketmq"
+	"github.com/rocketmq/rocketmq/consumer/internal/budget"
+	"github.com/rocketmq/rocketmq/consumer/internal/dispatch"
+	"github.com/rocketmq/rocketmq/consumer/internal/fault"
+	"github.com/rocketmq/rocketmq/consumer/internal/filter"
+	"github.com/rocketmq/rocketmq/consumer/internal/meter"
+	"github.com/rocketmq/rocketmq/consumer/internal/retry"
+	"github.com/rocketmq/rocketmq/consumer/internal/task"
+)
+
+// Options connect a Buffer to the parts around it.
+type Options struct {
+	Queue        rocketmq.Queue
+	Subscription Subscription
+	Order        Order
+	Retry        retry.Policy
+
+	Dispatcher dispatch.Dispatcher
+	Sender     Sender
+	Budget     *budget.Budget
+	Meter      *meter.Topic
+	Faults     *fault.Reporter
+
+	// AllowsDelivery is asked before each call begins, with the Buffer's lock held.
+	AllowsDelivery func(now time.Time) bool
+	// OnMove is called when the position has jumped, with no lock held.
+	OnMove func()
+	// Wake is notified when there may be room to pull, and when a stopped Buffer has nothing in flight any more.
+	Wake task.Signal
+}
+
+// A Subscription is what the user asks of the queue's topic.
+type Subscription struct {
+	Filter *filter.Filter
+	// Handler gets the messages. It is nil on a retry queue, whose messages come from several topics.
+	Handler *dispatch.Handler
+	// HandlerOf then returns the handler of a message's first topic, or nil. It is called with the Buffer's lock held.
+	HandlerOf func(topic string) *dispatch.Handler
+}
+
+// A Buffer is safe for concurrent use. It is a fetch.Buffer and a dispatch.Source.
+//
+// It never calls its feed with its lock held, because the dispatcher holds its own lock when it calls the Buffer.
+type Buffer struct {
+	opts Options
+	feed dispatch.Feed
+
+	mu           sync.Mutex // guards the fields below
+	subscription Subscription
+	ledger       ledger
+	placed       bool // the ledger has a position
+	paused       bool
+	stopped      bool // no call begins any more
+	closed       bool
+
+	fetching  fetching
+	failures  failures
+	batchWait *time.Timer // for a batch that waits to fill
+	lastTake  time.Time
+}
+
+// New returns an empty Buffer that has no position yet.
+func New(opts Options) *Buffer {
+	b := &Buffer{
+		opts:         opts,
+		subscription: opts.Subscription,
+		ledger:       ledger{order: opts.Order(), refund: opts.Budget.Refund},
+	}
+	b.feed = opts.Dispatcher.Attach(b, opts.Meter)
+	return b
+}
+
+// Place gives the Buffer the offset at which it begins. It reports false if a reset has given it one already.
+func (b *Buffer) Place(offset int64) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.placed {
+		return false
+	}
+	b.placed = true
+	b.ledger.next = offset
+	return true
+}
+
+// Position returns the offset that may be committed: every message before it is finished.
+// It returns false before Place and after Close.
+func (b *Buffer) Position() (int64, bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.ledger.position(), b.placed
+}
+
+// MoveTo is a reset or a seek. The calls and pulls that are under way have no effect on the position after it.
+func (b *Buffer) MoveTo(offset int64) {
+	b.mu.Lock()
+	if !b.closed {
+		b.moveToLocked(offset)
+	}
+	b.mu.Unlock()
+	b.afterMove()
+}
+
+func (b *Buffer) moveToLocked(offset int64) {
+	b.discardLocked(offset)
+	b.placed = true
+	b.fetching.endAttempt()
+}
+
+// afterMove needs no lock.
+func (b *Buffer) afterMove() {
+	b.opts.OnMove()
+	b.opts.Wake.Notify()
+}
+
+func (b *Buffer) discardLocked(offset int64) {
+	b.ledger.discard(offset)
+	b.failures.cancelAll()
+	if b.batchWait != nil {
+		b.batchWait.Stop()
+	}
+}
+
+// Resubscribe replaces the filter and the handler. What no handler has seen yet is fetched again, with the new filter.
+func (b *Buffer) Resubscribe(s Subscription) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.subscription = s
+	b.ledger.rewind()
+	b.fetching.endAttempt()
+}
+
+// SetPaused stops or resumes deliveries and pulls. A paused queue leaves its memory to the others.
+func (b *Buffer) SetPaused(paused bool) {
+	b.mu.Lock()
+	b.paused = paused
+	if paused && b.ledger.rewind() {
+		// The pull under way is now for the wrong offset. It is left alone, since it may bring word of a reset.
+		b.fetching.rewound = true
+	}
+	if !paused && b.fetching.rewound {
+		b.fetching.endAttempt()
+	}
+	b.mu.Unlock()
+	b.offer()
+	b.opts.Wake.Notify()
+}
+
+// Stop begins no more calls, and drops the messages that no handler has seen. It does not call the dispatcher.
+func (b *Buffer) Stop() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.stopped = true
+	b.ledger.rewind()
+}
+
+// Interrupt cancels the calls that run on the Buffer's messages.
+func (b *Buffer) Interrupt(cause error) { b.feed.Interrupt(cause) }
+
+// Idle reports whether no message is with the user, or on its way back to the broker.
+func (b *Buffer) Idle() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.ledger.inFlight() == 0
+}
+
+// Close forgets all messages, refunds their memory, and cancels their timers and send-backs.
+func (b *Buffer) Close() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.discardLocked(b.ledger.next)
+	b.stopped = true
+	b.closed = true
+	b.placed = false
+}
+
+// A Status is a Buffer at one moment.
+type Status struct {
+	// Position is the offset that may be committed, Next is where fetching goes on, and End is the queue's end.
+	Position, Next, End int64
+	// Backlog messages wait for a delivery. InFlight ones are with the user, or on their way back to the broker.
+	Backlog, InFlight int
+	// Bytes is what they are charged to the budget.
+	Bytes int
+	// OldestStoredAt is when the oldest unfinished message was stored. It is zero if there is none.
+	OldestStoredAt time.Time
+	// LastFetch is when a pull was last answered, and LastTake is when a call last began.
+	LastFetch, LastTake time.Time
+}
+
+// Status returns the Buffer's state.
+func (b *Buffer) Status() Status {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	s := Status{
+		Position:  b.ledger.position(),
+		Next:      b.ledger.next,
+		End:       b.fetching.end,
+		Backlog:   b.ledger.backlog(),
+		InFlight:  b.ledger.inFlight(),
+		Bytes:     b.ledger.bytes(),
+		LastFetch: b.fetching.lastAnswer,
+		LastTake:  b.lastTake,
+	}
+	if oldest := b.ledger.oldest(); oldest != nil {
+		s.OldestStoredAt = time.UnixMilli(oldest.storedAtMillis)
+	}
+	return s
+}
+
+// A Sender is a retry.Sender.
+type Sender interface {
+	Send(ctx context.Context, m retry.Message) error
+	SendLater(ctx context.Context, msgs []retry.Message, done func(sent int, err error))
+}

@@ -1,0 +1,66 @@
+package buffer
+
+import (
+	"time"
+
+	"github.com/rocketmq/rocketmq"
+	"github.com/rocketmq/rocketmq/consumer/internal/dispatch"
+)
+
+// A state is where a message is on its way. Only ledger.move changes it.
+type state uint8
+
+const (
+	waiting     state = iota // for its turn
+	running                  // in a handler call
+	polled                   // with the user of a Pull
+	sendingBack              // on its way to the retry topic or the dead-letter queue
+	delayed                  // until it is time for an attempt in place
+	finished                 // handled, taken back by the broker, or skipped
+	stateCount
+)
+
+// needsMemory reports whether a message in this state counts against the budget.
+func (s state) needsMemory() bool { return s != polled && s != finished }
+
+// An entry is the consumer's own record of a message. It repeats fields of the Received, since the user may change that.
+type entry struct {
+	msg    *rocketmq.Received // nil while it is polled, since the user may keep it uncommitted for any time
+	chunk  *chunk
+	ticket dispatch.Ticket
+
+	topic             string // the one it was first sent to
+	offset, logOffset int64
+	storedAtMillis    int64
+	attempt           int
+
+	state     state
+	delivered bool // msg has been given to the user
+	givenUp   bool // no handler is to get it: it is damaged, or its attempts are used up
+}
+
+// forUser returns the message to deliver. From the second delivery on it is a copy, since the first is the user's to keep.
+func (e *entry) forUser() *rocketmq.Received {
+	if !e.delivered {
+		e.delivered = true
+		return e.msg
+	}
+	again := *e.msg
+	again.Topic = e.topic
+	again.Offset = e.offset
+	again.Attempt = e.attempt
+	return &again
+}
+
+// A chunk is the messages of one pull. They share their memory, so they are charged and refunded together.
+type chunk struct {
+	entries []entry // ascending, and never empty
+	arrived time.Time
+
+	unfinished int
+	inMemory   int // the entries that need memory
+	bytes      int // charged to the budget; zero once no entry has needed memory
+
+	// discarded says that the queue has moved to another offset, so these messages no longer affect its position.
+	discarded bool
+}

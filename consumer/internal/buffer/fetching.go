@@ -1,0 +1,136 @@
+package buffer
+
+import (
+	"context"
+	"time"
+
+	"github.com/rocketmq/rocketmq/consumer/internal/fetch"
+)
+
+// fetching is what a Buffer knows of its fetcher. The methods in this file implement fetch.Buffer.
+type fetching struct {
+	cancelAttempt context.CancelFunc // nil before the first
+	rewound       bool               // by a pause, during this attempt
+
+	stalled  bool // no pull is under way, and none can be made now
+	resumeAt int  // the backlog at which a stalled fetcher is woken
+
+	end        int64
+	lastAnswer time.Time
+}
+
+// endAttempt abandons the pulls under way. The fetcher then begins again from the Buffer's offset and filter.
+func (f *fetching) endAttempt() {
+	if f.cancelAttempt != nil {
+		f.cancelAttempt()
+	}
+	f.rewound = false
+}
+
+// BeginFetching implements fetch.Buffer.
+func (b *Buffer) BeginFetching(parent context.Context) context.Context {
+	attempt, cancel := context.WithCancel(parent)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.fetching.cancelAttempt = cancel
+	return attempt
+}
+
+// Demand implements fetch.Buffer.
+func (b *Buffer) Demand() fetch.Demand {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	d := fetch.Demand{
+		Offset:    b.ledger.next,
+		Filter:    b.subscription.Filter,
+		Backlog:   b.ledger.backlog(),
+		BatchSize: 1,
+		Paused:    b.paused || b.stopped,
+	}
+	if h := b.subscription.Handler; h != nil && h.Many != nil {
+		d.BatchSize = h.BatchSize
+	}
+	return d
+}
+
+// Stall implements fetch.Buffer.
+func (b *Buffer) Stall(resumeAt int) {
+	b.mu.Lock()
+	b.fetching.stalled = true
+	b.fetching.resumeAt = resumeAt
+	b.wakeOwnerLocked() // the backlog may have shrunk since the fetcher looked
+	b.mu.Unlock()
+	b.offer() // a batch that waits to fill would now wait in vain
+}
+
+// EndStall implements fetch.Buffer.
+func (b *Buffer) EndStall() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.fetching.stalled = false
+}
+
+// wakeOwnerLocked notifies the queue's goroutine if what it waits for has come: room to pull, or the end of a drain.
+func (b *Buffer) wakeOwnerLocked() {
+	if b.fetching.stalled && b.ledger.backlog() <= b.fetching.resumeAt {
+		b.fetching.stalled = false
+		b.opts.Wake.Notify()
+	}
+	if b.stopped && b.ledger.inFlight() == 0 {
+		b.opts.Wake.Notify()
+	}
+}
+
+// Expects implements fetch.Buffer.
+func (b *Buffer) Expects(attempt context.Context, offset int64) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.expectsLocked(attempt, offset)
+}
+
+func (b *Buffer) expectsLocked(attempt context.Context, offset int64) bool {
+	return attempt.Err() == nil && offset == b.ledger.next && !b.paused && !b.stopped
+}
+
+// Add implements fetch.Buffer.
+func (b *Buffer) Add(attempt context.Context, f fetch.Fetched) bool {
+	now := time.Now()
+	b.mu.Lock()
+	expected := b.expectsLocked(attempt, f.From)
+	if expected {
+		b.ledger.add(f.Messages, f.Bytes, f.Next, now)
+	}
+	b.mu.Unlock()
+	b.offer()
+	return expected
+}
+
+// SetEnd implements fetch.Buffer.
+func (b *Buffer) SetEnd(end int64, byPull bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.fetching.end = end
+	if byPull {
+		b.fetching.lastAnswer = time.Now()
+	}
+}
+
+// Correct implements fetch.Buffer.
+func (b *Buffer) Correct(attempt context.Context, from, to int64) (next int64, ok bool) {
+	b.mu.Lock()
+	if attempt.Err() != nil || from != b.ledger.next {
+		b.mu.Unlock()
+		return 0, false
+	}
+	if to > from {
+		// The broker has deleted old messages. Those that were fetched before that are still to be handled.
+		b.ledger.next = to
+	} else {
+		// The queue has lost its tail. Unfinished messages may lie before the new end, and must not be skipped.
+		to = min(to, b.ledger.position())
+		b.moveToLocked(to)
+	}
+	b.mu.Unlock()
+	b.afterMove()
+	return to, true
+}

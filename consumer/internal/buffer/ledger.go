@@ -1,0 +1,246 @@
+package buffer
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/rocketmq/rocketmq/consumer/internal/dispatch"
+	"github.com/rocketmq/rocketmq/internal/protocol"
+)
+
+// A ledger follows each message of a queue from its pull to its end, and so knows which offset may be committed.
+// It has no lock of its own.
+//
+// A chunk leaves the ledger as soon as all its messages are finished, wherever it lies. So one slow message holds back
+// the committed offset, but not the memory of the messages after it.
+type ledger struct {
+	order  order
+	refund func(bytes int)
+
+	next   int64           // the offset at which fetching goes on
+	chunks []*chunk        // those with an unfinished message, ascending
+	counts [stateCount]int // of the entries in each state; that of finished means nothing
+
+	// Tickets ascend with the offsets, and are never used twice.
+	nextTicket   dispatch.Ticket
+	firstUntaken dispatch.Ticket // no message from this ticket on was ever taken
+
+	// leftovers are the entries of discarded chunks whose call or send-back is still under way.
+	leftovers map[dispatch.Ticket]*entry
+}
+
+// add appends a pull's messages, which may be none, and goes on at next. The ledger will refund bytes.
+func (l *ledger) add(msgs []protocol.Pulled, bytes int, next int64, now time.Time) {
+	l.next = next
+	if len(msgs) == 0 {
+		l.refund(bytes)
+		return
+	}
+	c := &chunk{entries: make([]entry, len(msgs)), arrived: now, unfinished: len(msgs), inMemory: len(msgs), bytes: bytes}
+	for i := range msgs {
+		m := &msgs[i]
+		c.entries[i] = entry{
+			msg:            &m.Received,
+			chunk:          c,
+			ticket:         l.nextTicket,
+			topic:          m.Topic,
+			offset:         m.Offset,
+			logOffset:      m.LogOffset,
+			storedAtMillis: m.StoredAt.UnixMilli(),
+			attempt:        m.Attempt,
+			givenUp:        m.Err != nil,
+		}
+		l.nextTicket++
+		l.order.add(&c.entries[i])
+	}
+	l.chunks = append(l.chunks, c)
+	l.counts[waiting] += len(msgs)
+}
+
+// move changes an unfinished entry's state, and keeps the counts, the order and the budget in step.
+// An entry of a discarded chunk can only end, so it is finished instead of waiting for another attempt.
+func (l *ledger) move(e *entry, to state) {
+	c := e.chunk
+	from := e.state
+	if c.discarded {
+		to = finished
+		delete(l.leftovers, e.ticket)
+	}
+	e.state = to
+	l.counts[from]--
+	l.counts[to]++
+
+	switch {
+	case from == waiting:
+		l.order.start(e)
+		l.firstUntaken = max(l.firstUntaken, e.ticket+1)
+	case to == waiting:
+		l.order.end(e)
+		l.order.add(e)
+	}
+	if to == finished {
+		l.order.end(e)
+		c.unfinished--
+	}
+	if from.needsMemory() {
+		c.inMemory--
+	}
+	if to.needsMemory() {
+		c.inMemory++
+	}
+	l.tidy(c)
+}
+
+// tidy lets go of what a chunk no longer needs.
+func (l *ledger) tidy(c *chunk) {
+	if c.inMemory == 0 && c.bytes > 0 {
+		l.refund(c.bytes)
+		c.bytes = 0
+	}
+	if c.unfinished > 0 || c.discarded {
+		return
+	}
+	i := l.chunkOfTicket(c.entries[0].ticket)
+	if i == 0 {
+		l.chunks = dropFirst(l.chunks) // the usual case, which moves no other chunk
+	} else {
+		l.chunks = slices.Delete(l.chunks, i, i+1)
+	}
+}
+
+// backlog counts the messages that wait for a delivery.
+func (l *ledger) backlog() int { return l.counts[waiting] + l.counts[delayed] }
+
+// inFlight counts the messages whose result has yet to come, those of discarded chunks too.
+func (l *ledger) inFlight() int { return l.counts[running] + l.counts[polled] + l.counts[sendingBack] }
+
+// bytes is what the ledger has yet to refund.
+func (l *ledger) bytes() (total int) {
+	for _, c := range l.chunks {
+		total += c.bytes
+	}
+	return total
+}
+
+// byTicket returns an entry, or nil if the ledger has let go of it.
+func (l *ledger) byTicket(t dispatch.Ticket) *entry {
+	i := l.chunkOfTicket(t)
+	if i < 0 {
+		return l.leftovers[t] // their tickets are below those of all chunks
+	}
+	entries := l.chunks[i].entries
+	if j := t - entries[0].ticket; j < dispatch.Ticket(len(entries)) {
+		return &entries[j]
+	}
+	return nil
+}
+
+// chunkOfTicket returns the index of the last chunk that begins at or before t, or -1.
+func (l *ledger) chunkOfTicket(t dispatch.Ticket) int {
+	return lastAtOrBefore(l.chunks, t, func(c *chunk, t dispatch.Ticket) int { return cmp.Compare(c.entries[0].ticket, t) })
+}
+
+// byOffset returns an entry, or nil if the ledger has none at that offset.
+func (l *ledger) byOffset(offset int64) *entry {
+	i := lastAtOrBefore(l.chunks, offset, func(c *chunk, offset int64) int { return cmp.Compare(c.entries[0].offset, offset) })
+	if i < 0 {
+		return nil
+	}
+	entries := l.chunks[i].entries
+	j, found := slices.BinarySearchFunc(entries, offset, func(e entry, offset int64) int { return cmp.Compare(e.offset, offset) })
+	if !found {
+		return nil
+	}
+	return &entries[j]
+}
+
+// oldest returns the unfinished message with the lowest offset, or nil.
+func (l *ledger) oldest() *entry {
+	if len(l.chunks) == 0 {
+		return nil
+	}
+	entries := l.chunks[0].entries
+	return &entries[slices.IndexFunc(entries, func(e entry) bool { return e.state != finished })]
+}
+
+// position is the offset that may be committed.
+func (l *ledger) position() int64 {
+	if e := l.oldest(); e != nil {
+		return e.offset
+	}
+	return l.next
+}
+
+// rewind drops the messages after the last one that was ever taken, so that they are fetched again.
+// It reports whether there were any.
+func (l *ledger) rewind() bool {
+	first := l.byTicket(l.firstUntaken)
+	if first == nil {
+		return false
+	}
+	l.next = first.offset
+	l.order.dropFrom(first.ticket)
+	for _, c := range slices.Clone(l.chunks[l.chunkOfTicket(first.ticket):]) {
+		kept := 0
+		if c == first.chunk {
+			kept = int(first.ticket - c.entries[0].ticket)
+		}
+		dropped := len(c.entries) - kept
+		l.counts[waiting] -= dropped
+		c.unfinished -= dropped
+		c.inMemory -= dropped
+		l.tidy(c)
+		c.entries = c.entries[:kept]
+	}
+	l.firstUntaken = l.nextTicket
+	return true
+}
+
+// discard forgets every message, and goes on at offset. The calls and send-backs that are under way still count as in
+// flight until they end. Polled messages do not, since the user could only name them by an offset that is now void.
+func (l *ledger) discard(offset int64) {
+	l.order.dropFrom(0)
+	l.counts[waiting] = 0
+	for _, c := range l.chunks {
+		c.discarded = true
+		l.refund(c.bytes)
+		c.bytes = 0
+		for i := range c.entries {
+			l.discardEntry(&c.entries[i])
+		}
+	}
+	l.chunks = nil
+	l.next = offset
+	l.firstUntaken = l.nextTicket
+}
+
+func (l *ledger) discardEntry(e *entry) {
+	switch e.state {
+	case running, sendingBack:
+		if l.leftovers == nil {
+			l.leftovers = map[dispatch.Ticket]*entry{}
+		}
+		l.leftovers[e.ticket] = e
+	case polled, delayed:
+		l.move(e, finished)
+	}
+}
+
+// lastAtOrBefore returns the index of the last element of a sorted slice that is not after target, or -1.
+func lastAtOrBefore[E, T any](sorted []E, target T, compare func(E, T) int) int {
+	i, found := slices.BinarySearchFunc(sorted, target, compare)
+	if found {
+		return i
+	}
+	return i - 1
+}
+
+// dropFirst clears the element that it drops, which would otherwise keep a whole pull in memory.
+func dropFirst[T any](s []T) []T {
+	clear(s[:1])
+	if len(s) == 1 {
+		return s[:0] // keeps the capacity
+	}
+	return s[1:]
+}

@@ -1,0 +1,149 @@
+package buffer
+
+import (
+	"time"
+
+	"github.com/rocketmq/rocketmq/consumer/internal/dispatch"
+)
+
+// Take implements dispatch.Source.
+func (b *Buffer) Take(into *dispatch.Batch, limit int, now time.Time) (more bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if !b.opts.AllowsDelivery(now) {
+		return false
+	}
+	for len(into.Messages) == 0 && b.isReadyLocked() {
+		first := b.ledger.order.first()
+		if h := b.handlerOfLocked(first); h != nil {
+			b.fillLocked(into, h, first, limit)
+			b.lastTake = now
+		} else {
+			b.turnAwayLocked(first)
+		}
+	}
+	return b.afterChangeLocked()
+}
+
+// fillLocked starts first, and after it the messages that may share its call.
+func (b *Buffer) fillLocked(into *dispatch.Batch, h *dispatch.Handler, first *entry, limit int) {
+	into.Queue = b.opts.Queue
+	into.Handler = h
+	limit = min(limit, h.BatchSize)
+	for e := first; ; {
+		into.Messages = append(into.Messages, dispatch.Message{Ticket: e.ticket, Received: e.forUser()})
+		if h.Polled {
+			e.msg = nil
+			b.ledger.move(e, polled)
+		} else {
+			b.ledger.move(e, running)
+		}
+		if len(into.Messages) == limit {
+			return
+		}
+		e = b.ledger.order.next()
+		if e == nil || b.handlerOfLocked(e) != h {
+			return
+		}
+	}
+}
+
+// handlerOfLocked returns nil if no handler is to get e.
+func (b *Buffer) handlerOfLocked(e *entry) *dispatch.Handler {
+	switch {
+	case e.givenUp:
+		return nil
+	case b.subscription.Handler != nil:
+		return b.subscription.Handler
+	default:
+		return b.subscription.HandlerOf(e.topic)
+	}
+}
+
+// Finish implements dispatch.Source.
+func (b *Buffer) Finish(msgs []dispatch.Message) (more bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	handled := 0
+	for _, m := range msgs {
+		if e := b.withUserLocked(m.Ticket); e != nil {
+			b.ledger.move(e, finished)
+			handled++
+		}
+	}
+	b.opts.Meter.Handled(handled)
+	return b.afterChangeLocked()
+}
+
+// Release implements dispatch.Source.
+func (b *Buffer) Release(msgs []dispatch.Message) (more bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, m := range msgs {
+		if e := b.withUserLocked(m.Ticket); e != nil {
+			e.msg = m.Received
+			b.ledger.move(e, waiting)
+		}
+	}
+	return b.afterChangeLocked()
+}
+
+// withUserLocked returns the entry of a message that a handler or the user of a Pull still has, or nil.
+func (b *Buffer) withUserLocked(t dispatch.Ticket) *entry {
+	e := b.ledger.byTicket(t)
+	if e == nil || e.state != running && e.state != polled {
+		return nil
+	}
+	return e
+}
+
+// afterChangeLocked follows each change of the messages' states. It reports whether a call may begin.
+func (b *Buffer) afterChangeLocked() (ready bool) {
+	b.wakeOwnerLocked()
+	return b.isReadyLocked()
+}
+
+// offer tells the dispatcher if a call may begin. No lock is held.
+func (b *Buffer) offer() {
+	b.mu.Lock()
+	ready := b.afterChangeLocked()
+	b.mu.Unlock()
+	if ready {
+		b.feed.Ready()
+	}
+}
+
+// isReadyLocked reports whether a call may begin. If only BatchWait holds it back, it sets a timer to offer it later.
+func (b *Buffer) isReadyLocked() bool {
+	if b.stopped || b.paused || b.failures.sendBacks >= maxSendBacks {
+		return false
+	}
+	first := b.ledger.order.first()
+	if first == nil {
+		return false
+	}
+	wait := b.batchWaitLocked(first)
+	if wait <= 0 {
+		return true
+	}
+	if b.batchWait == nil {
+		b.batchWait = time.AfterFunc(wait, b.offer)
+	} else {
+		b.batchWait.Reset(wait)
+	}
+	return false
+}
+
+// batchWaitLocked returns how much longer first is to wait for its batch to fill. Retries never wait.
+func (b *Buffer) batchWaitLocked(first *entry) time.Duration {
+	h := b.subscription.Handler
+	if h == nil || h.BatchWait == 0 {
+		return 0
+	}
+	full := b.ledger.counts[waiting] >= h.BatchSize
+	triedBefore := first.ticket < b.ledger.firstUntaken
+	if full || triedBefore || b.fetching.stalled {
+		return 0
+	}
+	return h.BatchWait - time.Since(first.chunk.arrived)
+}

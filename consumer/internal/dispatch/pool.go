@@ -1,0 +1,274 @@
+package dispatch
+
+import (
+	"context"
+	"errors"
+	"math"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/rocketmq/rocketmq/consumer/internal/meter"
+	"github.com/rocketmq/rocketmq/consumer/internal/task"
+)
+
+var errGoexit = errors.New("the handler called runtime.Goexit")
+
+// PoolOptions configure a Pool.
+type PoolOptions struct {
+	Life  *task.Lifetime
+	Chain *Chain
+	// Concurrency is the most calls at once.
+	Concurrency int
+	// Timeout is how long a call may run before it is cancelled and fails.
+	Timeout time.Duration
+	// FailAtTimeout fails the messages of such a call at once, in case it never returns. Otherwise they fail when it
+	// returns, so that their next attempt cannot run beside it.
+	FailAtTimeout bool
+	// FailureOf finds out what a handler's error asks for. It may run the user's code.
+	FailureOf func(error) Failure
+}
+
+// A Pool runs handlers on workers, which it starts when they are needed.
+//
+// It wakes one worker at a time. A worker that takes a batch and leaves more behind wakes the next worker, so slow
+// handlers soon all run.
+type Pool struct {
+	opts         PoolOptions
+	retryCallEnd task.Event
+
+	mu       sync.Mutex // guards the fields below, and each worker's call
+	turns    turns
+	workers  []*worker
+	idle     []*worker
+	waking   bool        // a worker has been woken, and has not yet looked for a batch
+	watchdog *time.Timer // nil unless it is set
+	stopped  bool
+}
+
+// A worker is one goroutine that calls handlers.
+type worker struct {
+	wake     task.Signal
+	contexts contextBlock
+	batch    Batch // reused from call to call
+	call     call
+}
+
+// A call is the run of a handler on a worker's batch. It is zero between calls.
+type call struct {
+	from        *attachment
+	ctx         *callContext
+	began       time.Time
+	firstOffset int64 // for the text of an error; the user may change the message
+
+	cancelled error // why ctx was cancelled, or nil
+	timedOut  bool
+}
+
+func (c *call) isRunning() bool { return c.from != nil }
+
+// cancel keeps the first cause.
+func (c *call) cancel(cause error) {
+	if c.isRunning() && c.cancelled == nil {
+		c.cancelled = cause
+		c.ctx.cancel(cause)
+	}
+}
+
+// NewPool returns a Pool that has no worker yet.
+func NewPool(opts PoolOptions) *Pool { return &Pool{opts: opts} }
+
+// Attach implements Dispatcher.
+func (p *Pool) Attach(source Source, m *meter.Topic) Feed {
+	return poolFeed{p, &attachment{source: source, meter: m}}
+}
+
+type poolFeed struct {
+	pool *Pool
+	from *attachment
+}
+
+func (f poolFeed) Ready() { f.pool.ready(f.from) }
+
+func (f poolFeed) Interrupt(cause error) {
+	f.pool.mu.Lock()
+	defer f.pool.mu.Unlock()
+	for _, w := range f.pool.workers {
+		if w.call.from == f.from {
+			w.call.cancel(cause)
+		}
+	}
+}
+
+// InterruptAll implements Dispatcher.
+func (p *Pool) InterruptAll(cause error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, w := range p.workers {
+		w.call.cancel(cause)
+	}
+}
+
+// Stop implements Dispatcher.
+func (p *Pool) Stop() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.stopped = true
+	for _, w := range p.idle {
+		w.wake.Notify()
+	}
+	p.idle = nil
+	if p.watchdog != nil {
+		p.watchdog.Stop()
+	}
+}
+
+// AwaitRetries waits until topic's handler runs on no message from another topic's queue. Those are retries, whose
+// queue stays when the topic's own queues are drained.
+func (p *Pool) AwaitRetries(ctx context.Context, topic string) error {
+	return p.retryCallEnd.Await(ctx, func() bool {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		return !slices.ContainsFunc(p.workers, func(w *worker) bool {
+			return w.call.isRunning() && w.batch.Handler.Topic == topic && isRetry(&w.batch)
+		})
+	})
+}
+
+func isRetry(b *Batch) bool { return b.Queue.Topic != b.Handler.Topic }
+
+func (p *Pool) ready(a *attachment) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.turns.add(a)
+	p.wakeWorkerLocked()
+}
+
+// wakeWorkerLocked sees to it that a worker comes for the sources that are ready, unless all workers are busy.
+func (p *Pool) wakeWorkerLocked() {
+	if p.waking || p.turns.empty() {
+		return
+	}
+	if last := len(p.idle) - 1; last >= 0 {
+		p.idle[last].wake.Notify()
+		p.idle = p.idle[:last]
+		p.waking = true
+	} else if len(p.workers) < p.opts.Concurrency {
+		w := &worker{wake: task.NewSignal()}
+		p.workers = append(p.workers, w)
+		p.waking = p.opts.Life.Go(func() { p.work(w) })
+	}
+}
+
+// work is a worker's goroutine. It holds the lock except while it sleeps, runs a handler, or settles a failure.
+func (p *Pool) work(w *worker) {
+	defer p.retire(w)
+	p.mu.Lock()
+	p.waking = false
+	for !p.stopped {
+		if !p.beginCallLocked(w) {
+			p.idle = append(p.idle, w)
+			p.mu.Unlock()
+			<-w.wake
+			p.mu.Lock()
+			p.waking = false
+			continue
+		}
+
+		p.mu.Unlock()
+		err := p.runCall(w)
+		p.mu.Lock()
+
+		ended := p.endCallLocked(w)
+		if err != nil || ended.timedOut {
+			p.mu.Unlock()
+			p.settleFailure(ended, &w.batch, err)
+			p.mu.Lock()
+		} else if ended.from.source.Finish(w.batch.Messages) {
+			p.turns.add(ended.from)
+		}
+		w.batch.reset()
+	}
+	p.mu.Unlock()
+}
+
+// beginCallLocked gives w a batch, and reports whether there was one.
+func (p *Pool) beginCallLocked(w *worker) bool {
+	now := time.Now()
+	from := p.turns.take(&w.batch, math.MaxInt, now)
+	if from == nil {
+		return false
+	}
+	w.call = call{from: from, ctx: w.contexts.next(), began: now, firstOffset: w.batch.Messages[0].Received.Offset}
+	if p.watchdog == nil {
+		p.watchdog = time.AfterFunc(p.opts.Timeout, p.enforceTimeout)
+	}
+	p.wakeWorkerLocked()
+	return true
+}
+
+// runCall needs no lock, because it reads only fields that w's own goroutine writes.
+func (p *Pool) runCall(w *worker) error {
+	defer w.call.ctx.end()
+	err := p.opts.Chain.Call(w.call.ctx, &w.batch)
+	w.call.from.meter.CallTook(time.Since(w.call.began))
+	return err
+}
+
+// endCallLocked returns w's call, which can then no longer be cancelled or time out.
+func (p *Pool) endCallLocked(w *worker) call {
+	ended := w.call
+	w.call = call{}
+	if isRetry(&w.batch) {
+		p.retryCallEnd.Notify()
+	}
+	return ended
+}
+
+// settleFailure tells the source about a call that returned an error, or that timed out. No lock is held.
+func (p *Pool) settleFailure(c call, b *Batch, err error) {
+	if c.timedOut {
+		if !p.opts.FailAtTimeout {
+			p.fail(c.from, b.Messages, Failure{Err: c.cancelled})
+		}
+		return
+	}
+
+	how := p.opts.FailureOf(err)
+	failed := b.Messages
+	if b.Handler.Many != nil && how.From > 0 && how.From <= len(failed) {
+		c.from.source.Finish(failed[:how.From])
+		failed = failed[how.From:]
+	}
+	if c.cancelled == nil {
+		p.fail(c.from, failed, how)
+		return
+	}
+	// The call was interrupted, so the error says nothing about its messages.
+	if c.from.source.Release(failed) {
+		p.ready(c.from)
+	}
+}
+
+func (p *Pool) fail(from *attachment, msgs []Message, how Failure) {
+	more := from.source.Fail(msgs, how)
+	if more {
+		p.ready(from)
+	}
+}
+
+// retire runs when a worker's goroutine ends. If a handler ended it, that call fails and another worker takes over.
+func (p *Pool) retire(w *worker) {
+	p.mu.Lock()
+	var ended call
+	if w.call.isRunning() {
+		ended = p.endCallLocked(w)
+	}
+	p.workers = slices.DeleteFunc(p.workers, func(other *worker) bool { return other == w })
+	p.wakeWorkerLocked()
+	p.mu.Unlock()
+
+	if ended.isRunning() {
+		p.settleFailure(ended, &w.batch, errGoexit)
+	}
+}

@@ -1,0 +1,57 @@
+package fault
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/rocketmq/rocketmq"
+	"github.com/rocketmq/rocketmq/internal/backoff"
+	"github.com/rocketmq/rocketmq/internal/cluster"
+	"github.com/rocketmq/rocketmq/remoting"
+)
+
+// Invalid returns an error about the user's input, which matches rocketmq.ErrInvalid.
+func Invalid(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", rocketmq.ErrInvalid, fmt.Sprintf(format, args...))
+}
+
+// WhileRetrying is the result of a wait for something that is tried again and again. ctxErr is the error that ended the
+// wait, and lastErr is that of the last try. Either may be nil.
+func WhileRetrying(ctxErr, lastErr error) error {
+	if ctxErr == nil || lastErr == nil {
+		return cmp.Or(ctxErr, lastErr)
+	}
+	return fmt.Errorf("%w, while retrying: %w", ctxErr, lastErr)
+}
+
+// IsFinal reports whether trying again soon cannot help, because only an operator can remove the cause.
+func IsFinal(err error) bool {
+	return errors.Is(err, rocketmq.ErrDenied) || errors.Is(err, rocketmq.ErrUnsupported) || errors.Is(err, rocketmq.ErrInvalid)
+}
+
+// IsUnanswered reports whether a request was sent, and no answer came back. The broker may have run it.
+func IsUnanswered(err error) bool {
+	_, answered := cluster.Code(err)
+	return err != nil && !answered && !errors.Is(err, remoting.ErrNotSent)
+}
+
+// PauseAfter returns how long to wait after that many failures in a row, of which err was the last.
+func PauseAfter(failures int, err error) time.Duration {
+	if IsFinal(err) {
+		return backoff.Delay(failures, time.Second, 10*time.Second)
+	}
+	return backoff.Delay(failures, 20*time.Millisecond, 2*time.Second)
+}
+
+// SlowDown sleeps between the rounds of a loop that keeps failing, even if the loop has been woken.
+//
+// A new connection wakes the loops that lock and rebalance. Without this sleep, a request that always ends its
+// connection would be repeated at full speed.
+func SlowDown(ctx context.Context, failures int) {
+	if failures > 1 {
+		_ = backoff.Sleep(ctx, backoff.Delay(failures-1, 10*time.Millisecond, 250*time.Millisecond))
+	}
+}

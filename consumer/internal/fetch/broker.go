@@ -1,0 +1,162 @@
+package fetch
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/rocketmq/rocketmq"
+	"github.com/rocketmq/rocketmq/consumer/internal/fault"
+	"github.com/rocketmq/rocketmq/consumer/internal/filter"
+	"github.com/rocketmq/rocketmq/consumer/internal/part"
+	"github.com/rocketmq/rocketmq/internal/cluster"
+	"github.com/rocketmq/rocketmq/internal/protocol"
+)
+
+const (
+	// holdTime is how long a broker may hold a pull that finds nothing. It is short, because a 5.x broker tells of a
+	// reset only when a pull ends.
+	holdTime = 5 * time.Second
+	// holdCheckPeriod is how often a broker looks for held pulls whose time is up, and so how late it may answer.
+	holdCheckPeriod = 5 * time.Second
+	// avoidFor is how long pulls stay with a replica that works, after its master has failed.
+	avoidFor = 10 * time.Second
+)
+
+// A Broker makes one queue's requests for a Fetcher. Pull may run on several goroutines at once.
+// Only the Fetcher's own goroutine calls the other methods.
+type Broker interface {
+	// Addr chooses the address for the next pulls.
+	Addr() string
+	Pull(ctx context.Context, addr string, req Request) (*Response, error)
+	// Answered notes that a pull has succeeded.
+	Answered(resp *Response)
+	// Failed notes and reports that the pulls to the last Addr have failed, and repairs what it can.
+	Failed(ctx context.Context, err error)
+	// End asks for the offset that the queue's next message will get.
+	End(ctx context.Context) (int64, error)
+}
+
+// A Request is one pull.
+type Request struct {
+	Offset int64
+	Count  int
+	Filter *filter.Filter
+	// Hold lets the broker wait for a message if it has none.
+	Hold bool
+}
+
+// A Response is the answer to a pull that did not fail.
+type Response struct {
+	protocol.PullResponse
+	Code   int32
+	Remark string
+	Body   []byte
+}
+
+// isReset tells the two reasons for PullOffsetMoved apart: an operator's reset on 5.x, or an offset out of range.
+func (r *Response) isReset(asked int64) bool {
+	inRange := r.MinOffset <= asked && asked <= r.MaxOffset
+	return inRange || strings.Contains(r.Remark, "OFFSET_RESET")
+}
+
+// NewBroker returns the Broker that reads q from its master or a replica. It calls onSilence when a pull fails with
+// no answer.
+func NewBroker(env *part.Env, q rocketmq.Queue, onSilence func()) Broker {
+	template := protocol.PullRequest{QueueRequest: env.NS.QueueRequest(q), Group: env.WireGroup()}
+	return &remoteBroker{env: env, queue: q, template: template, onSilence: onSilence}
+}
+
+type remoteBroker struct {
+	env       *part.Env
+	queue     rocketmq.Queue
+	template  protocol.PullRequest // the fields that never change
+	onSilence func()
+
+	addr        string // the last one chosen
+	suggestedID int64  // the master or replica that the broker's last answer suggested
+	failing     bool
+	avoid       string // the address that failed last
+	failedAt    time.Time
+}
+
+// Addr prefers the address that the broker suggests. After a failure it takes the next one.
+func (b *remoteBroker) Addr() string {
+	if b.avoid != "" && !b.failing && time.Since(b.failedAt) > avoidFor {
+		b.avoid = ""
+	}
+	broker := b.env.Cluster.BrokerFor(b.queue)
+	if suggested := broker.Addrs[b.suggestedID]; suggested != "" && b.avoid == "" {
+		b.addr = suggested
+	} else if addrs := broker.ReadAddrs(); len(addrs) > 0 {
+		next := slices.Index(addrs, b.avoid) + 1
+		b.addr = addrs[next%len(addrs)]
+	}
+	return b.addr
+}
+
+func (b *remoteBroker) Pull(ctx context.Context, addr string, req Request) (*Response, error) {
+	broker := b.env.Cluster.BrokerFor(b.queue).Name
+	if err := req.Filter.CheckWith(ctx, b.env, broker, addr); err != nil {
+		return nil, err
+	}
+	h := b.template
+	h.Offset = req.Offset
+	h.MaxMessages = int32(req.Count)
+	// The filter goes with every pull, because the broker keeps only one for the group: that of the last heartbeat.
+	h.SysFlag = protocol.PullSubscription
+	h.SubVersion = req.Filter.Wire.Version
+	h.Expression = req.Filter.Wire.Expression
+	h.ExpressionType = req.Filter.Wire.Type
+	timeout := b.env.RequestTimeout()
+	if req.Hold {
+		h.SysFlag |= protocol.PullSuspend
+		h.SuspendMillis = holdTime.Milliseconds()
+		timeout += holdTime + holdCheckPeriod
+	}
+
+	answer, err := b.env.Cluster.CallFor(ctx, addr, protocol.NewCommand(protocol.ReqPull, &h, nil), timeout)
+	if err != nil && !protocol.IsEmptyPull(answer) {
+		return nil, err
+	}
+	resp := &Response{Code: answer.Code, Remark: answer.Remark, Body: answer.Body}
+	if err := protocol.DecodeFields(answer.Fields, &resp.PullResponse); err != nil {
+		return nil, err
+	}
+	if resp.NextOffset < 0 {
+		return nil, fmt.Errorf("the broker's next offset is %d", resp.NextOffset)
+	}
+	return resp, nil
+}
+
+func (b *remoteBroker) Answered(resp *Response) {
+	if b.failing {
+		b.env.Faults.Clear(b.queue, fault.OpPull)
+	}
+	b.failing = false
+	b.suggestedID = resp.SuggestedBroker
+}
+
+func (b *remoteBroker) Failed(ctx context.Context, err error) {
+	b.failing = true
+	b.avoid = b.addr
+	b.failedAt = time.Now()
+	b.env.Cluster.Observe(b.queue.Topic, err)
+	b.env.Faults.Fail(fault.OpPull, b.queue, err)
+
+	code, answered := cluster.Code(err)
+	if !answered {
+		b.onSilence()
+		return
+	}
+	switch code {
+	case protocol.SubscriptionNotExist, protocol.SubscriptionNotLatest, protocol.FilterDataNotExist, protocol.FilterDataNotLatest:
+		_ = b.env.Cluster.HeartbeatTo(ctx, b.addr) // the next pull shows whether this helped
+	}
+}
+
+func (b *remoteBroker) End(ctx context.Context) (int64, error) {
+	return b.env.Cluster.MaxOffset(ctx, b.queue)
+}

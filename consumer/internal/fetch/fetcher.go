@@ -1,0 +1,204 @@
+package fetch
+
+import (
+	"context"
+	"fmt"
+	"runtime"
+	"slices"
+	"time"
+
+	"github.com/rocketmq/rocketmq"
+	"github.com/rocketmq/rocketmq/consumer/internal/budget"
+	"github.com/rocketmq/rocketmq/consumer/internal/fault"
+	"github.com/rocketmq/rocketmq/consumer/internal/meter"
+	"github.com/rocketmq/rocketmq/consumer/internal/part"
+	"github.com/rocketmq/rocketmq/consumer/internal/task"
+	"github.com/rocketmq/rocketmq/internal/backoff"
+	"github.com/rocketmq/rocketmq/internal/protocol"
+)
+
+const (
+	// maxPullsInFlight is how many pulls of one queue may be under way.
+	maxPullsInFlight = 4
+	// quickAnswer is the time below which an empty answer shows that the broker did not hold the pull.
+	quickAnswer = holdTime / 10
+)
+
+// Shared is what all the Fetchers of one consumer have in common.
+type Shared struct {
+	env           *part.Env
+	budget        *budget.Budget
+	pullBatchSize int
+	// decompressing holds a token for each pull that is being decompressed. A body can be charged to the budget only
+	// once its size is known, so this bounds the memory that is not yet charged.
+	decompressing chan struct{}
+}
+
+// NewShared returns the common part of Fetchers that ask for at most pullBatchSize messages at once.
+func NewShared(env *part.Env, b *budget.Budget, pullBatchSize int) *Shared {
+	return &Shared{env: env, budget: b, pullBatchSize: pullBatchSize, decompressing: make(chan struct{}, runtime.GOMAXPROCS(0))}
+}
+
+// Options describe one queue to its Fetcher.
+type Options struct {
+	Queue  rocketmq.Queue
+	Broker Broker
+	Buffer Buffer
+	Meter  *meter.Topic
+	// Wake is what the Buffer notifies when there may be room to pull.
+	Wake task.Signal
+}
+
+// A Fetcher pulls one queue. Only the goroutine that calls Run uses it, so it has no lock.
+type Fetcher struct {
+	*Shared
+	Options
+
+	addr string // where the pulls in flight went
+	inFlight []*pull // by offset
+	sizes    sizes
+	stride   stride
+	end      queueEnd
+
+	mayHold      bool // the last pull was answered, so the next may be a long poll
+	failures     int  // in a row
+	emptyAnswers int  // in a row, that came at once and made no progress
+}
+
+// A pull is one request and its answer.
+type pull struct {
+	Request
+	reserved int // the bytes of the budget that it holds
+
+	sentAt time.Time
+	resp   *Response
+	err    error
+	done   chan struct{} // nil unless the pull has its own goroutine
+}
+
+// New returns a Fetcher that has not begun.
+func New(shared *Shared, opts Options) *Fetcher {
+	return &Fetcher{Shared: shared, Options: opts, sizes: sizes{perMessage: firstGuessPerMessage}}
+}
+
+// Run pulls until ctx ends. When it returns, no pull is under way, and it holds nothing of the budget.
+func (f *Fetcher) Run(ctx context.Context) {
+	for ctx.Err() == nil {
+		attempt := f.Buffer.BeginFetching(ctx)
+		f.mayHold = false
+		f.stride.forget()
+		for attempt.Err() == nil || len(f.inFlight) > 0 {
+			f.step(attempt)
+		}
+	}
+}
+
+// step takes in one answer. Where the offsets of the next pulls can be foreseen, it keeps those under way meanwhile.
+func (f *Fetcher) step(ctx context.Context) {
+	if len(f.inFlight) == 0 {
+		p := f.awaitRoom(ctx)
+		if p == nil {
+			return
+		}
+		f.addr = f.Broker.Addr()
+		if !f.stride.isKnown() {
+			f.send(ctx, f.addr, p)
+			f.receive(ctx, p)
+			return
+		}
+		f.sendInBackground(ctx, p)
+	}
+	for p := f.planAhead(ctx); p != nil; p = f.planAhead(ctx) {
+		f.sendInBackground(ctx, p)
+	}
+	oldest := f.inFlight[0]
+	f.inFlight = slices.Delete(f.inFlight, 0, 1)
+	<-oldest.done
+	f.receive(ctx, oldest)
+}
+
+// sendInBackground starts a goroutine that step waits for.
+func (f *Fetcher) sendInBackground(ctx context.Context, p *pull) {
+	p.done = make(chan struct{})
+	f.inFlight = append(f.inFlight, p)
+	addr := f.addr
+	go func() {
+		defer close(p.done)
+		f.send(ctx, addr, p)
+	}()
+}
+
+// send reads no field of f that changes.
+func (f *Fetcher) send(ctx context.Context, addr string, p *pull) {
+	p.sentAt = time.Now()
+	p.resp, p.err = f.Broker.Pull(ctx, addr, p.Request)
+}
+
+func (f *Fetcher) receive(ctx context.Context, p *pull) {
+	progressed := false
+	switch {
+	case p.err != nil:
+	case p.resp.Code == protocol.PullOffsetMoved:
+		f.followMovedOffset(ctx, p)
+	default:
+		progressed = f.admit(ctx, p)
+	}
+	f.budget.Refund(p.reserved)
+	p.reserved = 0
+
+	switch {
+	case ctx.Err() != nil:
+	case p.err != nil:
+		f.afterFailure(ctx, p.err)
+	default:
+		f.afterAnswer(ctx, p, progressed)
+	}
+}
+
+func (f *Fetcher) afterAnswer(ctx context.Context, p *pull, progressed bool) {
+	f.Broker.Answered(p.resp)
+	p.resp = nil // an answer that was thrown away must not stay in memory during the sleep
+	f.mayHold = true
+	f.failures = 0
+
+	// A broker that keeps answering at once with nothing must not be asked at full speed.
+	if progressed || time.Since(p.sentAt) > quickAnswer {
+		f.emptyAnswers = 0
+		return
+	}
+	f.emptyAnswers++
+	if tooMany := f.emptyAnswers - maxPullsInFlight; tooMany > 0 {
+		_ = backoff.Sleep(ctx, backoff.Delay(tooMany, 5*time.Millisecond, quickAnswer))
+	}
+}
+
+func (f *Fetcher) afterFailure(ctx context.Context, err error) {
+	f.stride.forget()
+	if len(f.inFlight) > 0 {
+		return // this pull is made again after the others, and counts if it fails then
+	}
+	f.mayHold = false
+	f.failures++
+	f.Broker.Failed(ctx, err)
+	_ = backoff.Sleep(ctx, fault.PauseAfter(f.failures, err))
+}
+
+// followMovedOffset goes to the offset that the broker names in place of the one that was asked for.
+func (f *Fetcher) followMovedOffset(ctx context.Context, p *pull) {
+	resp := p.resp
+	f.stride.forget()
+	if resp.isReset(p.Offset) {
+		// The broker tells of a reset only once, so it counts even if this pull is of no other use.
+		f.setEnd(resp.MaxOffset, false)
+		f.Buffer.MoveTo(resp.NextOffset)
+		f.env.LogReset(f.Queue, resp.NextOffset)
+		return
+	}
+	next, ok := f.Buffer.Correct(ctx, p.Offset, resp.NextOffset)
+	if !ok {
+		return
+	}
+	f.setEnd(resp.MaxOffset, false)
+	err := fmt.Errorf("offset %d is out of range, since the queue runs from %d to %d; going on from %d", p.Offset, resp.MinOffset, resp.MaxOffset, next)
+	f.env.Faults.Report(&rocketmq.OpError{Op: fault.OpPull, Queue: f.Queue, Err: err})
+}

@@ -1,0 +1,163 @@
+package offset
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/rocketmq/rocketmq"
+	"github.com/rocketmq/rocketmq/consumer/internal/fault"
+	"github.com/rocketmq/rocketmq/consumer/internal/part"
+	"github.com/rocketmq/rocketmq/internal/backoff"
+	"github.com/rocketmq/rocketmq/remoting"
+)
+
+// latestStaysNow is how long after subscribing Latest still means a queue's end at this moment.
+const latestStaysNow = 10 * time.Second
+
+// A StartRule says when the Start option applies to a topic's queues. A queue to which it does not apply, and which
+// has no committed offset, begins at its first message: it was added after the group began to read.
+type StartRule uint8
+
+const (
+	// IfGroupIsNew applies it if the group has no offset on any of the queues. The start of every queue is stored at
+	// once, whoever is to own it, so that the other members find it.
+	IfGroupIsNew StartRule = iota
+	// IfMemberIsNew is the same for a member whose offsets are its own, so nothing is stored for others.
+	IfMemberIsNew
+	// Always applies it to each queue that has no offset.
+	Always
+)
+
+// A Start knows where each queue of one subscribed topic begins. It is safe for concurrent use.
+type Start struct {
+	loader   *Loader
+	topic    string
+	position rocketmq.Position
+	rule     StartRule
+
+	mu        sync.Mutex              // guards the fields below
+	decidedAt time.Time               // zero until Decide has succeeded
+	appliesTo map[rocketmq.Queue]bool // the queues that begin at position, and have not been loaded yet
+	promised  bool
+}
+
+// NewStart returns the Start of a topic. Until Decide is called, every queue begins at its first message.
+func (l *Loader) NewStart(topic string, position rocketmq.Position, rule StartRule) *Start {
+	return &Start{loader: l, topic: topic, position: position, rule: rule}
+}
+
+// Decide applies the rule to the topic's queues. Only its first success counts. Calls must not overlap.
+// It must come before this client joins the group, because from then on it commits offsets itself.
+func (s *Start) Decide(ctx context.Context, queues []rocketmq.Queue) error {
+	s.mu.Lock()
+	decided := !s.decidedAt.IsZero()
+	s.mu.Unlock()
+	if decided {
+		return nil
+	}
+	now := time.Now()
+	applies, err := s.applies(ctx, queues)
+	if err != nil {
+		return err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.decidedAt = now
+	if applies {
+		s.appliesTo = part.SetOf(queues)
+	}
+	return nil
+}
+
+// Promise says that the user's Start or Subscribe has returned. No message that is sent from now on may be missed.
+func (s *Start) Promise() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.promised = true
+}
+
+// Load returns where q goes on. late says that the queue could not be loaded at once.
+func (s *Start) Load(ctx context.Context, q rocketmq.Queue, late bool) (Loaded, error) {
+	loaded, err := s.loader.load(ctx, q, s.positionOf(q, late))
+	if err != nil {
+		return Loaded{}, err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.appliesTo, q) // if a broker ever loses the offset, the queue is read again and not skipped
+	return loaded, nil
+}
+
+func (s *Start) positionOf(q rocketmq.Queue, late bool) rocketmq.Position {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.appliesTo[q] {
+		return rocketmq.Earliest()
+	}
+	// The user meant the end at the time of subscribing. Messages may have come since.
+	endHasMoved := late || s.promised || time.Since(s.decidedAt) > latestStaysNow
+	if s.position == rocketmq.Latest() && endHasMoved {
+		return rocketmq.AtTime(s.decidedAt)
+	}
+	return s.position
+}
+
+// applies reports whether the queues begin at s.position. No lock is held, here and below.
+func (s *Start) applies(ctx context.Context, queues []rocketmq.Queue) (bool, error) {
+	if s.rule == Always || s.position == rocketmq.Earliest() || len(queues) == 0 {
+		return true, nil
+	}
+	offsets, err := s.surveyWithRetries(ctx, queues)
+	if err != nil {
+		return false, err
+	}
+	if offsets == absent && s.rule == IfGroupIsNew {
+		s.storeForGroup(ctx, queues)
+	}
+	return offsets != present, nil
+}
+
+func (s *Start) surveyWithRetries(ctx context.Context, queues []rocketmq.Queue) (presence, error) {
+	faults := s.loader.env.Faults
+	where := rocketmq.Queue{Topic: s.topic}
+	defer faults.Clear(where, fault.OpLoad)
+	for failures := 1; ; failures++ {
+		offsets, err := s.loader.survey(ctx, queues)
+		if err == nil || offsets == present {
+			return offsets, nil
+		}
+		if fault.IsFinal(err) || errors.Is(err, remoting.ErrNotSent) {
+			return unknown, fmt.Errorf("offsets of topic %q: %w", s.topic, err)
+		}
+		faults.Fail(fault.OpLoad, where, err)
+		if ctxErr := backoff.Sleep(ctx, fault.PauseAfter(failures, err)); ctxErr != nil {
+			return unknown, fault.WhileRetrying(ctxErr, fmt.Errorf("offsets of topic %q: %w", s.topic, err))
+		}
+	}
+}
+
+// storeForGroup commits the start of all queues. Otherwise the next member to subscribe would find offsets on only
+// some of them, and take the rest for queues that were added later. What fails here is left to the queue's owner.
+func (s *Start) storeForGroup(ctx context.Context, queues []rocketmq.Queue) {
+	ctx, cancel := context.WithTimeout(ctx, storeTimeout(s.loader.env))
+	defer cancel()
+	commits := make([]commit, len(queues))
+	for i, q := range queues {
+		commits[i].queue = q
+	}
+	forEach(commits, func(c *commit) {
+		c.offset, c.err = s.loader.Resolve(ctx, c.queue, s.position)
+	})
+	commits = slices.DeleteFunc(commits, func(c commit) bool { return c.err != nil })
+
+	// Look again, after the offsets were found. If the group is still new, no other member's Start had returned by
+	// then. So these offsets skip nothing that was sent after such a Start.
+	offsets, _ := s.loader.survey(ctx, queues)
+	if offsets == absent && len(commits) > 0 {
+		s.loader.store.write(ctx, commits)
+	}
+}

@@ -1,0 +1,73 @@
+// Package offset reads and writes a group's committed offsets.
+//
+// A [Store] is where they are kept. A [Loader] finds where a queue goes on, or where it starts if the group is new to
+// it. A [Committer] writes the offsets, and gives each owned queue a [Tracker] of what has been written.
+//
+// The package does not know which messages are finished. It asks each queue for the offset that may be committed.
+package offset
+
+import (
+	"context"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/rocketmq/rocketmq"
+	"github.com/rocketmq/rocketmq/consumer/internal/part"
+)
+
+// parallelRequests bounds the offset requests that one piece of work has under way.
+const parallelRequests = 32
+
+// A Store is where a consumer keeps its offsets: [OnBrokers], [InStore] or [InFile].
+type Store interface {
+	// Open comes before any other use. It may be repeated, also after an error.
+	Open() error
+	// Close closes what Open opened.
+	Close() error
+
+	// lookUp never takes a failure for "not found".
+	lookUp(ctx context.Context, q rocketmq.Queue) (lookup, error)
+	// write stores offsets, and leaves each one's outcome in it.
+	write(ctx context.Context, commits []commit)
+	// report passes the outcomes of write to the fault reporter.
+	report(commits []commit)
+	// destination is equal for the queues that can share a write. A slow destination holds up no other.
+	destination(q rocketmq.Queue) string
+	// lostWithBroker reports whether a broker's crash may undo a write.
+	lostWithBroker() bool
+}
+
+// A lookup is a store's answer for one queue.
+type lookup struct {
+	offset int64
+	found  bool
+	// ambiguous marks a 0 from a 4.x broker. That broker also answers 0 if it holds no offset, as long as the queue's
+	// first message is recent.
+	ambiguous bool
+}
+
+// A commit is one queue's part in a write.
+type commit struct {
+	queue  rocketmq.Queue
+	offset int64
+
+	err       error
+	onReplica bool // only a replica took it, so the master must get it later
+}
+
+// storeTimeout bounds one read or write. It leaves time to try a replica after the master.
+func storeTimeout(env *part.Env) time.Duration { return 2 * env.RequestTimeout() }
+
+// forEach runs f on all commits, several at a time, and waits for them.
+func forEach(commits []commit, f func(*commit)) {
+	var calls errgroup.Group
+	calls.SetLimit(parallelRequests)
+	for i := range commits {
+		calls.Go(func() error {
+			f(&commits[i])
+			return nil
+		})
+	}
+	_ = calls.Wait()
+}

@@ -1,0 +1,110 @@
+package offset
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/rocketmq/rocketmq"
+	"github.com/rocketmq/rocketmq/consumer/internal/fault"
+	"github.com/rocketmq/rocketmq/consumer/internal/part"
+	"github.com/rocketmq/rocketmq/internal/cluster"
+	"github.com/rocketmq/rocketmq/internal/protocol"
+	"github.com/rocketmq/rocketmq/remoting"
+)
+
+// OnBrokers returns the Store that keeps each offset on its queue's master. While a master is down, it uses a replica.
+func OnBrokers(env *part.Env) Store { return brokerStore{env} }
+
+type brokerStore struct{ env *part.Env }
+
+func (brokerStore) Open() error          { return nil }
+func (brokerStore) Close() error         { return nil }
+func (brokerStore) lostWithBroker() bool { return true }
+
+func (s brokerStore) destination(q rocketmq.Queue) string { return s.env.Cluster.BrokerFor(q).Name }
+
+func (s brokerStore) lookUp(ctx context.Context, q rocketmq.Queue) (lookup, error) {
+	result, err := s.lookUpOnMaster(ctx, q)
+	if !errors.Is(err, remoting.ErrNotSent) {
+		return result, err
+	}
+	// A replica may be behind its master. So it is believed only if it says that the group has made progress.
+	for _, addr := range s.env.Cluster.BrokerFor(q).Replicas() {
+		offset, _, replicaErr := s.env.Cluster.CommittedAt(ctx, addr, s.env.Group, q)
+		if replicaErr == nil && offset > 0 {
+			return lookup{offset: offset, found: true}, nil
+		}
+	}
+	return lookup{}, err
+}
+
+func (s brokerStore) lookUpOnMaster(ctx context.Context, q rocketmq.Queue) (lookup, error) {
+	addr, err := s.master(ctx, q)
+	if err != nil {
+		return lookup{}, err
+	}
+	offset, found, err := s.env.Cluster.CommittedAt(ctx, addr, s.env.Group, q)
+	if err != nil || !found {
+		return lookup{}, err
+	}
+	if offset > 0 {
+		return lookup{offset: offset, found: true}, nil
+	}
+	isV5, err := s.env.Cluster.IsV5(ctx, addr)
+	if err != nil {
+		return lookup{}, err
+	}
+	return lookup{found: true, ambiguous: !isV5}, nil
+}
+
+func (s brokerStore) write(ctx context.Context, commits []commit) {
+	forEach(commits, func(c *commit) {
+		c.err = s.writeToMaster(ctx, c.queue, c.offset)
+		if errors.Is(c.err, remoting.ErrNotSent) && s.writeToReplica(ctx, c.queue, c.offset) {
+			c.err = nil
+			c.onReplica = true
+		}
+	})
+}
+
+func (s brokerStore) writeToMaster(ctx context.Context, q rocketmq.Queue, offset int64) error {
+	addr, err := s.master(ctx, q)
+	if err != nil {
+		return err
+	}
+	err = s.env.Cluster.CommitAt(ctx, addr, s.env.Group, q, offset)
+	if code, _ := cluster.Code(err); code != protocol.GroupNotExist {
+		return err
+	}
+	// A consumer that assigns its own queues sends no heartbeat, which would create the group. A pull does so too.
+	if _, _, pullErr := s.env.Cluster.Read(ctx, s.env.Group, q, offset, 1); pullErr != nil {
+		return err
+	}
+	return s.env.Cluster.CommitAt(ctx, addr, s.env.Group, q, offset)
+}
+
+// writeToReplica reports whether any replica took the offset.
+func (s brokerStore) writeToReplica(ctx context.Context, q rocketmq.Queue, offset int64) bool {
+	for _, addr := range s.env.Cluster.BrokerFor(q).Replicas() {
+		if s.env.Cluster.CommitAt(ctx, addr, s.env.Group, q, offset) == nil {
+			return true
+		}
+	}
+	return false
+}
+
+func (s brokerStore) report(commits []commit) {
+	for _, c := range commits {
+		s.env.Faults.Note(fault.OpCommit, c.queue, c.err)
+	}
+}
+
+// master is the master's address. If there is none, the error matches remoting.ErrNotSent.
+func (s brokerStore) master(ctx context.Context, q rocketmq.Queue) (string, error) {
+	addr, err := s.env.Cluster.Master(ctx, q)
+	if err != nil {
+		return "", fmt.Errorf("%w: %w", remoting.ErrNotSent, err)
+	}
+	return addr, nil
+}
