@@ -39,17 +39,20 @@ func TestAQuickHandlerDrainsABacklogToItsEnd(t *testing.T) {
 
 func TestSlowHandlersGetAllWorkersFromOneQueueEvenAfterQuickOnes(t *testing.T) {
 	t.Parallel()
-	for name, wereQuick := range map[string]bool{"from the start": false, "after quick ones": true} {
+	for name, quick := range map[string]int{"from the start": 0, "after quick ones": 1000} {
 		t.Run(name, func(t *testing.T) {
 			h := inParallel(t, 1)
-			c := h.Push(consumer.PushOptions{Concurrency: 300}, harness.NewGate(t).Handle)
-			if wereQuick {
-				c.AssumeQuick()
-			}
-			h.Send(1000)
-			h.AwaitCalls(300)
+			gate := harness.NewGate(t)
+			c := h.Push(consumer.PushOptions{Concurrency: 300}, func(_ context.Context, m *rocketmq.Received) error {
+				if m.Offset >= int64(quick) {
+					gate.Wait()
+				}
+				return nil
+			})
+			h.Send(quick + 1000)
+			h.AwaitCalls(quick + 300)
 			h.Await("the read-ahead to fill", func() bool { return harness.StatsOf(c, h.Queues[0]).Buffered > 200 })
-			assert.Len(t, h.Calls.All(), 300)
+			assert.Len(t, h.Calls.All(), quick+300)
 			assert.LessOrEqual(t, harness.StatsOf(c, h.Queues[0]).Buffered, 256, "a queue reads only so far ahead")
 		})
 	}

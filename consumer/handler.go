@@ -6,19 +6,30 @@ import (
 	"time"
 
 	"github.com/rocketmq/rocketmq"
+	"github.com/rocketmq/rocketmq/consumer/internal/dispatch"
 	"github.com/rocketmq/rocketmq/internal/safe"
 )
 
 // A Subscription is a topic, a filter, and one of the two handlers.
 //
 // A handler that returns nil has finished its messages; an error or a panic asks for a retry, and a *Failure says how.
-// Its context is cancelled by HandlerTimeout, by the loss of an orderly lock, and when draining runs out of time;
-// context.Cause tells which. It must not be used after the call returns.
+//
+// Each call has its own context, which ends when the call returns. It ends earlier at HandlerTimeout, at the loss of an
+// orderly lock, and when draining runs out of time; context.Cause tells which. It has no deadline, so a send inside
+// the handler keeps its own SendTimeout.
 type Subscription struct {
 	Topic        string
 	Filter       rocketmq.Filter
 	Handler      func(context.Context, *rocketmq.Received) error
 	BatchHandler func(context.Context, []*rocketmq.Received) error
+}
+
+// handler returns s as the dispatcher calls it.
+func (s Subscription) handler(opts PushOptions) dispatch.Handler {
+	if s.Handler != nil {
+		return dispatch.Handler{One: s.Handler, BatchSize: 1}
+	}
+	return dispatch.Handler{Many: s.BatchHandler, BatchSize: opts.BatchSize, BatchWait: opts.BatchWait}
 }
 
 // A Failure is a handler's error that says how to retry. It may be wrapped.
@@ -49,15 +60,18 @@ func (f *Failure) Unwrap() error {
 	return f.Err
 }
 
-// failureOf returns what err asks for.
-func failureOf(err error) (how Failure) {
+// failureOf returns err, with what it asks for.
+func failureOf(err error) dispatch.Failure {
+	var how dispatch.Failure
 	// An error whose own methods panic, as those of a nil pointer may, is a plain failure.
 	_ = safe.Call("an error's method", func() error {
-		if f := (*Failure)(nil); errors.As(err, &f) && f != nil {
-			how = *f
+		var f *Failure
+		if errors.As(err, &f) && f != nil {
+			how = dispatch.Failure(*f)
 		}
 		return nil
 	})
+	how.Err = err
 	return how
 }
 
@@ -71,62 +85,12 @@ type Delivery struct {
 	Messages []*rocketmq.Received
 }
 
-// handlers are a subscription's. A Pull has neither.
-type handlers struct {
-	one  func(context.Context, *rocketmq.Received) error
-	many func(context.Context, []*rocketmq.Received) error
-}
-
-// observed reports whether anything but the handler sees a delivery.
-func (e *engine) observed() bool { return len(e.opts.Interceptors) > 0 || e.tracer != nil }
-
-// deliver runs the trace, the interceptors and the handler.
-func (e *engine) deliver(ctx context.Context, from rocketmq.Queue, h handlers, msgs []*rocketmq.Received) error {
-	if !e.observed() {
-		return e.handle(ctx, from, h, msgs)
-	}
-	traced := e.tracer.Consuming(e.opts.Group, msgs)
-	d := &Delivery{Group: e.opts.Group, Messages: msgs}
-	var step func(ctx context.Context, i int) error
-	step = func(ctx context.Context, i int) error {
-		if i == len(e.opts.Interceptors) {
-			return e.handle(ctx, from, h, msgs)
+func adaptInterceptors(interceptors []Interceptor) []dispatch.Interceptor {
+	adapted := make([]dispatch.Interceptor, len(interceptors))
+	for i, intercept := range interceptors {
+		adapted[i] = func(ctx context.Context, d *dispatch.Delivery, next func(context.Context) error) error {
+			return intercept(ctx, (*Delivery)(d), next)
 		}
-		return e.guard("Interceptor", from, func() error {
-			return e.opts.Interceptors[i](ctx, d, func(ctx context.Context) error { return step(ctx, i+1) })
-		})
 	}
-	err := step(ctx, 0)
-	if traced != nil {
-		traced(err)
-	}
-	return err
-}
-
-func (e *engine) handle(ctx context.Context, from rocketmq.Queue, h handlers, msgs []*rocketmq.Received) error {
-	switch {
-	case h.one != nil:
-		return e.handleOne(ctx, from, h, msgs[0])
-	case h.many != nil:
-		return e.guard("BatchHandler", from, func() error { return h.many(ctx, msgs) })
-	}
-	return nil
-}
-
-func (e *engine) handleOne(ctx context.Context, from rocketmq.Queue, h handlers, msg *rocketmq.Received) error {
-	return e.guard("Handler", from, func() error { return h.one(ctx, msg) })
-}
-
-// guard runs the user's code, and reports its panic besides returning it.
-func (e *engine) guard(name string, about rocketmq.Queue, f func() error) error {
-	returned := false
-	err := safe.Call(name, func() error {
-		err := f()
-		returned = true
-		return err
-	})
-	if !returned {
-		e.cluster.Report(&rocketmq.OpError{Op: "handle", Queue: about, Err: err})
-	}
-	return err
+	return adapted
 }

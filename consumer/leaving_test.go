@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/rocketmq/rocketmq"
 	"github.com/rocketmq/rocketmq/consumer"
@@ -64,8 +65,10 @@ func TestARepeatedStartThatGivesUpLeavesTheConsumerRunning(t *testing.T) {
 func TestCloseTriesAgainToReturnAnOrderlyLock(t *testing.T) {
 	h, r := behindRelay(t)
 	h.Faults.Allow("unlock")
-	c := h.Push(consumer.PushOptions{Orderly: true}, nil)
+	c := h.NewPush(consumer.PushOptions{Orderly: true})
 	c.SetUnlockPatience(testenv.Patience)
+	h.Subscribe(c, consumer.Subscription{})
+	require.NoError(t, c.Start(h.Ctx))
 	var tries atomic.Int32
 	r.onAnswer(protocol.ReqUnlock, func(_, resp *remoting.Command) {
 		if tries.Add(1) <= 3 {

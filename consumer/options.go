@@ -3,13 +3,13 @@ package consumer
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"strings"
 	"time"
 	"unicode"
 	"unicode/utf8"
 
 	"github.com/rocketmq/rocketmq"
+	"github.com/rocketmq/rocketmq/consumer/internal/fault"
 	"github.com/rocketmq/rocketmq/internal/protocol"
 	"github.com/rocketmq/rocketmq/offsetstore"
 	"github.com/rocketmq/rocketmq/rebalance"
@@ -103,6 +103,7 @@ type Change struct{ Added, Removed []rocketmq.Queue }
 
 const defaultHandoverWait = 5 * time.Second
 
+// asPush returns the options of the core that a Pull shares with a Push.
 func (o PullOptions) asPush() PushOptions {
 	return PushOptions{
 		Group: o.Group, Instance: o.Instance, Broadcast: o.Broadcast, Orderly: o.Orderly, Start: o.Start,
@@ -124,15 +125,7 @@ func (o PushOptions) complete(ns protocol.Namespace) (PushOptions, error) {
 	if o.Strategy.Assign == nil {
 		o.Strategy = rebalance.Average()
 	}
-	switch {
-	case o.MaxAttempts != 0:
-	case o.Orderly:
-		o.MaxAttempts = Unlimited
-	case o.Broadcast:
-		o.MaxAttempts = 1
-	default:
-		o.MaxAttempts = 17
-	}
+	o.MaxAttempts = cmp.Or(o.MaxAttempts, o.defaultMaxAttempts())
 	o.Interceptors = append([]Interceptor(nil), o.Interceptors...)
 	o.CommitInterval = cmp.Or(o.CommitInterval, time.Second)
 	o.PullBatchSize = cmp.Or(o.PullBatchSize, 32)
@@ -144,6 +137,17 @@ func (o PushOptions) complete(ns protocol.Namespace) (PushOptions, error) {
 	o.HandlerTimeout = cmp.Or(o.HandlerTimeout, 15*time.Minute)
 	o.DrainTimeout = cmp.Or(o.DrainTimeout, 30*time.Second)
 	return o, nil
+}
+
+func (o PushOptions) defaultMaxAttempts() int {
+	switch {
+	case o.Orderly:
+		return Unlimited
+	case o.Broadcast:
+		return 1
+	default:
+		return 17
+	}
 }
 
 func (o PushOptions) check() error {
@@ -158,45 +162,24 @@ func (o PushOptions) check() error {
 		{"HandlerTimeout", int64(o.HandlerTimeout)}, {"DrainTimeout", int64(o.DrainTimeout)},
 	} {
 		if field.value < 0 {
-			return invalid("%s is negative", field.name)
+			return fault.Invalid("%s is negative", field.name)
 		}
 	}
 	for i, intercept := range o.Interceptors {
 		if intercept == nil {
-			return invalid("Interceptors[%d] is nil", i)
+			return fault.Invalid("Interceptors[%d] is nil", i)
 		}
 	}
 	unfit := func(r rune) bool { return unicode.IsControl(r) || r == '/' || r == '\\' }
 	switch {
 	case o.MaxAttempts < Unlimited:
-		return invalid("MaxAttempts is %d; use a positive number or Unlimited", o.MaxAttempts)
+		return fault.Invalid("MaxAttempts is %d; use a positive number or Unlimited", o.MaxAttempts)
 	case o.PullBatchSize > protocol.MaxBatchEntries:
-		return invalid("PullBatchSize is %d, and the limit is %d", o.PullBatchSize, protocol.MaxBatchEntries)
+		return fault.Invalid("PullBatchSize is %d, and the limit is %d", o.PullBatchSize, protocol.MaxBatchEntries)
 	case o.Strategy.Name != "" && o.Strategy.Assign == nil:
-		return invalid("Strategy %q has no Assign", o.Strategy.Name)
+		return fault.Invalid("Strategy %q has no Assign", o.Strategy.Name)
 	case len(o.Instance) > 200 || !utf8.ValidString(o.Instance) || strings.ContainsFunc(o.Instance, unfit):
-		return invalid("Instance %.40q must be at most 200 bytes of UTF-8, with no slash or control character", o.Instance)
+		return fault.Invalid("Instance %.40q must be at most 200 bytes of UTF-8, with no slash or control character", o.Instance)
 	}
 	return nil
-}
-
-func invalid(format string, args ...any) error {
-	return fmt.Errorf("%w: %s", rocketmq.ErrInvalid, fmt.Sprintf(format, args...))
-}
-
-// timing holds the periods that only tests change.
-type timing struct {
-	renew   time.Duration // between renewals of a lock
-	lease   time.Duration // an orderly lock is trusted for this long after it was asked for
-	lockTTL time.Duration // and the broker surely keeps it for this long
-	unlock  time.Duration // for which Close keeps trying to return an orderly lock
-	doubt   time.Duration // for which a broker that answers again may yet run a lock request that it left unanswered
-	tick    time.Duration // between looks at leases and at queues that are not being pulled
-}
-
-func defaultTiming() timing {
-	return timing{
-		renew: 10 * time.Second, lease: 30 * time.Second, lockTTL: 55 * time.Second,
-		unlock: time.Second, doubt: 5 * time.Second, tick: time.Second,
-	}
 }

@@ -1,11 +1,9 @@
 package consumer
 
 import (
-	"slices"
 	"time"
 
 	"github.com/rocketmq/rocketmq"
-	"github.com/rocketmq/rocketmq/internal/protocol"
 )
 
 // Stats describe a consumer at one moment. The counts are of messages, since it was made.
@@ -33,64 +31,19 @@ type QueueStats struct {
 	LastFetch time.Time
 }
 
-type counts struct{ handled, failed, deadLettered int64 }
-
-func (q *queue) established() bool { return q.phase == fixed || q.phase == flowing }
-
-func (e *engine) stats() Stats {
-	e.mu.Lock()
-	stats := Stats{Handled: e.counts.handled, Failed: e.counts.failed, DeadLettered: e.counts.deadLettered}
-	for _, q := range e.queues {
-		if !q.established() {
-			continue
-		}
-		s := QueueStats{Queue: q.id, Committed: q.saved, End: max(q.end, q.saved), Buffered: q.backlog(), InFlight: q.inFlight, LastFetch: q.lastFetch}
-		if oldest := q.oldest(); oldest != nil {
-			s.OldestPending = time.UnixMilli(oldest.storedAt)
-		}
-		stats.Queues = append(stats.Queues, s)
+func (c *core) stats() Stats {
+	var queues []QueueStats
+	for _, q := range c.queues.Statuses() {
+		queues = append(queues, QueueStats{
+			Queue:         q.Queue,
+			Committed:     q.Committed,
+			End:           max(q.End, q.Committed),
+			Buffered:      q.Backlog,
+			InFlight:      q.InFlight,
+			OldestPending: q.OldestStoredAt,
+			LastFetch:     q.LastFetch,
+		})
 	}
-	e.mu.Unlock()
-	slices.SortFunc(stats.Queues, func(a, b QueueStats) int { return protocol.CompareQueues(a.Queue, b.Queue) })
-	return stats
-}
-
-// rates are a topic's recent traffic, for RocketMQ's tools: that of this minute and the one before.
-type rates struct{ before, now traffic }
-
-type traffic struct {
-	since                    time.Time
-	fetched, handled, failed int64
-	pulls                    int64 // those that were not held
-	pulling, handling        time.Duration
-}
-
-func (r *rates) pulled(messages int, took time.Duration, held bool) {
-	if r.now.fetched += int64(messages); !held {
-		r.now.pulls++
-		r.now.pulling += took
-	}
-}
-
-func (r *rates) age(now time.Time) {
-	if now.Sub(r.now.since) >= time.Minute {
-		r.before, r.now = r.now, traffic{since: now}
-	}
-}
-
-func (r *rates) status() protocol.ConsumeStatus {
-	a, b := r.before, r.now
-	seconds := max(time.Since(a.since).Seconds(), 1)
-	millisEach := func(d time.Duration, n int64) float64 { return d.Seconds() * 1000 / float64(max(n, 1)) }
-	handled, failed := a.handled+b.handled, a.failed+b.failed
-	return protocol.ConsumeStatus{
-		PullMillis: millisEach(a.pulling+b.pulling, a.pulls+b.pulls), PullRate: float64(a.fetched+b.fetched) / seconds,
-		HandleMillis: millisEach(a.handling+b.handling, handled+failed),
-		HandledRate:  float64(handled) / seconds, FailedRate: float64(failed) / seconds, Failed: failed,
-	}
-}
-
-func newRates() rates {
-	start := traffic{since: time.Now()}
-	return rates{start, start}
+	totals := c.meter.Totals() // after the queues, so that it counts every message that they show as finished
+	return Stats{Handled: totals.Handled, Failed: totals.Failed, DeadLettered: totals.DeadLettered, Queues: queues}
 }

@@ -54,7 +54,7 @@ type Fetcher struct {
 	*Shared
 	Options
 
-	addr string // where the pulls in flight went
+	addr     string  // where the pulls in flight went
 	inFlight []*pull // by offset
 	sizes    sizes
 	stride   stride

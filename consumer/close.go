@@ -1,0 +1,80 @@
+package consumer
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/rocketmq/rocketmq"
+	"github.com/rocketmq/rocketmq/consumer/internal/task"
+)
+
+// lastTry is how long Close goes on after its context has ended, to commit the work that is finished.
+const lastTry = time.Second
+
+// A closer lets the first Close do the work, and the others wait for it.
+type closer struct {
+	once     sync.Once
+	cutShort context.CancelFunc // ends the context of the first Close
+	done     chan struct{}      // closed when the first Close returns
+}
+
+// close may be called from several goroutines. If the context of any of them ends, the first stops waiting too.
+func (c *core) close(ctx context.Context) error {
+	var first context.Context
+	c.closer.once.Do(func() { first, c.closer.cutShort = context.WithCancel(ctx) })
+	if first != nil {
+		defer close(c.closer.done)
+		defer c.closer.cutShort()
+		return c.shutDown(first)
+	}
+	err := task.AwaitClosed(ctx, c.closer.done)
+	if err != nil {
+		c.closer.cutShort()
+		<-c.closer.done
+	}
+	return err
+}
+
+func (c *core) shutDown(ctx context.Context) error {
+	life := c.env.Life
+	life.BeginClose()
+	c.queues.GiveUpAll()
+	ctxErr := c.awaitDrained(ctx)
+	goroutinesLimit := task.Forever
+	if ctxErr != nil {
+		c.dispatcher.InterruptAll(rocketmq.ErrClosed)
+		life.EndDraining()
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), lastTry)
+		defer cancel()
+		_ = c.awaitDrained(ctx)
+		goroutinesLimit = cancelGrace // a handler may be stuck
+	}
+	life.End()
+	c.dispatcher.Stop()
+
+	leaveErr := c.env.Cluster.Close(ctx)
+	traceErr := c.tracer.Close(ctx)
+	ctx, cancel := task.WithLimit(ctx, goroutinesLimit)
+	defer cancel()
+	goroutinesErr := task.AwaitClosed(ctx, life.Stopped())
+
+	// Each of these is a context's error, so one is enough. It is returned bare if nothing else went wrong.
+	ctxErr = cmp.Or(ctxErr, leaveErr, traceErr, goroutinesErr)
+	failures := errors.Join(c.queues.CloseErr(), c.store.Close())
+	if failures == nil {
+		return ctxErr
+	}
+	return errors.Join(ctxErr, failures)
+}
+
+// awaitDrained waits until every queue is committed and unlocked, and no handler runs for an operator.
+func (c *core) awaitDrained(ctx context.Context) error {
+	if err := c.queues.AwaitEmpty(ctx); err != nil {
+		return err
+	}
+	return c.operator.AwaitDirectCalls(ctx)
+}

@@ -1,0 +1,182 @@
+package consumer
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"sync"
+
+	"github.com/rocketmq/rocketmq"
+	"github.com/rocketmq/rocketmq/consumer/internal/budget"
+	"github.com/rocketmq/rocketmq/consumer/internal/dispatch"
+	"github.com/rocketmq/rocketmq/consumer/internal/lock"
+	"github.com/rocketmq/rocketmq/consumer/internal/membership"
+	"github.com/rocketmq/rocketmq/consumer/internal/meter"
+	"github.com/rocketmq/rocketmq/consumer/internal/offset"
+	"github.com/rocketmq/rocketmq/consumer/internal/operator"
+	"github.com/rocketmq/rocketmq/consumer/internal/part"
+	"github.com/rocketmq/rocketmq/consumer/internal/queue"
+	"github.com/rocketmq/rocketmq/consumer/internal/retry"
+	"github.com/rocketmq/rocketmq/consumer/internal/task"
+	"github.com/rocketmq/rocketmq/internal/cluster"
+	"github.com/rocketmq/rocketmq/internal/protocol"
+	"github.com/rocketmq/rocketmq/internal/trace"
+	"github.com/rocketmq/rocketmq/remoting"
+)
+
+// A core is the parts that a Push and a Pull share, wired together. docs/architecture.md describes them.
+//
+// Its fields do not change once it is built. The state is in the parts, and each part guards its own.
+type core struct {
+	opts       PushOptions // complete, with the defaults filled in
+	env        *part.Env
+	lockTiming *lock.Timing
+	tracer     *trace.Tracer
+	meter      *meter.Meter
+	budget     *budget.Budget
+	store      offset.Store
+	loader     *offset.Loader
+
+	// assemble sets these.
+	dispatcher dispatch.Dispatcher
+	queues     *queue.Set
+	group      *membership.Group
+	operator   *operator.Server
+	modes      []*mode
+	subs       *subscriptions
+
+	launched sync.Once
+	closer   closer
+}
+
+// newCore builds the parts that do not depend on the dispatcher. Call assemble next.
+func newCore(cfg rocketmq.Config, opts PushOptions) (*core, error) {
+	id, err := clientID(opts)
+	if err != nil {
+		return nil, err
+	}
+	c := &core{lockTiming: lock.DefaultTiming(), meter: new(meter.Meter), closer: closer{done: make(chan struct{})}}
+	client, err := cluster.New(cfg, cluster.Options{
+		ID:       id,
+		Groups:   func() protocol.Heartbeat { return c.group.Heartbeat() },
+		Serve:    c.serve,
+		OnChange: c.clusterChanged,
+		OnError:  opts.OnError,
+	})
+	if err != nil {
+		return nil, err
+	}
+	if c.opts, err = opts.complete(client.Namespace()); err != nil {
+		return nil, err
+	}
+	if c.tracer, err = trace.New(cfg, client.Report); err != nil {
+		return nil, err
+	}
+	c.env = part.NewEnv(client, opts.Group)
+	c.budget = budget.New(c.opts.MaxBufferedBytes)
+	c.store = offsetStore(c.env, c.opts)
+	c.loader = offset.NewLoader(c.env, c.store)
+	return c, nil
+}
+
+// A front is what a Push or a Pull adds to its core.
+type front struct {
+	dispatcher  dispatch.Dispatcher
+	consumeType string // for heartbeats and for RocketMQ's tools
+	// callFor returns the call of a topic's handler, or nil if there is none.
+	callFor func(topic string) operator.Call
+}
+
+// assemble builds the rest of the parts. Nothing runs yet.
+func (c *core) assemble(f front) {
+	c.dispatcher = f.dispatcher
+	c.group = membership.NewGroup(c.env, membership.Options{
+		Model:       messageModel(c.opts),
+		ConsumeType: f.consumeType,
+		From:        consumeFrom(c.opts.Start),
+		OwnsNoQueue: func() bool { return c.queues.Empty() },
+	})
+	c.queues = queue.NewSet(c.env, queue.Options{
+		Dispatcher:    f.dispatcher,
+		Sender:        retry.NewSender(c.env, c.meter, c.opts.MaxAttempts),
+		Budget:        c.budget,
+		Meter:         c.meter,
+		Loader:        c.loader,
+		Committer:     offset.NewCommitter(c.env, c.store),
+		PullBatchSize: c.opts.PullBatchSize,
+		OnRebalance:   adaptOnRebalance(c.opts.OnRebalance),
+		Rebalance:     c.group.Rebalance,
+	})
+	c.operator = operator.NewServer(c.env, operator.Options{
+		Queues:        c.queues,
+		Subscriptions: c.group.Subscriptions,
+		Meter:         c.meter,
+		CallFor:       f.callFor,
+		ConsumeType:   f.consumeType,
+		Strategy:      c.opts.Strategy.Name,
+		Orderly:       c.opts.Orderly,
+		Concurrency:   c.opts.Concurrency,
+	})
+	c.subs = newSubscriptions(c.env, c.group, c.queues, c.loader, c.launch)
+}
+
+// chain returns the way of a delivery through the trace and the interceptors.
+func (c *core) chain() *dispatch.Chain {
+	return &dispatch.Chain{Group: c.opts.Group, Interceptors: adaptInterceptors(c.opts.Interceptors), Tracer: c.tracer, Faults: c.env.Faults}
+}
+
+// launch opens the offset store, and starts the goroutines that run until Close. It may be repeated.
+func (c *core) launch() error {
+	if err := c.store.Open(); err != nil {
+		return err
+	}
+	c.launched.Do(func() {
+		life := c.env.Life
+		c.operator.NoteStart()
+		life.Go(c.group.Run)
+		life.Go(func() { c.queues.CommitEvery(c.opts.CommitInterval) })
+		life.Go(func() { task.Every(life.Alive, meter.Period, c.meter.Rotate) })
+	})
+	return nil
+}
+
+// serve passes a broker's request to the part that it is for. It runs on the connection's reader.
+func (c *core) serve(req *cluster.Request) bool {
+	if req.Code == protocol.ReqMembersChanged {
+		c.group.Rebalance()
+		req.Reply(&remoting.Command{})
+		return true
+	}
+	return c.operator.Serve(req)
+}
+
+// clusterChanged hears of new routes and of new connections. A broker behind a new connection may have restarted,
+// and so forgotten its members and its locks.
+func (c *core) clusterChanged() {
+	c.group.Rebalance()
+	for _, m := range c.modes {
+		m.queue.Locks.RenewSoon()
+	}
+}
+
+// clientID names a broadcasting consumer after its host, so that its offset file survives a new IP address.
+func clientID(opts PushOptions) (string, error) {
+	if !opts.Broadcast {
+		return cluster.ID(opts.Instance), nil
+	}
+	host, err := os.Hostname()
+	if err != nil {
+		return "", fmt.Errorf("rocketmq: a broadcasting consumer is named after its host: %w", err)
+	}
+	return host + "@" + cmp.Or(opts.Instance, "DEFAULT"), nil
+}
+
+func adaptOnRebalance(f func(context.Context, Change)) func(ctx context.Context, added, removed []rocketmq.Queue) {
+	if f == nil {
+		return nil
+	}
+	return func(ctx context.Context, added, removed []rocketmq.Queue) {
+		f(ctx, Change{Added: added, Removed: removed})
+	}
+}

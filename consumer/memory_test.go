@@ -1,0 +1,41 @@
+package consumer_test
+
+import (
+	"context"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/rocketmq/rocketmq"
+	"github.com/rocketmq/rocketmq/consumer"
+	"github.com/rocketmq/rocketmq/internal/test/harness"
+	"github.com/rocketmq/rocketmq/internal/test/testenv"
+	"github.com/rocketmq/rocketmq/mockbroker"
+)
+
+// It measures the heap of the process, so it runs alone.
+func TestABusyConsumersLiveHeapIsItsMessages(t *testing.T) {
+	const count, size, slack = 512, 64 << 10, 4 << 20
+	h := onOwnMock(t, mockbroker.Options{}, 1)
+	for range count {
+		h.StoreRaw(h.Queues[0], 0, make([]byte, size))
+	}
+	c, err := consumer.NewPush(h.Config, consumer.PushOptions{Group: h.Group, Start: rocketmq.Earliest(), Concurrency: 1})
+	require.NoError(t, err)
+	h.CloseWithTest(c)
+
+	before := testenv.LiveHeap()
+	measured := harness.NewGate(t)
+	require.NoError(t, c.Subscribe(h.Ctx, consumer.Subscription{Topic: h.Topic, Handler: func(_ context.Context, m *rocketmq.Received) error {
+		if m.Offset == count-1 { // 32 MiB have just passed, and nothing is being fetched
+			grown := testenv.LiveHeap() - before
+			t.Logf("the heap grew by %d KiB, and the messages are charged %d KiB", grown>>10, c.BufferedBytes()>>10)
+			assert.Less(t, grown, c.BufferedBytes()+slack)
+			measured.Open()
+		}
+		return nil
+	}}))
+	require.NoError(t, c.Start(h.Ctx))
+	measured.Wait()
+}
