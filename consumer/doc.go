@@ -12,7 +12,7 @@
 // # Delivery
 //
 // Delivery is at least once: a queue's committed offset never passes a message that is neither handled nor safely
-// handed back to the broker. A crash repeats what was handled since the last commit. A graceful restart repeats
+// sent back to the broker. A crash repeats what was handled since the last commit. A graceful restart repeats
 // nothing, because a member drains and commits a queue before the next owner reads its offset; that holds between
 // members that use this library.
 //

@@ -73,7 +73,7 @@ func TestAFailedChargeIsRetriedAfterTheBackOff(t *testing.T) {
 		return nil
 	})
 	require.Equal(t, http.StatusAccepted, s.order(t, "order-1"))
-	require.NoError(t, s.cluster.WaitConsumed(s.ctx, group, topic)) // handed back for a retry, and committed
+	require.NoError(t, s.cluster.WaitConsumed(s.ctx, group, topic)) // sent back for a retry, and committed
 
 	s.cluster.Advance(10 * time.Second)
 	require.NoError(t, s.cluster.WaitConsumed(s.ctx, group, topic))

@@ -136,7 +136,7 @@ func (b *Buffer) sendBackLocked(s sendBack) {
 	notSubscribed := !s.attempted && !s.entries[0].givenUp
 	b.opts.Sender.SendLater(b.failures.context(), s.messages, func(sent int, err error) {
 		if notSubscribed && !errors.Is(err, context.Canceled) {
-			err := fmt.Errorf("retries of topic %q are handed back, since it is not subscribed to here", s.messages[0].Topic)
+			err := fmt.Errorf("retries of topic %q are sent back, since it is not subscribed to here", s.messages[0].Topic)
 			b.opts.Faults.Fail(fault.OpDispatch, b.opts.Queue, err)
 		}
 		b.endSendBack(s, sent)

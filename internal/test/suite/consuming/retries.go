@@ -97,7 +97,7 @@ func retriesKeepTheirTopic(t *testing.T, h *harness.Harness) {
 	assert.ElementsMatch(t, []string{h.Topic, other}, retried)
 }
 
-func strayRetryIsHandedBack(t *testing.T, h *harness.Harness) {
+func strayRetryIsSentBack(t *testing.T, h *harness.Harness) {
 	h.UseNewTopic(1)
 	h.Faults.Allow("dispatch", "rebalance")
 	other := h.NewTopic(1)

@@ -32,7 +32,7 @@ func Run(t *testing.T, newHarness func(testing.TB) *harness.Harness) {
 		"a Failure picks the delay or dead-letters":               failurePicksTheWay,
 		"a batch can fail in part":                                batchFailsInPart,
 		"retries in a namespace return to their own handlers":     retriesKeepTheirTopic,
-		"a retry with no handler is handed back":                  strayRetryIsHandedBack,
+		"a retry with no handler is sent back":                    strayRetryIsSentBack,
 		"an orderly failure is retried in place":                  orderlyRetriesInPlace,
 		"an orderly queue goes on after its dead letter":          orderlyDeadLetters,
 		"an orderly queue is locked until Close":                  orderlyLocksUntilClose,
