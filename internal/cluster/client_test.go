@@ -65,6 +65,9 @@ func TestABadNameServerIsPassedOverAndThenLeftAlone(t *testing.T) {
 		assert.Equal(t, mock.NameServer(1).Addr(), addrs[0], name)
 		_, err = c.Route(ctx, "absent")
 		assert.Error(t, err, name)
+		if name != "failing" { // that one refuses too, and on a slow machine its refusal may be the first
+			assert.ErrorIs(t, err, rocketmq.ErrTopicNotFound, name)
+		}
 		require.NoError(t, ctx.Err(), "it did not wait for the %s one", name)
 	}
 }
@@ -246,4 +249,29 @@ func TestPingNeedsANameServerABrokerAndTheRightKeys(t *testing.T) {
 	assert.ErrorContains(t, c.Ping(ctx), "no master")
 	mock.NameServer(0).Stop()
 	assert.ErrorContains(t, c.Ping(ctx), mock.NameServer(0).Addr())
+}
+
+// A broker also drops a member whose connection closes, so only the request itself shows that the client has left.
+func TestCloseTellsTheBrokerThatTheClientLeaves(t *testing.T) {
+	t.Parallel()
+	left := make(chan protocol.UnregisterRequest, 8)
+	addr := stub(t, func(_ int32, req *remoting.Command) *remoting.Command {
+		if req.Code == protocol.ReqUnregister {
+			var h protocol.UnregisterRequest
+			assert.NoError(t, protocol.DecodeFields(req.Fields, &h))
+			left <- h
+		}
+		return &remoting.Command{}
+	})
+	ctx := testenv.Context(t)
+	c := open(t, rocketmq.Config{NameServers: []string{addr}, RequestTimeout: testenv.Patience}, cluster.Options{Groups: inGroup})
+	require.NoError(t, c.HeartbeatTo(ctx, addr))
+
+	require.NoError(t, c.Close(ctx))
+	select {
+	case h := <-left:
+		assert.Equal(t, protocol.UnregisterRequest{ClientID: c.ID(), ConsumerGroup: "G"}, h)
+	case <-ctx.Done():
+		t.Fatal("the client did not leave its group")
+	}
 }
