@@ -95,6 +95,14 @@ func TestBadMessagesAreRefusedBeforeAnythingIsWritten(t *testing.T) {
 	assert.Zero(t, p.Stats().BufferedBytes)
 }
 
+func TestTheHighestDelayLevelIsAccepted(t *testing.T) {
+	t.Parallel()
+	h := onOwnMock(t, mockbroker.Options{})
+	_, err := newProducer(h, producer.Options{}).Send(h.Ctx, &rocketmq.Message{Topic: topic, Body: []byte("x"), DelayLevel: 18})
+	require.NoError(t, err)
+	assert.Len(t, h.Mock.Scheduled(topic), 1)
+}
+
 func TestTransactionsRefuseWhatTheyCannotKeep(t *testing.T) {
 	t.Parallel()
 	h := onOwnMock(t, mockbroker.Options{})
@@ -218,6 +226,33 @@ func TestSnappyBodiesAreMarkedByAProperty(t *testing.T) {
 	require.Equal(t, []string{body, body}, storedBodies(h))
 	assert.Equal(t, "snappy", h.Mock.Messages(topic)[0].System.Get("__BODY_CODEC"))
 	assert.Empty(t, h.Mock.Messages(topic)[0].Properties)
+}
+
+func TestABodyIsCompressedFromTheLimitOnIfThatMakesItSmaller(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		from       int
+		body       []byte
+		compressed bool
+	}{
+		"below the limit":   {from: 100, body: make([]byte, 99)},
+		"at the limit":      {from: 100, body: make([]byte, 100), compressed: true},
+		"below the default": {body: make([]byte, 4095)},
+		"at the default":    {body: make([]byte, 4096), compressed: true},
+		"no smaller":        {body: producing.Noise(1, 8192)},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			h := onOwnMock(t, mockbroker.Options{})
+			// Snappy marks a compressed body with a property, which the test can see.
+			p := newProducer(h, producer.Options{Compression: producer.Snappy, CompressFrom: c.from})
+			_, err := p.Send(h.Ctx, &rocketmq.Message{Topic: topic, Body: c.body})
+			require.NoError(t, err)
+			stored := h.Mock.Messages(topic)[0]
+			assert.Equal(t, c.body, stored.Body)
+			assert.Equal(t, c.compressed, stored.System.Get("__BODY_CODEC") == "snappy")
+		})
+	}
 }
 
 func TestHashesMatchKnownValues(t *testing.T) {

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rocketmq/rocketmq"
+	"github.com/rocketmq/rocketmq/internal/test/harness"
 	"github.com/rocketmq/rocketmq/internal/test/suite/producing"
 	"github.com/rocketmq/rocketmq/internal/test/testenv"
 	"github.com/rocketmq/rocketmq/mockbroker"
@@ -99,18 +100,48 @@ func (c withDeadline) Deadline() (time.Time, bool) { return c.at, true }
 
 func TestSendTimeoutBoundsASendWithNoDeadline(t *testing.T) {
 	t.Parallel()
-	h := onOwnMock(t, mockbroker.Options{})
-	h.Faults.Allow("send")
-	injectSend(h, 0, mockbroker.Fault{Effect: mockbroker.Hang})
-	p := newProducer(h, producer.Options{SendTimeout: 100 * time.Millisecond})
-	_, err := p.Send(context.Background(), message("x"))
-	assert.ErrorIs(t, err, context.DeadlineExceeded)
-	_, err = p.SendBatch(context.Background(), producing.Numbered(topic, 3))
-	assert.ErrorIs(t, err, context.DeadlineExceeded)
-	if err = p.SendAsync(context.Background(), message("x"), nil); err == nil {
-		err = h.Faults.Await("send") // a nil done leaves failures to OnError
+	noDeadline := context.Background()
+	for mode, send := range map[string]func(*harness.Harness, *producer.Producer) error{
+		"sync": func(_ *harness.Harness, p *producer.Producer) error {
+			_, err := p.Send(noDeadline, message("x"))
+			return err
+		},
+		"batch": func(_ *harness.Harness, p *producer.Producer) error {
+			_, err := p.SendBatch(noDeadline, producing.Numbered(topic, 3))
+			return err
+		},
+		"request": func(_ *harness.Harness, p *producer.Producer) error {
+			_, err := p.Request(noDeadline, message("x"))
+			return err
+		},
+		"async": func(h *harness.Harness, p *producer.Producer) error {
+			if err := p.SendAsync(noDeadline, message("x"), nil); err != nil {
+				return err
+			}
+			require.NoError(h.T, p.Flush(h.Ctx))
+			faults := h.Faults.Of("send") // a nil done leaves failures to OnError
+			require.Len(h.T, faults, 1)
+			return faults[0]
+		},
+	} {
+		t.Run(mode, func(t *testing.T) {
+			t.Parallel()
+			h := onOwnMock(t, mockbroker.Options{})
+			h.Faults.Allow("send")
+			// The broker answers within the default of 30 s, so a send that ignores the option succeeds.
+			injectSend(h, 0, mockbroker.Fault{Delay: 20 * time.Second})
+			p := newProducer(h, producer.Options{SendTimeout: 100 * time.Millisecond})
+			assert.ErrorIs(t, send(h, p), context.DeadlineExceeded)
+			assert.Zero(t, p.Stats().Sent)
+		})
 	}
-	assert.ErrorIs(t, err, context.DeadlineExceeded)
+}
+
+func TestTheContextsDeadlineTakesThePlaceOfSendTimeout(t *testing.T) {
+	t.Parallel()
+	h := onOwnMock(t, mockbroker.Options{})
+	_, err := newProducer(h, producer.Options{SendTimeout: time.Nanosecond}).Send(h.Ctx, message("x"))
+	assert.NoError(t, err)
 }
 
 func TestEverySendCompletesOnceWhenTheBrokerStops(t *testing.T) {

@@ -15,6 +15,7 @@ import (
 	"github.com/rocketmq/rocketmq"
 	"github.com/rocketmq/rocketmq/internal/test/harness"
 	"github.com/rocketmq/rocketmq/internal/test/suite/producing"
+	"github.com/rocketmq/rocketmq/internal/test/testenv"
 	"github.com/rocketmq/rocketmq/mockbroker"
 	"github.com/rocketmq/rocketmq/producer"
 )
@@ -128,6 +129,40 @@ func TestAFailureAbortsOnlyItsOwnKey(t *testing.T) {
 	assert.NoError(t, (<-other).err)
 	assert.NoError(t, (<-sendAsync(h, h.Ctx, p, keyed("a", "a3"))).err, "a message sent after the failure is the caller's choice")
 	assert.Equal(t, []string{"b1", "a3"}, storedBodies(h))
+}
+
+func TestAMessageIsNotRetriedAfterTheOneBeforeItFailedInFlight(t *testing.T) {
+	t.Parallel()
+	h := onOwnMock(t, mockbroker.Options{})
+	h.Faults.Allow("route", "heartbeat")
+	p := newProducer(h, producer.Options{})
+	// A first request holds the queue, so that a1, a2 and b1 wait and then share a request. That one hangs too.
+	firstHung := injectSend(h, 0, mockbroker.Fault{Times: 1, Effect: mockbroker.Hang})
+	sharedHung := injectSend(h, 0, mockbroker.Fault{Skip: 2, Times: 1, Effect: mockbroker.Hang})
+	sendAsync(h, h.Ctx, p, keyed("other", "first"))
+	require.NoError(t, firstHung.Wait(h.Ctx, 1))
+
+	ctx, giveUp := context.WithCancel(h.Ctx)
+	defer giveUp()
+	a1 := make(chan error, 1)
+	go func() {
+		_, err := p.Send(ctx, keyed("a", "a1"))
+		a1 <- err
+	}()
+	testenv.Await(t, "a1 to wait", func() bool { return producer.WaitingCount(p) == 1 })
+	a2 := sendAsync(h, h.Ctx, p, keyed("a", "a2"))
+	b1 := sendAsync(h, h.Ctx, p, keyed("b", "b1"))
+	h.Mock.Broker(0).DropConnections()
+	require.NoError(t, sharedHung.Wait(h.Ctx, 1))
+
+	giveUp()
+	require.ErrorIs(t, <-a1, rocketmq.ErrOutcomeUnknown)
+	h.Mock.Broker(0).DropConnections()
+	err := (<-a2).err
+	assert.ErrorIs(t, err, producer.ErrAborted)
+	assert.ErrorIs(t, err, rocketmq.ErrOutcomeUnknown, "it was part of the request that hung")
+	assert.NoError(t, (<-b1).err)
+	assert.Equal(t, []string{"first", "b1"}, storedBodies(h))
 }
 
 func TestAMessageRefusedOutOfARequestAbortsTheRestOfItsKey(t *testing.T) {

@@ -164,6 +164,7 @@ func TestAHungBrokerDoesNotHoldUpTheOther(t *testing.T) {
 	res, err := p.Send(h.Ctx, message("x"))
 	require.NoError(t, err)
 	assert.Equal(t, "broker-b", res.Queue.Broker)
+	assert.Zero(t, p.Stats().Retries, "the send did not have to wait until a hung request timed out")
 }
 
 func TestOnewayIsTriedOnce(t *testing.T) {
