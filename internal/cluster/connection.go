@@ -157,7 +157,8 @@ func (c *connection) keepAlive() {
 	failures := 0
 	for {
 		due := lastHeartbeat.Add(c.heartbeatInterval(failures))
-		if ended := c.waitForHeartbeat(due); ended {
+		ended := c.waitForHeartbeat(due)
+		if ended {
 			return
 		}
 
