@@ -170,7 +170,7 @@ func TestAFailedSaveChangesNothingAndCanBeRepeated(t *testing.T) {
 	f := newFolder(t, map[string]string{"": clean})
 	file := f.open(t)
 	require.NoError(t, os.Mkdir(f.path+".tmp", 0o755))
-	require.Error(t, file.Save(t.Context(), offsets{q0: 13}))
+	require.ErrorContains(t, file.Save(t.Context(), offsets{q0: 13}), f.path+".tmp")
 	require.Equal(t, clean, read(t, f.path))
 	require.NoError(t, os.Remove(f.path+".tmp"))
 	require.NoError(t, file.Save(t.Context(), offsets{q0: 13}))
