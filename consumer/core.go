@@ -67,10 +67,12 @@ func newCore(cfg rocketmq.Config, opts PushOptions) (*core, error) {
 	if err != nil {
 		return nil, err
 	}
-	if c.opts, err = opts.complete(client.Namespace()); err != nil {
+	c.opts, err = opts.complete(client.Namespace())
+	if err != nil {
 		return nil, err
 	}
-	if c.tracer, err = trace.New(cfg, client.Report); err != nil {
+	c.tracer, err = trace.New(cfg, client.Report)
+	if err != nil {
 		return nil, err
 	}
 	c.env = part.NewEnv(client, opts.Group)

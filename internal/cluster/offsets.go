@@ -16,20 +16,20 @@ const searchPageSize = 32
 
 // MinOffset returns the offset of the oldest message that q's master holds.
 func (c *Client) MinOffset(ctx context.Context, q rocketmq.Queue) (int64, error) {
-	h := c.queueHeader(q)
+	h := c.QueueRequest(q)
 	return decodeOffset(c.CallMaster(ctx, q, protocol.NewCommand(protocol.ReqMinOffset, &h, nil)))
 }
 
 // MaxOffset returns the offset that q's next message will get.
 func (c *Client) MaxOffset(ctx context.Context, q rocketmq.Queue) (int64, error) {
-	h := c.queueHeader(q)
+	h := c.QueueRequest(q)
 	return decodeOffset(c.CallMaster(ctx, q, protocol.NewCommand(protocol.ReqMaxOffset, &h, nil)))
 }
 
 // CommittedAt asks the broker at addr for a group's committed offset on q. With no error, found is false only if the
 // broker itself says that there is none. A 4.x broker answers 0 instead while the queue's first message is recent.
 func (c *Client) CommittedAt(ctx context.Context, addr, group string, q rocketmq.Queue) (offset int64, found bool, err error) {
-	h := protocol.QueryOffsetRequest{QueueRequest: c.queueHeader(q), Group: c.Namespace().Wrap(group), StoredOnly: true}
+	h := protocol.QueryOffsetRequest{QueueRequest: c.QueueRequest(q), Group: c.Namespace().Wrap(group), StoredOnly: true}
 	offset, err = decodeOffset(c.Call(ctx, addr, protocol.NewCommand(protocol.ReqQueryOffset, &h, nil)))
 	if code, _ := Code(err); code == protocol.QueryNotFound {
 		return 0, false, nil
@@ -41,7 +41,7 @@ func (c *Client) CommittedAt(ctx context.Context, addr, group string, q rocketmq
 
 // CommitAt stores a group's offset for q on the broker at addr, and waits for the answer.
 func (c *Client) CommitAt(ctx context.Context, addr, group string, q rocketmq.Queue, offset int64) error {
-	h := protocol.UpdateOffsetRequest{QueueRequest: c.queueHeader(q), Group: c.Namespace().Wrap(group), Offset: offset}
+	h := protocol.UpdateOffsetRequest{QueueRequest: c.QueueRequest(q), Group: c.Namespace().Wrap(group), Offset: offset}
 	_, err := c.Call(ctx, addr, protocol.NewCommand(protocol.ReqUpdateOffset, &h, nil))
 	c.Observe(q.Topic, err)
 	return err
@@ -108,7 +108,7 @@ func (c *Client) offsetAtTime(ctx context.Context, group string, q rocketmq.Queu
 }
 
 func (c *Client) searchOffset(ctx context.Context, q rocketmq.Queue, unixMilli int64) (int64, error) {
-	h := protocol.SearchOffsetRequest{QueueRequest: c.queueHeader(q), Time: max(unixMilli, 0)}
+	h := protocol.SearchOffsetRequest{QueueRequest: c.QueueRequest(q), Time: max(unixMilli, 0)}
 	return decodeOffset(c.CallMaster(ctx, q, protocol.NewCommand(protocol.ReqSearchOffset, &h, nil)))
 }
 
@@ -120,7 +120,7 @@ func (c *Client) searchOffset(ctx context.Context, q rocketmq.Queue, unixMilli i
 func (c *Client) Read(ctx context.Context, group string, q rocketmq.Queue, offset int64, count int) (msgs []protocol.Pulled, next int64, err error) {
 	ns := c.Namespace()
 	req := protocol.NewCommand(protocol.ReqPull, &protocol.PullRequest{
-		QueueRequest:   c.queueHeader(q),
+		QueueRequest:   c.QueueRequest(q),
 		Group:          ns.Wrap(group),
 		Offset:         offset,
 		MaxMessages:    int32(min(count, protocol.MaxBatchEntries)),
@@ -149,8 +149,8 @@ func isEmptyPull(err error) bool {
 	return protocol.PullNotFound <= code && code <= protocol.PullOffsetMoved
 }
 
-// queueHeader returns the header fields that name q, and the broker that serves it.
-func (c *Client) queueHeader(q rocketmq.Queue) protocol.QueueRequest {
+// QueueRequest returns the header fields that name q, and the broker that serves it.
+func (c *Client) QueueRequest(q rocketmq.Queue) protocol.QueueRequest {
 	h := c.Namespace().QueueRequest(q)
 	h.Broker = c.BrokerFor(q).Name
 	return h

@@ -65,14 +65,12 @@ func (r *Response) isReset(asked int64) bool {
 // NewBroker returns the Broker that reads q from its master or a replica. It calls onSilence when a pull fails with
 // no answer.
 func NewBroker(env *part.Env, q rocketmq.Queue, onSilence func()) Broker {
-	template := protocol.PullRequest{QueueRequest: env.NS.QueueRequest(q), Group: env.WireGroup()}
-	return &remoteBroker{env: env, queue: q, template: template, onSilence: onSilence}
+	return &remoteBroker{env: env, queue: q, onSilence: onSilence}
 }
 
 type remoteBroker struct {
 	env       *part.Env
 	queue     rocketmq.Queue
-	template  protocol.PullRequest // the fields that never change
 	onSilence func()
 
 	addr        string // the last one chosen
@@ -98,11 +96,10 @@ func (b *remoteBroker) Addr() string {
 }
 
 func (b *remoteBroker) Pull(ctx context.Context, addr string, req Request) (*Response, error) {
-	broker := b.env.Cluster.BrokerFor(b.queue).Name
-	if err := req.Filter.CheckWith(ctx, b.env, broker, addr); err != nil {
+	h := protocol.PullRequest{QueueRequest: b.env.Cluster.QueueRequest(b.queue), Group: b.env.WireGroup()}
+	if err := req.Filter.CheckWith(ctx, b.env, h.Broker, addr); err != nil {
 		return nil, err
 	}
-	h := b.template
 	h.Offset = req.Offset
 	h.MaxMessages = int32(req.Count)
 	// The filter goes with every pull, because the broker keeps only one for the group: that of the last heartbeat.

@@ -76,7 +76,7 @@ func (l *Loader) Resolve(ctx context.Context, q rocketmq.Queue, p rocketmq.Posit
 
 func (l *Loader) endByPull(ctx context.Context, q rocketmq.Queue) (int64, error) {
 	resp, err := l.env.Cluster.CallMaster(ctx, q, protocol.NewCommand(protocol.ReqPull, &protocol.PullRequest{
-		QueueRequest:   l.env.NS.QueueRequest(q),
+		QueueRequest:   l.env.Cluster.QueueRequest(q),
 		Group:          l.env.WireGroup(),
 		MaxMessages:    1,
 		SysFlag:        protocol.PullSubscription,
