@@ -129,7 +129,7 @@ func (c *Client) Read(ctx context.Context, group string, q rocketmq.Queue, offse
 		ExpressionType: protocol.ExpressionTag,
 	}, nil)
 	resp, err := c.CallMaster(ctx, q, req)
-	if err != nil && !isEmptyPull(err) {
+	if err != nil && !protocol.IsEmptyPull(resp) {
 		return nil, offset, err
 	}
 	var h protocol.PullResponse
@@ -141,12 +141,6 @@ func (c *Client) Read(ctx context.Context, group string, q rocketmq.Queue, offse
 		return nil, offset, err
 	}
 	return msgs, h.NextOffset, nil
-}
-
-// isEmptyPull reports whether err is the answer to a pull that found no messages. Such an answer has a next offset.
-func isEmptyPull(err error) bool {
-	code, _ := Code(err)
-	return protocol.PullNotFound <= code && code <= protocol.PullOffsetMoved
 }
 
 // QueueRequest returns the header fields that name q, and the broker that serves it.
