@@ -34,9 +34,9 @@ type subscriptions struct {
 
 	mode atomic.Pointer[mode] // of the current topics; nil before the first change
 
-	// turn is the lock of the fields below. It is a channel, because it is held during requests, so a context must be
+	// changeLock guards the fields below. It is a channel, because it is held during requests, so a context must be
 	// able to end the wait for it.
-	turn       chan struct{}
+	changeLock chan struct{}
 	topics     map[string]*topic // the user's
 	retryTopic *queue.Topic      // nil unless it is read
 }
@@ -59,7 +59,7 @@ type topic struct {
 func newSubscriptions(env *part.Env, group *membership.Group, queues *queue.Set, loader *offset.Loader, launch func() error) *subscriptions {
 	return &subscriptions{
 		env: env, group: group, queues: queues, loader: loader, launch: launch,
-		turn: make(chan struct{}, 1), topics: map[string]*topic{},
+		changeLock: make(chan struct{}, 1), topics: map[string]*topic{},
 	}
 }
 
@@ -80,15 +80,15 @@ func (s *subscriptions) newRequest(name string, f rocketmq.Filter, h dispatch.Ha
 	return request{topic: name, filter: compiled, handler: &h}, nil
 }
 
-// inTurn runs f while nothing else changes the subscriptions. Close ends f's context.
-func (s *subscriptions) inTurn(ctx context.Context, f func(context.Context) error) error {
+// withLock runs f while nothing else changes the subscriptions. Close ends f's context.
+func (s *subscriptions) withLock(ctx context.Context, f func(context.Context) error) error {
 	return s.whileOpen(ctx, func(ctx context.Context) error {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
 		select {
-		case s.turn <- struct{}{}:
-			defer func() { <-s.turn }()
+		case s.changeLock <- struct{}{}:
+			defer func() { <-s.changeLock }()
 			return f(ctx)
 		case <-ctx.Done():
 			return ctx.Err()
@@ -110,9 +110,9 @@ func (s *subscriptions) whileOpen(ctx context.Context, f func(context.Context) e
 	return err
 }
 
-// undo runs f in turn, even though ctx may have ended.
+// undo runs f with the lock, even though ctx may have ended.
 func (s *subscriptions) undo(ctx context.Context, f func()) {
-	_ = s.inTurn(context.WithoutCancel(ctx), func(context.Context) error {
+	_ = s.withLock(context.WithoutCancel(ctx), func(context.Context) error {
 		f()
 		return nil
 	})
@@ -123,7 +123,7 @@ func (s *subscriptions) start(ctx context.Context) error {
 		wasActive bool
 		change    change
 	)
-	err := s.inTurn(ctx, func(ctx context.Context) error {
+	err := s.withLock(ctx, func(ctx context.Context) error {
 		wasActive = s.group.Active()
 		change = s.changeOfLocked(s.sortedLocked())
 		if wasActive {
@@ -166,7 +166,7 @@ func (s *subscriptions) subscribe(ctx context.Context, m *mode, requests ...requ
 		added  []*topic
 		change change
 	)
-	err := s.inTurn(ctx, func(ctx context.Context) error {
+	err := s.withLock(ctx, func(ctx context.Context) error {
 		if len(s.topics) > 0 && s.mode.Load() != m {
 			return fault.Invalid("Subscribe and Assign cannot be used together")
 		}
@@ -218,7 +218,7 @@ func (s *subscriptions) subscribe(ctx context.Context, m *mode, requests ...requ
 
 // unsubscribe removes a topic, and returns its reader, which is still draining.
 func (s *subscriptions) unsubscribe(ctx context.Context, name string) (reader *queue.Topic, err error) {
-	err = s.inTurn(ctx, func(ctx context.Context) error {
+	err = s.withLock(ctx, func(ctx context.Context) error {
 		t := s.topics[s.env.NS.Strip(name)]
 		if t == nil {
 			return fault.Invalid("topic %.200q is not subscribed to", name)

@@ -115,7 +115,7 @@ func (b *Buffer) MoveTo(offset int64) {
 func (b *Buffer) moveToLocked(offset int64) {
 	b.discardLocked(offset)
 	b.placed = true
-	b.fetching.endAttempt()
+	b.fetching.endRound()
 }
 
 // afterMove needs no lock.
@@ -138,7 +138,7 @@ func (b *Buffer) Resubscribe(s Subscription) {
 	defer b.mu.Unlock()
 	b.subscription = s
 	b.ledger.rewind()
-	b.fetching.endAttempt()
+	b.fetching.endRound()
 }
 
 // SetPaused stops or resumes deliveries and pulls. A paused queue leaves its memory to the others.
@@ -146,11 +146,11 @@ func (b *Buffer) SetPaused(paused bool) {
 	b.mu.Lock()
 	b.paused = paused
 	if paused && b.ledger.rewind() {
-		// The pull under way is now for the wrong offset. It is left alone, since it may bring word of a reset.
+		// The pull under way is now for the wrong offset. It is left alone, since its answer may report a reset.
 		b.fetching.rewound = true
 	}
 	if !paused && b.fetching.rewound {
-		b.fetching.endAttempt()
+		b.fetching.endRound()
 	}
 	b.mu.Unlock()
 	b.offer()

@@ -141,12 +141,12 @@ func TestAMoveVoidsWhatIsUnderWayButStillWaitsForIt(t *testing.T) {
 
 	b.MoveTo(1)
 	assert.Equal(t, 1, n.moves)
-	assert.Error(t, n.attempt.Err())
+	assert.Error(t, n.round.Err())
 	assert.Error(t, n.sendBacks[0].ctx.Err())
 	assert.Zero(t, n.budget.Used())
 	assert.Equal(t, 3, b.Status().InFlight)
 
-	n.attempt = b.BeginFetching(t.Context())
+	n.round = b.BeginFetching(t.Context())
 	n.fetch("t", "t")
 	b.Finish(succeeds)
 	b.Fail(fails, refusal)
@@ -162,7 +162,7 @@ func TestAnOrderlyCallFromBeforeAMoveHoldsUpTheCallsAfterIt(t *testing.T) {
 	n.fetch("t")
 	old := n.take()
 	b.MoveTo(0)
-	n.attempt = b.BeginFetching(t.Context())
+	n.round = b.BeginFetching(t.Context())
 	n.fetch("t")
 	assert.Empty(t, n.take())
 	assert.True(t, b.Finish(old))
@@ -172,14 +172,14 @@ func TestABrokersCorrectionSkipsNoUnfinishedMessage(t *testing.T) {
 	b, n := newBuffer(t, nil)
 	n.fetch("t", "t", "t")
 	b.Finish(n.take())
-	_, ok := b.Correct(n.attempt, 2, 50)
+	_, ok := b.Correct(n.round, 2, 50)
 	assert.False(t, ok, "no pull from there is expected")
 
-	next, _ := b.Correct(n.attempt, 3, 50)
+	next, _ := b.Correct(n.round, 3, 50)
 	assert.EqualValues(t, 50, next)
 	assert.EqualValues(t, 1, n.position())
 
-	next, _ = b.Correct(n.attempt, 50, 40)
+	next, _ = b.Correct(n.round, 50, 40)
 	assert.EqualValues(t, 1, next)
 	assert.EqualValues(t, 1, b.Demand().Offset)
 }
@@ -192,12 +192,12 @@ func TestAPauseGivesUpUntakenMessagesAndResumingFetchesThemAgain(t *testing.T) {
 	b.SetPaused(true)
 	assert.Equal(t, pullBytes, n.budget.Used())
 	assert.EqualValues(t, 1, b.Demand().Offset)
-	assert.False(t, b.Add(n.attempt, fetch.Fetched{From: 1, Next: 2}))
-	assert.NoError(t, n.attempt.Err(), "the pull under way may bring word of a reset")
+	assert.False(t, b.Add(n.round, fetch.Fetched{From: 1, Next: 2}))
+	assert.NoError(t, n.round.Err(), "the pull under way may report a reset")
 
 	b.Finish(taken)
 	b.SetPaused(false)
-	assert.Error(t, n.attempt.Err())
+	assert.Error(t, n.round.Err())
 	assert.Zero(t, n.budget.Used())
 }
 

@@ -15,7 +15,7 @@ const (
 	running                  // in a handler call
 	polled                   // with the user of a Pull
 	sendingBack              // on its way to the retry topic or the dead-letter queue
-	delayed                  // until it is time for an attempt in place
+	retryWait                // waiting for the time of an attempt in place
 	finished                 // handled, taken back by the broker, or skipped
 	stateCount
 )
@@ -34,9 +34,9 @@ type entry struct {
 	storedAtMillis    int64
 	attempt           int
 
-	state     state
-	delivered bool // msg has been given to the user
-	givenUp   bool // no handler is to get it: it is damaged, or its attempts are used up
+	state         state
+	delivered     bool // msg has been given to the user
+	undeliverable bool // no handler is to get it: it is damaged, or its attempts are used up
 }
 
 // forUser returns the message to deliver. From the second delivery on it is a copy, since the first is the user's to keep.
@@ -59,7 +59,7 @@ type chunk struct {
 
 	unfinished int
 	inMemory   int // the entries that need memory
-	bytes      int // charged to the budget; zero once no entry has needed memory
+	bytes      int // charged to the budget; zero after the refund
 
 	// discarded says that the queue has moved to another offset, so these messages no longer affect its position.
 	discarded bool

@@ -19,7 +19,7 @@ const maxSendBacks = 16
 
 // failures is the work that a Buffer has under way for its failed messages.
 type failures struct {
-	timers map[*time.Timer]bool // of delayed messages
+	timers map[*time.Timer]bool // of the messages in retryWait
 
 	sendBacks       int                // the calls of Sender.SendLater that are not done
 	refusals        int                // those that have failed in a row
@@ -90,7 +90,7 @@ func (b *Buffer) startRetries(msgs []dispatch.Message, how dispatch.Failure) (to
 	defer b.mu.Unlock()
 	pause := b.opts.Retry.PauseFor(how.Delay)
 	toSend := sendBack{pause: pause, attempted: true}
-	var toDelay []*entry
+	var toRetry []*entry
 	for _, m := range msgs {
 		e := b.ledger.byTicket(m.Ticket)
 		if e.chunk.discarded {
@@ -100,22 +100,22 @@ func (b *Buffer) startRetries(msgs []dispatch.Message, how dispatch.Failure) (to
 		switch action := b.opts.Retry.AfterFailure(e.attempt, how.DeadLetter); action {
 		case retry.RetryInPlace:
 			e.attempt++
-			toDelay = append(toDelay, e)
+			toRetry = append(toRetry, e)
 		case retry.SendBack, retry.DeadLetter:
 			toSend.add(b.opts.Queue, e, action, how.Delay)
 		case retry.Skip:
 			toSkip = append(toSkip, e)
 		}
 	}
-	b.delayLocked(toDelay, pause)
+	b.retryLaterLocked(toRetry, pause)
 	b.sendBackLocked(toSend)
 	return toSkip
 }
 
-// turnAwayLocked deals with a waiting message that no handler is to get: it is given up, or it is a retry of a topic
-// that this consumer does not subscribe to.
-func (b *Buffer) turnAwayLocked(e *entry) {
-	action := b.opts.Retry.WithoutHandler(e.attempt, e.givenUp)
+// settleUndeliverableLocked deals with a waiting message that no handler is to get: it is undeliverable,
+// or it is a retry of a topic that this consumer does not subscribe to.
+func (b *Buffer) settleUndeliverableLocked(e *entry) {
+	action := b.opts.Retry.WithoutHandler(e.attempt, e.undeliverable)
 	if action == retry.Skip {
 		b.ledger.move(e, finished) // it is damaged, and was reported when it was fetched
 		return
@@ -133,7 +133,7 @@ func (b *Buffer) sendBackLocked(s sendBack) {
 		b.ledger.move(e, sendingBack)
 	}
 	b.failures.sendBacks++
-	notSubscribed := !s.attempted && !s.entries[0].givenUp
+	notSubscribed := !s.attempted && !s.entries[0].undeliverable
 	b.opts.Sender.SendLater(b.failures.context(), s.messages, func(sent int, err error) {
 		if notSubscribed && !errors.Is(err, context.Canceled) {
 			err := fmt.Errorf("retries of topic %q are sent back, since it is not subscribed to here", s.messages[0].Topic)
@@ -161,25 +161,25 @@ func (b *Buffer) endSendBack(s sendBack, sent int) {
 
 	for i := sent; i < len(s.entries); i++ {
 		if s.messages[i].DeadLetter {
-			s.entries[i].givenUp = true
+			s.entries[i].undeliverable = true
 		} else if s.attempted {
 			s.entries[i].attempt++
 		}
 	}
 	b.failures.refusals++
 	pause := max(s.pause, backoff.Delay(b.failures.refusals, 20*time.Millisecond, 5*time.Second))
-	b.delayLocked(s.entries[sent:], pause)
+	b.retryLaterLocked(s.entries[sent:], pause)
 }
 
-// delayLocked keeps started messages unfinished, and has them wait for their turn again after pause.
+// retryLaterLocked keeps started messages unfinished, and has them wait for their turn again after pause.
 // It keeps the slice.
-func (b *Buffer) delayLocked(entries []*entry, pause time.Duration) {
-	anyDelayed := false
+func (b *Buffer) retryLaterLocked(entries []*entry, pause time.Duration) {
+	anyWaits := false
 	for _, e := range entries {
-		b.ledger.move(e, delayed)
-		anyDelayed = anyDelayed || e.state == delayed // a discarded one has finished instead
+		b.ledger.move(e, retryWait)
+		anyWaits = anyWaits || e.state == retryWait // a discarded one has finished instead
 	}
-	if !anyDelayed || b.stopped {
+	if !anyWaits || b.stopped {
 		return // a stopped queue leaves them to its next owner
 	}
 	var timer *time.Timer
@@ -187,7 +187,7 @@ func (b *Buffer) delayLocked(entries []*entry, pause time.Duration) {
 		b.mu.Lock()
 		delete(b.failures.timers, timer)
 		for _, e := range entries {
-			if e.state == delayed {
+			if e.state == retryWait {
 				b.ledger.move(e, waiting)
 			}
 		}

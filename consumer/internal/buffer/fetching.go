@@ -9,8 +9,8 @@ import (
 
 // fetching is what a Buffer knows of its fetcher. The methods in this file implement fetch.Buffer.
 type fetching struct {
-	cancelAttempt context.CancelFunc // nil before the first
-	rewound       bool               // by a pause, during this attempt
+	cancelRound context.CancelFunc // nil before the first
+	rewound     bool               // by a pause, during this round
 
 	stalled  bool // no pull is under way, and none can be made now
 	resumeAt int  // the backlog at which a stalled fetcher is woken
@@ -19,21 +19,21 @@ type fetching struct {
 	lastAnswer time.Time
 }
 
-// endAttempt abandons the pulls under way. The fetcher then begins again from the Buffer's offset and filter.
-func (f *fetching) endAttempt() {
-	if f.cancelAttempt != nil {
-		f.cancelAttempt()
+// endRound abandons the pulls under way. The fetcher then begins again from the Buffer's offset and filter.
+func (f *fetching) endRound() {
+	if f.cancelRound != nil {
+		f.cancelRound()
 	}
 	f.rewound = false
 }
 
 // BeginFetching implements fetch.Buffer.
 func (b *Buffer) BeginFetching(parent context.Context) context.Context {
-	attempt, cancel := context.WithCancel(parent)
+	round, cancel := context.WithCancel(parent)
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.fetching.cancelAttempt = cancel
-	return attempt
+	b.fetching.cancelRound = cancel
+	return round
 }
 
 // Demand implements fetch.Buffer.
@@ -82,21 +82,21 @@ func (b *Buffer) wakeOwnerLocked() {
 }
 
 // Expects implements fetch.Buffer.
-func (b *Buffer) Expects(attempt context.Context, offset int64) bool {
+func (b *Buffer) Expects(round context.Context, offset int64) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.expectsLocked(attempt, offset)
+	return b.expectsLocked(round, offset)
 }
 
-func (b *Buffer) expectsLocked(attempt context.Context, offset int64) bool {
-	return attempt.Err() == nil && offset == b.ledger.next && !b.paused && !b.stopped
+func (b *Buffer) expectsLocked(round context.Context, offset int64) bool {
+	return round.Err() == nil && offset == b.ledger.next && !b.paused && !b.stopped
 }
 
 // Add implements fetch.Buffer.
-func (b *Buffer) Add(attempt context.Context, f fetch.Fetched) bool {
+func (b *Buffer) Add(round context.Context, f fetch.Fetched) bool {
 	now := time.Now()
 	b.mu.Lock()
-	expected := b.expectsLocked(attempt, f.From)
+	expected := b.expectsLocked(round, f.From)
 	if expected {
 		b.ledger.add(f.Messages, f.Bytes, f.Next, now)
 	}
@@ -116,9 +116,9 @@ func (b *Buffer) SetEnd(end int64, byPull bool) {
 }
 
 // Correct implements fetch.Buffer.
-func (b *Buffer) Correct(attempt context.Context, from, to int64) (next int64, ok bool) {
+func (b *Buffer) Correct(round context.Context, from, to int64) (next int64, ok bool) {
 	b.mu.Lock()
-	if attempt.Err() != nil || from != b.ledger.next {
+	if round.Err() != nil || from != b.ledger.next {
 		b.mu.Unlock()
 		return 0, false
 	}

@@ -49,7 +49,7 @@ func (l *ledger) add(msgs []protocol.Pulled, bytes int, next int64, now time.Tim
 			logOffset:      m.LogOffset,
 			storedAtMillis: m.StoredAt.UnixMilli(),
 			attempt:        m.Attempt,
-			givenUp:        m.Err != nil,
+			undeliverable:  m.Err != nil,
 		}
 		l.nextTicket++
 		l.order.add(&c.entries[i])
@@ -110,7 +110,7 @@ func (l *ledger) tidy(c *chunk) {
 }
 
 // backlog counts the messages that wait for a delivery.
-func (l *ledger) backlog() int { return l.counts[waiting] + l.counts[delayed] }
+func (l *ledger) backlog() int { return l.counts[waiting] + l.counts[retryWait] }
 
 // inFlight counts the messages whose result has yet to come, those of discarded chunks too.
 func (l *ledger) inFlight() int { return l.counts[running] + l.counts[polled] + l.counts[sendingBack] }
@@ -222,7 +222,7 @@ func (l *ledger) discardEntry(e *entry) {
 			l.leftovers = map[dispatch.Ticket]*entry{}
 		}
 		l.leftovers[e.ticket] = e
-	case polled, delayed:
+	case polled, retryWait:
 		l.move(e, finished)
 	}
 }

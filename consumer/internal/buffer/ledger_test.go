@@ -18,10 +18,10 @@ type ledgerModel struct {
 	t      *rapid.T
 	ledger ledger
 
-	filtered, done    []bool // by offset
-	floor             int64  // the position may not be below this
-	charged           int
-	inFlight, delayed []*entry
+	filtered, done      []bool // by offset
+	floor               int64  // the position may not be below this
+	charged             int
+	inFlight, retryWait []*entry
 }
 
 func (m *ledgerModel) fetch(count int64) {
@@ -64,7 +64,7 @@ func (m *ledgerModel) finish(e *entry) {
 }
 
 func (m *ledgerModel) retry(e *entry) {
-	if e.state == delayed { // a seek has finished the others
+	if e.state == retryWait { // a seek has finished the others
 		m.ledger.move(e, waiting)
 	}
 }
@@ -83,10 +83,10 @@ func (m *ledgerModel) actions() map[string]func(*rapid.T) {
 		"handled or sent back": withOneOf(&m.inFlight, m.finish),
 		"released":             withOneOf(&m.inFlight, func(e *entry) { m.ledger.move(e, waiting) }),
 		"failed, and not sent back": withOneOf(&m.inFlight, func(e *entry) {
-			m.ledger.move(e, delayed)
-			m.delayed = append(m.delayed, e)
+			m.ledger.move(e, retryWait)
+			m.retryWait = append(m.retryWait, e)
 		}),
-		"retry is due": withOneOf(&m.delayed, m.retry),
+		"retry is due": withOneOf(&m.retryWait, m.retry),
 		"pause":        func(*rapid.T) { m.ledger.rewind() },
 		"seek": func(t *rapid.T) {
 			if rapid.IntRange(0, 9).Draw(t, "rarely") == 9 {
@@ -116,7 +116,7 @@ func TestThePositionNeverPassesUnfinishedWorkAndReachesTheEnd(t *testing.T) {
 			m.ledger = ledger{order: order(), refund: func(bytes int) { m.charged -= bytes }}
 			t.Repeat(m.actions())
 
-			for _, e := range m.delayed {
+			for _, e := range m.retryWait {
 				m.retry(e)
 			}
 			m.fetch(end)

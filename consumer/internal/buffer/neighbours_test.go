@@ -36,7 +36,7 @@ type neighbours struct {
 	meter  meter.Meter
 	wake   task.Signal
 
-	attempt   context.Context
+	round     context.Context
 	offers    atomic.Int32
 	moves     int
 	leaseOver bool
@@ -71,7 +71,7 @@ func newBuffer(t *testing.T, change func(*Options)) (*Buffer, *neighbours) {
 	}
 	n.buffer = New(opts)
 	n.buffer.Place(0)
-	n.attempt = n.buffer.BeginFetching(t.Context())
+	n.round = n.buffer.BeginFetching(t.Context())
 	t.Cleanup(func() {
 		n.buffer.Close()
 		require.Zero(t, n.budget.Used())
@@ -87,7 +87,7 @@ func (n *neighbours) fetch(topics ...string) {
 		msgs[i].Received = rocketmq.Received{Message: rocketmq.Message{Topic: topic}, Offset: from + int64(i), Attempt: 1}
 	}
 	require.True(n.t, n.budget.Take(pullBytes, 0))
-	require.True(n.t, n.buffer.Add(n.attempt, fetch.Fetched{From: from, Next: from + int64(len(msgs)), Messages: msgs, Bytes: pullBytes}))
+	require.True(n.t, n.buffer.Add(n.round, fetch.Fetched{From: from, Next: from + int64(len(msgs)), Messages: msgs, Bytes: pullBytes}))
 }
 
 // take returns the messages of the next call, or none.

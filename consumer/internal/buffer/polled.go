@@ -42,7 +42,7 @@ func (b *Buffer) SendBackPolled(ctx context.Context, msg *rocketmq.Received, how
 	}
 	e.msg = msg
 	e.attempt++
-	b.delayLocked([]*entry{e}, b.opts.Retry.Pause)
+	b.retryLaterLocked([]*entry{e}, b.opts.Retry.Pause)
 	return fmt.Errorf("send back offset %d of %v: %w", e.offset, b.opts.Queue, err)
 }
 

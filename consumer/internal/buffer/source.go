@@ -19,7 +19,7 @@ func (b *Buffer) Take(into *dispatch.Batch, limit int, now time.Time) (more bool
 			b.fillLocked(into, h, first, limit)
 			b.lastTake = now
 		} else {
-			b.turnAwayLocked(first)
+			b.settleUndeliverableLocked(first)
 		}
 	}
 	return b.afterChangeLocked()
@@ -51,7 +51,7 @@ func (b *Buffer) fillLocked(into *dispatch.Batch, h *dispatch.Handler, first *en
 // handlerOfLocked returns nil if no handler is to get e.
 func (b *Buffer) handlerOfLocked(e *entry) *dispatch.Handler {
 	switch {
-	case e.givenUp:
+	case e.undeliverable:
 		return nil
 	case b.subscription.Handler != nil:
 		return b.subscription.Handler

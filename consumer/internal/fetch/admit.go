@@ -109,7 +109,7 @@ func (f *Fetcher) reserve(p *pull, bytes int) bool {
 	return true
 }
 
-// decompress goes through the messages while they fit both the budget and this queue's share of it.
+// decompress goes through the messages while they fit both the budget and this queue's part of it.
 // It cuts the rest off, to be pulled again.
 func (f *Fetcher) decompress(p *pull, fetched *Fetched) {
 	fit := f.decompressWhileRoom(p, fetched)
@@ -129,7 +129,7 @@ func (f *Fetcher) decompress(p *pull, fetched *Fetched) {
 func (f *Fetcher) decompressWhileRoom(p *pull, fetched *Fetched) (fit int) {
 	f.decompressing <- struct{}{}
 	defer func() { <-f.decompressing }()
-	share := max(p.reserved, min(readAheadBytes, f.budget.FairShare()))
+	byteLimit := max(p.reserved, min(readAheadBytes, f.budget.FairShare()))
 	compressedBytes := fetched.Bytes
 	compressedPerMessage := f.sizes.perMessage
 
@@ -145,8 +145,8 @@ func (f *Fetcher) decompressWhileRoom(p *pull, fetched *Fetched) (fit int) {
 		averageBody := (bytes - compressedBytes) / (i + 1)
 		f.sizes.perMessage = compressedPerMessage + averageBody
 
-		// The first message may exceed the share, or a large message could never be read.
-		if i > 0 && bytes > share {
+		// The first message may exceed the limit, or a large message could never be read.
+		if i > 0 && bytes > byteLimit {
 			return i
 		}
 		if !f.reserve(p, bytes) {
@@ -156,7 +156,7 @@ func (f *Fetcher) decompressWhileRoom(p *pull, fetched *Fetched) (fit int) {
 			return i
 		}
 		fetched.Bytes = bytes
-		if bytes+averageBody > share {
+		if bytes+averageBody > byteLimit {
 			return i + 1 // the next one would most likely be decompressed for nothing
 		}
 	}

@@ -13,10 +13,10 @@ import (
 
 // A Buffer takes in what a Fetcher brings. Only the Fetcher's goroutine calls these methods.
 //
-// Pulls are made in attempts. An attempt ends when the buffer has moved to another offset or filter, so that the pulls
-// under way are of no use. Each method that takes an attempt's context does nothing once that has ended.
+// Pulls are made in rounds. A round ends when the buffer has moved to another offset or filter, so that the pulls
+// under way are of no use. Each method that takes a round's context does nothing once that has ended.
 type Buffer interface {
-	// BeginFetching returns the context of a new attempt, which also ends with parent.
+	// BeginFetching returns the context of a new round, which also ends with parent.
 	BeginFetching(parent context.Context) context.Context
 	// Demand says what to pull next.
 	Demand() Demand
@@ -27,9 +27,9 @@ type Buffer interface {
 	EndStall()
 
 	// Expects reports whether Add would take a pull that began at offset.
-	Expects(attempt context.Context, offset int64) bool
+	Expects(round context.Context, offset int64) bool
 	// Add takes a pull's messages, and reports whether it did. If so, the buffer refunds their bytes later.
-	Add(attempt context.Context, f Fetched) bool
+	Add(round context.Context, f Fetched) bool
 	// SetEnd notes the offset that the queue's next message will get. byPull says that a pull's answer told it.
 	SetEnd(end int64, byPull bool)
 
@@ -37,7 +37,7 @@ type Buffer interface {
 	MoveTo(offset int64)
 	// Correct follows a broker that does not have offset from, and has named offset to in its place.
 	// It returns where the buffer goes on, or false if it did not expect a pull from that offset.
-	Correct(attempt context.Context, from, to int64) (next int64, ok bool)
+	Correct(round context.Context, from, to int64) (next int64, ok bool)
 }
 
 // A Demand is a Buffer's state at one moment.

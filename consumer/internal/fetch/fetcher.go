@@ -84,11 +84,11 @@ func New(shared *Shared, opts Options) *Fetcher {
 // Run pulls until ctx ends. When it returns, no pull is under way, and it holds nothing of the budget.
 func (f *Fetcher) Run(ctx context.Context) {
 	for ctx.Err() == nil {
-		attempt := f.Buffer.BeginFetching(ctx)
+		round := f.Buffer.BeginFetching(ctx)
 		f.mayHold = false
 		f.stride.forget()
-		for attempt.Err() == nil || len(f.inFlight) > 0 {
-			f.step(attempt)
+		for round.Err() == nil || len(f.inFlight) > 0 {
+			f.step(round)
 		}
 	}
 }

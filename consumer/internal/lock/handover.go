@@ -84,7 +84,7 @@ func (h handover) afterLock(l *locker, locks []*brokerLock, a answer) {
 			b.endWaitLocked()
 			continue
 		}
-		// A lock that is held against us for much longer than it lasts is being renewed. Then renewals are enough.
+		// After twice a lock's life, another client must be renewing it. From then on, ask only at each renewal.
 		withoutItFor := min(time.Since(b.since), time.Since(b.grantedAt))
 		b.missing = worthRetrying && withoutItFor < 2*h.timing.Expiry
 		if requestRefused {

@@ -145,9 +145,9 @@ func (g *Group) noteBrokers(routes ...*cluster.Route) {
 // It leaves only after its last commit, or the other members would take its queues too early.
 func (g *Group) shouldLeave() bool {
 	g.mu.Lock()
-	listedInVain := g.joined && !g.isMemberLocked()
+	listedButNoMember := g.joined && !g.isMemberLocked()
 	g.mu.Unlock()
-	return listedInVain && g.opts.OwnsNoQueue()
+	return listedButNoMember && g.opts.OwnsNoQueue()
 }
 
 func (g *Group) leave() {

@@ -18,8 +18,8 @@ var ErrNoPosition = errors.New("the queue has no position")
 // It is called just before each write, with no lock of this package held.
 type Position func() (int64, error)
 
-// A Committer is the only writer of its queues' offsets; pulls carry no commit. Each destination has one write under
-// way at most, so an older offset never overtakes a newer one.
+// A Committer is the only writer of an owned queue's offset; pulls carry no commit. Each destination has one write
+// under way at most, so an older offset never overtakes a newer one.
 type Committer struct {
 	env   *part.Env
 	store Store

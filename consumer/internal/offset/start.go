@@ -15,8 +15,8 @@ import (
 	"github.com/rocketmq/rocketmq/remoting"
 )
 
-// latestStaysNow is how long after subscribing Latest still means a queue's end at this moment.
-const latestStaysNow = 10 * time.Second
+// latestValidFor is how long after subscribing Latest still means a queue's end at this moment.
+const latestValidFor = 10 * time.Second
 
 // A StartRule says when the Start option applies to a topic's queues. A queue to which it does not apply, and which
 // has no committed offset, begins at its first message: it was added after the group began to read.
@@ -99,7 +99,7 @@ func (s *Start) positionOf(q rocketmq.Queue, late bool) rocketmq.Position {
 		return rocketmq.Earliest()
 	}
 	// The user meant the end at the time of subscribing. Messages may have come since.
-	endHasMoved := late || s.promised || time.Since(s.decidedAt) > latestStaysNow
+	endHasMoved := late || s.promised || time.Since(s.decidedAt) > latestValidFor
 	if s.position == rocketmq.Latest() && endHasMoved {
 		return rocketmq.AtTime(s.decidedAt)
 	}

@@ -60,8 +60,8 @@ type queue struct {
 // state is what other goroutines may need to know of a queue.
 type state struct {
 	phase phase
-	// delayed says that Start need not wait for the queue: another member has its lock, or its broker is down.
-	delayed bool
+	// blocked says that Start need not wait for the queue: another member has its lock, or its broker is down.
+	blocked bool
 	// err is why the queue has not left its phase, or nil.
 	err error
 
@@ -137,7 +137,7 @@ func (q *queue) load() bool {
 		brokerIsDown := errors.Is(err, remoting.ErrNotSent) && !fault.IsFinal(err)
 		q.update(func(s *state) {
 			s.err = err
-			s.delayed = s.delayed || brokerIsDown
+			s.blocked = s.blocked || brokerIsDown
 		})
 		failures++
 		if backoff.Sleep(q.owned, fault.PauseAfter(failures, err)) != nil {
@@ -151,7 +151,7 @@ func (q *queue) place(ctx context.Context, repeated bool) error {
 	if _, placed := q.buffer.Position(); placed {
 		return nil
 	}
-	late := repeated || q.snapshot().delayed
+	late := repeated || q.snapshot().blocked
 	loaded, err := q.topic.start.Load(ctx, q.id, late)
 	if err != nil {
 		return err
@@ -194,8 +194,8 @@ func (q *queue) giveUp(drainLimit time.Duration) {
 	q.wake.Notify()
 }
 
-// drain waits for the messages that the user has. Messages start in the order of their offsets, so once those have
-// ended, no finished message lies beyond the position. That is why a graceful restart repeats nothing.
+// drain waits for the messages that the user has. Messages start in the order of their offsets, so once all that
+// started have finished, no finished message lies beyond the position. That is why a graceful restart repeats nothing.
 func (q *queue) drain() {
 	life := q.set.env.Life
 	rules := q.topic.mode.Drain
@@ -262,7 +262,7 @@ func (q *queue) position() (int64, error) {
 func (q *queue) LockDelayed(err error) {
 	q.update(func(s *state) {
 		if s.phase == locking {
-			s.delayed = true
+			s.blocked = true
 			s.err = err
 		}
 	})

@@ -105,7 +105,7 @@ func (t *Topic) AwaitVacated(ctx context.Context) error {
 	})
 }
 
-// AwaitReading waits until each queue of the topics' shares is being read, or is delayed by another member or by a
+// AwaitReading waits until each queue of the topics' shares is being read, or is blocked by another member or by a
 // broker that is down. It fails at once on an error that trying again cannot cure.
 func (s *Set) AwaitReading(ctx context.Context, topics []*Topic) error {
 	var lastErr error
@@ -133,7 +133,7 @@ func (s *Set) areReading(topics []*Topic) (all bool, err error) {
 				all = false // it is acquired again after its drain
 			case fault.IsFinal(state.err):
 				return false, state.err
-			case state.phase != reading && !state.delayed:
+			case state.phase != reading && !state.blocked:
 				return false, state.err
 			}
 		}

@@ -51,7 +51,7 @@ func (p Policy) WithoutHandler(attempt int, giveUp bool) Action {
 }
 
 // PauseFor returns how long a failed message that stays in this process waits. asked is the delay that the handler
-// asked for, or zero. Where retries go through the broker, that delay is the broker's to keep.
+// asked for, or zero. Where retries go through the broker, the broker applies that delay.
 func (p Policy) PauseFor(asked time.Duration) time.Duration {
 	if p.Retry == RetryInPlace && asked > 0 {
 		return asked
