@@ -43,7 +43,7 @@ func TestADamagedRecordCostsOnlyItsOwnMessage(t *testing.T) {
 		"all of it":                 {2, func(int64) []byte { return []byte("garbage") }, -1},
 	} {
 		t.Run(name, func(t *testing.T) {
-			withFetcher(t, mib, func(t *testing.T, r *rig) {
+			withFetcher(t, mib, func(t *testing.T, r *fakedFetcher) {
 				r.end = 6
 				r.record = func(offset int64) []byte {
 					if offset == test.at {
@@ -66,7 +66,7 @@ func TestADamagedRecordCostsOnlyItsOwnMessage(t *testing.T) {
 }
 
 func TestMessagesThatWereNotAskedForAreDropped(t *testing.T) {
-	withFetcher(t, mib, func(t *testing.T, r *rig) {
+	withFetcher(t, mib, func(t *testing.T, r *fakedFetcher) {
 		r.change(func() { r.demand.Filter = compile(t, rocketmq.Tags("Aa")) })
 		r.MoveTo(101)
 		// The broker of a static topic counts its own offsets, here from 100.
@@ -89,7 +89,7 @@ func TestBodiesAreDecompressedOnlyWhileTheyFit(t *testing.T) {
 		"a budget below one message": {100 * kib, 0, 1},
 	} {
 		t.Run(name, func(t *testing.T) {
-			withFetcher(t, test.budget, func(t *testing.T, r *rig) {
+			withFetcher(t, test.budget, func(t *testing.T, r *fakedFetcher) {
 				require.True(t, r.budget.Take(test.others, 0))
 				defer r.budget.Refund(test.others)
 				r.end = 6
@@ -112,7 +112,7 @@ func TestBodiesAreDecompressedOnlyWhileTheyFit(t *testing.T) {
 }
 
 func TestABodyThatDoesNotFitDecompressedWaitsForTheBudget(t *testing.T) {
-	withFetcher(t, mib, func(t *testing.T, r *rig) {
+	withFetcher(t, mib, func(t *testing.T, r *fakedFetcher) {
 		const others = 900 * kib
 		require.True(t, r.budget.Take(others, 0))
 		r.end = 1

@@ -31,11 +31,11 @@ const (
 
 var someQueue = rocketmq.Queue{Topic: "orders", Broker: "broker-a"}
 
-// A rig is a running Fetcher on a fake clock, between a fake Broker and a fake Buffer.
+// A fakedFetcher is a running Fetcher on a fake clock, between a fake Broker and a fake Buffer.
 //
-// The test acts only while the Fetcher is blocked, and each method of the rig returns when it is blocked again.
+// The test acts only while the Fetcher is blocked, and each method of the fakedFetcher returns when it is blocked again.
 // The fakes' lock is there because the race detector does not know that.
-type rig struct {
+type fakedFetcher struct {
 	t       *testing.T
 	budget  *budget.Budget
 	reports *parttest.Reports
@@ -73,10 +73,10 @@ type pull struct {
 }
 
 // withFetcher runs body on a queue of 1000 small messages. Afterwards the Fetcher must hold nothing of the budget.
-func withFetcher(t *testing.T, budgetBytes int, body func(*testing.T, *rig)) {
+func withFetcher(t *testing.T, budgetBytes int, body func(*testing.T, *fakedFetcher)) {
 	synctest.Test(t, func(t *testing.T) {
 		env, reports := parttest.Offline(t)
-		r := &rig{t: t, budget: budget.New(budgetBytes), reports: reports, wake: task.NewSignal(), end: 1000, record: ofSize(10)}
+		r := &fakedFetcher{t: t, budget: budget.New(budgetBytes), reports: reports, wake: task.NewSignal(), end: 1000, record: ofSize(10)}
 		r.demand = fetch.Demand{Filter: compile(t, rocketmq.Filter{}), BatchSize: 1}
 		fetcher := fetch.New(fetch.NewShared(env, r.budget, pullSize), fetch.Options{
 			Queue: someQueue, Broker: r, Buffer: r, Meter: new(meter.Meter).AddTopic(someQueue.Topic), Wake: r.wake,
@@ -113,13 +113,13 @@ func ofSize(bodyBytes int) func(int64) []byte {
 	return func(offset int64) []byte { return encode(offset, protocol.Record{Body: make([]byte, bodyBytes)}) }
 }
 
-func (r *rig) locked(f func()) {
+func (r *fakedFetcher) locked(f func()) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	f()
 }
 
-func (r *rig) peek() (s seen) {
+func (r *fakedFetcher) peek() (s seen) {
 	r.locked(func() {
 		s = r.seen
 		s.pulls = slices.Clone(s.pulls)
@@ -129,20 +129,20 @@ func (r *rig) peek() (s seen) {
 }
 
 // look returns the state once the Fetcher is blocked.
-func (r *rig) look() seen {
+func (r *fakedFetcher) look() seen {
 	synctest.Wait()
 	return r.peek()
 }
 
 // change changes the buffer, and wakes the Fetcher.
-func (r *rig) change(f func()) {
+func (r *fakedFetcher) change(f func()) {
 	r.locked(f)
 	r.wake.Notify()
 	synctest.Wait()
 }
 
 // consume finishes all the messages in the buffer.
-func (r *rig) consume() {
+func (r *fakedFetcher) consume() {
 	r.change(func() {
 		r.budget.Refund(r.bytes)
 		r.bytes = 0
@@ -151,7 +151,7 @@ func (r *rig) consume() {
 }
 
 // underWay returns the offsets of the pulls that are not answered.
-func (r *rig) underWay() (offsets []int64) {
+func (r *fakedFetcher) underWay() (offsets []int64) {
 	for _, p := range r.look().pulls {
 		offsets = append(offsets, p.Offset)
 	}
@@ -159,7 +159,7 @@ func (r *rig) underWay() (offsets []int64) {
 }
 
 // buffered returns the offsets of all the messages that the buffer has taken.
-func (r *rig) buffered() (offsets []int64) {
+func (r *fakedFetcher) buffered() (offsets []int64) {
 	for _, m := range r.look().messages {
 		offsets = append(offsets, m.Offset)
 	}
@@ -167,20 +167,20 @@ func (r *rig) buffered() (offsets []int64) {
 }
 
 // first returns the pull under way that has the lowest offset.
-func (r *rig) first() *pull {
+func (r *fakedFetcher) first() *pull {
 	r.t.Helper()
 	pulls := r.look().pulls
 	require.NotEmpty(r.t, pulls, "no pull is under way")
 	return pulls[0]
 }
 
-func (r *rig) reply(p *pull, resp *fetch.Response) {
+func (r *fakedFetcher) reply(p *pull, resp *fetch.Response) {
 	p.answer <- resp
 	synctest.Wait()
 }
 
 // give answers p with at most n messages of the queue.
-func (r *rig) give(p *pull, n int) {
+func (r *fakedFetcher) give(p *pull, n int) {
 	resp := &fetch.Response{Code: protocol.PullNotFound}
 	resp.MaxOffset = r.end
 	resp.NextOffset = min(p.Offset+int64(min(n, p.Count)), r.end)
@@ -192,7 +192,7 @@ func (r *rig) give(p *pull, n int) {
 }
 
 // serve answers pulls until there is none, or the queue has no more messages.
-func (r *rig) serve() {
+func (r *fakedFetcher) serve() {
 	r.t.Helper()
 	for range 1000 {
 		if len(r.underWay()) == 0 || r.first().Offset == r.end {
@@ -213,11 +213,11 @@ func upTo(n int64) (offsets []int64) {
 
 // The methods of fetch.Broker.
 
-func (r *rig) Addr() string                  { return "" }
-func (r *rig) Answered(*fetch.Response)      {}
-func (r *rig) Failed(context.Context, error) { r.locked(func() { r.failures++ }) }
+func (r *fakedFetcher) Addr() string                  { return "" }
+func (r *fakedFetcher) Answered(*fetch.Response)      {}
+func (r *fakedFetcher) Failed(context.Context, error) { r.locked(func() { r.failures++ }) }
 
-func (r *rig) Pull(ctx context.Context, _ string, req fetch.Request) (*fetch.Response, error) {
+func (r *fakedFetcher) Pull(ctx context.Context, _ string, req fetch.Request) (*fetch.Response, error) {
 	p := &pull{Request: req, answer: make(chan *fetch.Response)}
 	r.locked(func() { r.pulls = append(r.pulls, p) })
 	defer r.locked(func() { r.pulls = slices.DeleteFunc(r.pulls, func(other *pull) bool { return other == p }) })
@@ -233,7 +233,7 @@ func (r *rig) Pull(ctx context.Context, _ string, req fetch.Request) (*fetch.Res
 }
 
 // End answers 2001 the first time, and one more each time after that.
-func (r *rig) End(context.Context) (int64, error) {
+func (r *fakedFetcher) End(context.Context) (int64, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.endAsked++
@@ -242,29 +242,29 @@ func (r *rig) End(context.Context) (int64, error) {
 
 // The methods of fetch.Buffer.
 
-func (r *rig) Demand() fetch.Demand     { return r.peek().demand }
-func (r *rig) EndStall()                { r.locked(func() { r.stalled = false }) }
-func (r *rig) SetEnd(end int64, _ bool) { r.locked(func() { r.knownEnd = end }) }
+func (r *fakedFetcher) Demand() fetch.Demand     { return r.peek().demand }
+func (r *fakedFetcher) EndStall()                { r.locked(func() { r.stalled = false }) }
+func (r *fakedFetcher) SetEnd(end int64, _ bool) { r.locked(func() { r.knownEnd = end }) }
 
-func (r *rig) BeginFetching(parent context.Context) context.Context {
+func (r *fakedFetcher) BeginFetching(parent context.Context) context.Context {
 	attempt, cancel := context.WithCancel(parent)
 	r.locked(func() { r.endAttempt = cancel })
 	return attempt
 }
 
-func (r *rig) Stall(resumeAt int) {
+func (r *fakedFetcher) Stall(resumeAt int) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.stalled = true
 	r.resumeAt = resumeAt
 }
 
-func (r *rig) Expects(attempt context.Context, offset int64) bool {
+func (r *fakedFetcher) Expects(attempt context.Context, offset int64) bool {
 	d := r.Demand()
 	return attempt.Err() == nil && offset == d.Offset && !d.Paused
 }
 
-func (r *rig) Add(attempt context.Context, f fetch.Fetched) bool {
+func (r *fakedFetcher) Add(attempt context.Context, f fetch.Fetched) bool {
 	if !r.Expects(attempt, f.From) {
 		return false
 	}
@@ -277,14 +277,14 @@ func (r *rig) Add(attempt context.Context, f fetch.Fetched) bool {
 	return true
 }
 
-func (r *rig) MoveTo(offset int64) {
+func (r *fakedFetcher) MoveTo(offset int64) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.demand.Offset = offset
 	r.endAttempt()
 }
 
-func (r *rig) Correct(attempt context.Context, from, to int64) (int64, bool) {
+func (r *fakedFetcher) Correct(attempt context.Context, from, to int64) (int64, bool) {
 	if !r.Expects(attempt, from) {
 		return 0, false
 	}

@@ -14,7 +14,7 @@ import (
 )
 
 func TestAQueueReadsAheadByEightPullsAtMost(t *testing.T) {
-	withFetcher(t, 64*mib, func(t *testing.T, r *rig) {
+	withFetcher(t, 64*mib, func(t *testing.T, r *fakedFetcher) {
 		r.serve()
 		assert.Equal(t, upTo(8*pullSize), r.buffered())
 		require.True(t, r.look().stalled)
@@ -36,7 +36,7 @@ func TestTheWindowFollowsTheMessagesTheBatchAndTheShare(t *testing.T) {
 		"one message fits into any share": {100 * kib, 1, 10000, 1, 1},
 	} {
 		t.Run(name, func(t *testing.T) {
-			withFetcher(t, 64*mib, func(t *testing.T, r *rig) {
+			withFetcher(t, 64*mib, func(t *testing.T, r *fakedFetcher) {
 				for range test.queues {
 					r.budget.Join()
 				}
@@ -53,7 +53,7 @@ func TestTheWindowFollowsTheMessagesTheBatchAndTheShare(t *testing.T) {
 }
 
 func TestPullsGoAheadByTheStrideAndAreTakenInOrder(t *testing.T) {
-	withFetcher(t, mib, func(t *testing.T, r *rig) {
+	withFetcher(t, mib, func(t *testing.T, r *fakedFetcher) {
 		require.Equal(t, []int64{0}, r.underWay())
 		r.give(r.first(), 3) // the broker gives less than was asked for
 		require.Equal(t, []int64{3, 6, 9, 12}, r.underWay())
@@ -67,7 +67,7 @@ func TestPullsGoAheadByTheStrideAndAreTakenInOrder(t *testing.T) {
 }
 
 func TestNoPullGoesAheadBeyondTheEnd(t *testing.T) {
-	withFetcher(t, mib, func(t *testing.T, r *rig) {
+	withFetcher(t, mib, func(t *testing.T, r *fakedFetcher) {
 		r.end = 14
 		r.give(r.first(), 4)
 		assert.Equal(t, []int64{4, 8}, r.underWay())
@@ -75,26 +75,26 @@ func TestNoPullGoesAheadBeyondTheEnd(t *testing.T) {
 }
 
 func TestNoPullGoesAheadWhereAFilterLeavesGaps(t *testing.T) {
-	withFetcher(t, mib, func(t *testing.T, r *rig) {
+	withFetcher(t, mib, func(t *testing.T, r *fakedFetcher) {
 		r.reply(r.first(), &fetch.Response{Body: r.record(2), PullResponse: protocol.PullResponse{NextOffset: 9, MaxOffset: r.end}})
 		assert.Equal(t, []int64{9}, r.underWay())
 	})
 }
 
 func TestAPullThatFallsShortCostsNoMessageAndNoBytes(t *testing.T) {
-	for name, spoil := range map[string]func(*rig){
-		"fewer messages": func(r *rig) { r.give(r.first(), 1) },
-		"no message":     func(r *rig) { r.give(r.first(), 0) },
-		"a failure":      func(r *rig) { r.reply(r.first(), nil) },
-		"a new attempt":  func(r *rig) { r.MoveTo(4) },
-		"a pause": func(r *rig) {
+	for name, spoil := range map[string]func(*fakedFetcher){
+		"fewer messages": func(r *fakedFetcher) { r.give(r.first(), 1) },
+		"no message":     func(r *fakedFetcher) { r.give(r.first(), 0) },
+		"a failure":      func(r *fakedFetcher) { r.reply(r.first(), nil) },
+		"a new attempt":  func(r *fakedFetcher) { r.MoveTo(4) },
+		"a pause": func(r *fakedFetcher) {
 			r.change(func() { r.demand.Paused = true })
 			r.serve()
 			r.change(func() { r.demand.Paused = false })
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			withFetcher(t, mib, func(t *testing.T, r *rig) {
+			withFetcher(t, mib, func(t *testing.T, r *fakedFetcher) {
 				r.end = 24
 				r.give(r.first(), 4)
 				require.Greater(t, r.budget.Used(), r.look().bytes, "the pulls under way have reserved bytes")
@@ -110,7 +110,7 @@ func TestAPullThatFallsShortCostsNoMessageAndNoBytes(t *testing.T) {
 }
 
 func TestOnlyAnIdleQueueOfAWorkingBrokerIsLongPolled(t *testing.T) {
-	withFetcher(t, mib, func(t *testing.T, r *rig) {
+	withFetcher(t, mib, func(t *testing.T, r *fakedFetcher) {
 		r.end = 5
 		assert.False(t, r.first().Hold, "the first pull")
 		r.give(r.first(), 4)
@@ -129,7 +129,7 @@ func TestOnlyAnIdleQueueOfAWorkingBrokerIsLongPolled(t *testing.T) {
 }
 
 func TestABrokerThatAnswersAtOnceWithNothingIsAskedSlowly(t *testing.T) {
-	withFetcher(t, mib, func(t *testing.T, r *rig) {
+	withFetcher(t, mib, func(t *testing.T, r *fakedFetcher) {
 		r.end = 0
 		for range 5 {
 			r.give(r.first(), 0)
@@ -143,7 +143,7 @@ func TestABrokerThatAnswersAtOnceWithNothingIsAskedSlowly(t *testing.T) {
 }
 
 func TestAnAnswerThatDoesNotFitIsPulledAgainOnceItDoes(t *testing.T) {
-	withFetcher(t, mib, func(t *testing.T, r *rig) {
+	withFetcher(t, mib, func(t *testing.T, r *fakedFetcher) {
 		// Four times the average size is too little for these, because the average is rounded down.
 		r.record = func(offset int64) []byte { return ofSize(int(offset))(offset) }
 		require.True(t, r.budget.Take(mib, 0))
@@ -163,7 +163,7 @@ func TestAnAnswerThatDoesNotFitIsPulledAgainOnceItDoes(t *testing.T) {
 }
 
 func TestAPausedQueueStopsWaitingForTheBudget(t *testing.T) {
-	withFetcher(t, mib, func(t *testing.T, r *rig) {
+	withFetcher(t, mib, func(t *testing.T, r *fakedFetcher) {
 		require.True(t, r.budget.Take(mib, 0))
 		r.give(r.first(), 4)
 		r.change(func() { r.demand.Paused = true })
@@ -174,7 +174,7 @@ func TestAPausedQueueStopsWaitingForTheBudget(t *testing.T) {
 }
 
 func TestTheEndOfAStalledQueueIsRefreshedUnlessThatIsDenied(t *testing.T) {
-	withFetcher(t, mib, func(t *testing.T, r *rig) {
+	withFetcher(t, mib, func(t *testing.T, r *fakedFetcher) {
 		r.serve()
 		require.Equal(t, r.end, r.look().knownEnd)
 		time.Sleep(5 * time.Second)
@@ -202,7 +202,7 @@ func TestAMovedOffsetIsAFaultUnlessItIsAReset(t *testing.T) {
 		"out of range, by a reset": {50, "OFFSET_RESET", 0},
 	} {
 		t.Run(name, func(t *testing.T) {
-			withFetcher(t, mib, func(t *testing.T, r *rig) {
+			withFetcher(t, mib, func(t *testing.T, r *fakedFetcher) {
 				r.give(r.first(), 4)
 				moved := protocol.PullResponse{NextOffset: 60, MinOffset: test.oldest, MaxOffset: r.end}
 				r.reply(r.first(), &fetch.Response{Code: protocol.PullOffsetMoved, Remark: test.remark, PullResponse: moved})

@@ -30,7 +30,8 @@ type Policy interface {
 type Lock interface {
 	// Acquire waits until the queue may be read, or until ctx ends.
 	Acquire(ctx context.Context)
-	// Release returns the lock, and waits for the first answer. A failed return is repeated in the background.
+	// Release returns the lock, and waits for the first attempt. A failed return is repeated in the background.
+	// During Close, an orderly lock waits for those repeats too, for up to Timing.UnlockFor.
 	Release()
 	// Abandon stops renewing the lock without returning it, so the broker keeps it until it expires.
 	Abandon()

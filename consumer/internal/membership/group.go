@@ -77,6 +77,13 @@ type topic struct {
 	err              error
 }
 
+// revise makes the results of earlier rebalances count for nothing.
+func (t *topic) revise() {
+	t.revision++
+	t.failures = 0
+	t.err = nil
+}
+
 // NewGroup returns an inactive Group with no subscription.
 func NewGroup(env *part.Env, opts Options) *Group {
 	g := &Group{env: env, opts: opts, wake: task.NewSignal(), topics: map[string]*topic{}, brokers: map[string]string{}}
@@ -85,17 +92,19 @@ func NewGroup(env *part.Env, opts Options) *Group {
 }
 
 // Update adds or replaces some subscriptions and removes others, in one step, so that no heartbeat shows half of it.
-// It makes no request. Call Join to tell the brokers of new subscriptions.
+// The topics to remove must be subscribed to. It makes no request. Call Join to tell the brokers of new subscriptions.
 func (g *Group) Update(put []Subscription, remove []string) {
 	defer g.changed.Notify()
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for _, s := range put {
-		if g.topics[s.Topic] == nil {
-			g.topics[s.Topic] = new(topic)
+		t := g.topics[s.Topic]
+		if t == nil {
+			t = new(topic)
+			g.topics[s.Topic] = t
 		}
-		g.topics[s.Topic].Subscription = s
-		g.topics[s.Topic].revision++
+		t.Subscription = s
+		t.revise()
 	}
 	for _, name := range remove {
 		g.vacateLocked(g.topics[name])
@@ -111,9 +120,7 @@ func (g *Group) SetActive(active bool) {
 	defer g.mu.Unlock()
 	g.active = active
 	for _, t := range g.topics {
-		t.revision++
-		t.failures = 0
-		t.err = nil
+		t.revise()
 		if !active {
 			g.vacateLocked(t)
 		}

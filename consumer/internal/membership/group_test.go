@@ -253,3 +253,10 @@ func TestTheNextBrokerListsTheMembersIfTheFirstIsSlow(t *testing.T) {
 	require.GreaterOrEqual(t, len(asked), 2)
 	assert.NotEqual(t, asked[0].To, asked[1].To)
 }
+
+func TestAReplacedSubscriptionDoesNotGetTheOldOnesError(t *testing.T) {
+	m := newMember(parttest.Start(t, mockbroker.Options{}, 2), "a")
+	refuse := func(rebalance.Input) ([]rocketmq.Queue, error) { return nil, rocketmq.ErrInvalid }
+	require.ErrorIs(t, m.join(m.strategy(refuse)), rocketmq.ErrInvalid)
+	assert.NoError(t, m.join(m.average()))
+}

@@ -45,7 +45,7 @@ type Tracker struct {
 	closed    bool
 }
 
-// Track begins to track a queue. The queue's previous Tracker must have had its last commit.
+// Track begins to track a queue. The queue's previous Tracker must write no more.
 func (c *Committer) Track(q rocketmq.Queue, position Position) *Tracker {
 	return &Tracker{committer: c, queue: q, position: position, committed: -1}
 }

@@ -31,8 +31,8 @@ import (
 
 func TestMain(m *testing.M) { parttest.Main(m) }
 
-// A rig is a Server with fake Queues. The test makes a broker's requests on the Server's connection.
-type rig struct {
+// A fakedServer is a Server with fake Queues. The test makes a broker's requests on the Server's connection.
+type fakedServer struct {
 	*parttest.Cluster
 	env    *part.Env
 	server *operator.Server
@@ -48,18 +48,18 @@ type reset struct {
 	offset int64
 }
 
-func (r *rig) Statuses() []queue.Status { return r.statuses.All() }
+func (r *fakedServer) Statuses() []queue.Status { return r.statuses.All() }
 
 // Reset has every queue but the last.
-func (r *rig) Reset(id rocketmq.Queue, offset int64) bool {
+func (r *fakedServer) Reset(id rocketmq.Queue, offset int64) bool {
 	r.resets.Add(reset{id, offset})
 	return id != r.Queues[len(r.Queues)-1]
 }
 
-// newRig returns the Server of an orderly consumer, in which call handles the harness's topic.
-func newRig(t *testing.T, call operator.Call) *rig {
+// newFakedServer returns the Server of an orderly consumer, in which call handles the harness's topic.
+func newFakedServer(t *testing.T, call operator.Call) *fakedServer {
 	c := parttest.Start(t, mockbroker.Options{}, 3)
-	r := &rig{Cluster: c}
+	r := &fakedServer{Cluster: c}
 	c.Config.Logger = slog.New(slog.NewTextHandler(&r.log, nil))
 	var server atomic.Pointer[operator.Server]
 	r.env = c.NewEnv(cluster.Options{Serve: func(req *cluster.Request) bool { return server.Load().Serve(req) }})
@@ -82,7 +82,7 @@ func newRig(t *testing.T, call operator.Call) *rig {
 	return r
 }
 
-func (r *rig) ask(req *remoting.Command) *remoting.Command {
+func (r *fakedServer) ask(req *remoting.Command) *remoting.Command {
 	resp, err := r.conn.Call(r.Ctx, req)
 	if err != nil {
 		return &remoting.Command{Code: -1, Remark: err.Error()}
@@ -104,18 +104,18 @@ func assertRefused(t *testing.T, resp *remoting.Command, why string) {
 	assert.Contains(t, resp.Remark, why)
 }
 
-func (r *rig) resetRequest(body []byte) *remoting.Command {
+func (r *fakedServer) resetRequest(body []byte) *remoting.Command {
 	return protocol.NewCommand(protocol.ReqResetClientOffset, &protocol.ResetOffsetRequest{Group: r.env.WireGroup()}, body)
 }
 
-func (r *rig) directRequest(topic string, rec protocol.Record) *remoting.Command {
+func (r *fakedServer) directRequest(topic string, rec protocol.Record) *remoting.Command {
 	rec.Topic = []byte(r.env.NS.Wrap(topic))
 	h := protocol.ConsumeDirectlyRequest{Group: r.env.WireGroup(), Broker: r.Queues[0].Broker}
 	return protocol.NewCommand(protocol.ReqConsumeDirectly, &h, rec.Append(nil))
 }
 
 func TestRequestsForAnotherGroupOrPartAreRefused(t *testing.T) {
-	r := newRig(t, nil)
+	r := newFakedServer(t, nil)
 	other := r.Group // which lacks the namespace
 	for code, header := range map[int32]protocol.Header{
 		protocol.ReqResetClientOffset: &protocol.ResetOffsetRequest{Group: other},
@@ -129,7 +129,7 @@ func TestRequestsForAnotherGroupOrPartAreRefused(t *testing.T) {
 }
 
 func TestAResetSkipsNegativeOffsetsAndLogsOnlyWhatMoved(t *testing.T) {
-	r := newRig(t, nil)
+	r := newFakedServer(t, nil)
 	wrap := r.env.NS.WrapQueue
 	table := protocol.OffsetTable{Offsets: protocol.QueueMap[int64]{wrap(r.Queues[0]): 0, wrap(r.Queues[1]): -1, wrap(r.Queues[2]): 8}}
 	assert.EqualValues(t, protocol.Success, r.ask(r.resetRequest(protocol.Marshal(table))).Code)
@@ -142,14 +142,14 @@ func TestAResetSkipsNegativeOffsetsAndLogsOnlyWhatMoved(t *testing.T) {
 }
 
 func TestAResetThatCannotBeReadIsReported(t *testing.T) {
-	r := newRig(t, nil)
+	r := newFakedServer(t, nil)
 	resp := r.ask(r.resetRequest([]byte("garbage")))
 	assertRefused(t, resp, r.Reports.Await(t, fault.OpReset).Err.Error())
 	assert.Empty(t, r.resets.All())
 }
 
 func TestTheOffsetsShownArePositionsOfOneTopicOrOfAll(t *testing.T) {
-	r := newRig(t, nil)
+	r := newFakedServer(t, nil)
 	ns := r.env.NS
 	other := rocketmq.Queue{Topic: "other", Broker: "broker-a"}
 	r.statuses.Add(queue.Status{Queue: r.Queues[0], Committed: 1, Status: buffer.Status{Position: 3, Next: 9}})
@@ -163,7 +163,7 @@ func TestTheOffsetsShownArePositionsOfOneTopicOrOfAll(t *testing.T) {
 }
 
 func TestRunningInfoDescribesTheConsumerAsJavasToolsExpect(t *testing.T) {
-	r := newRig(t, nil)
+	r := newFakedServer(t, nil)
 	ns := r.env.NS
 	at := time.UnixMilli
 	busy := buffer.Status{Position: 3, Next: 9, Backlog: 4, InFlight: 1, Bytes: 5 << 20, LastFetch: at(20), LastTake: at(30)}
@@ -199,7 +199,7 @@ func TestRunningInfoDescribesTheConsumerAsJavasToolsExpect(t *testing.T) {
 }
 
 func TestADirectCallAnswersWithItsResult(t *testing.T) {
-	r := newRig(t, func(m *rocketmq.Received) error {
+	r := newFakedServer(t, func(m *rocketmq.Received) error {
 		return safe.Call("Handler", func() error {
 			switch string(m.Body) {
 			case "good":
@@ -231,7 +231,7 @@ func TestADirectCallAnswersWithItsResult(t *testing.T) {
 }
 
 func TestADirectCallNeedsAMessageAHandlerAndAnOpenConsumer(t *testing.T) {
-	r := newRig(t, func(*rocketmq.Received) error { return nil })
+	r := newFakedServer(t, func(*rocketmq.Received) error { return nil })
 	empty := r.directRequest(r.Topic, protocol.Record{})
 	empty.Body = nil
 	assertRefused(t, r.ask(empty), "no message")
@@ -243,7 +243,7 @@ func TestADirectCallNeedsAMessageAHandlerAndAnOpenConsumer(t *testing.T) {
 func TestAtMostFourDirectCallsRunAtOnce(t *testing.T) {
 	gate := harness.NewGate(t)
 	var begun atomic.Int32
-	r := newRig(t, func(*rocketmq.Received) error {
+	r := newFakedServer(t, func(*rocketmq.Received) error {
 		begun.Add(1)
 		gate.Wait()
 		return nil

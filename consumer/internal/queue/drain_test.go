@@ -15,7 +15,7 @@ import (
 )
 
 func TestADrainStartsNoMessageAndWaitsForThoseThatTheUserHas(t *testing.T) {
-	r := newRig(t, patient)
+	r := newFakedSet(t, patient)
 	r.read(r.q)
 	msgs := r.take(2)
 
@@ -37,14 +37,14 @@ func TestEachWayOfGivingUpHasItsOwnLimit(t *testing.T) {
 	const short, never = 50 * time.Millisecond, task.Forever
 	for name, test := range map[string]struct {
 		drain  queue.Drain
-		giveUp func(*rig)
+		giveUp func(*fakedSet)
 	}{
-		"rebalance":   {queue.Drain{OnRebalance: short, OnUnsubscribe: never, OnClose: never}, func(r *rig) { r.assign() }},
-		"unsubscribe": {queue.Drain{OnRebalance: never, OnUnsubscribe: short, OnClose: never}, func(r *rig) { r.topic.Vacate() }},
-		"close":       {queue.Drain{OnRebalance: never, OnUnsubscribe: never, OnClose: short}, (*rig).beginClose},
+		"rebalance":   {queue.Drain{OnRebalance: short, OnUnsubscribe: never, OnClose: never}, func(r *fakedSet) { r.assign() }},
+		"unsubscribe": {queue.Drain{OnRebalance: never, OnUnsubscribe: short, OnClose: never}, func(r *fakedSet) { r.topic.Vacate() }},
+		"close":       {queue.Drain{OnRebalance: never, OnUnsubscribe: never, OnClose: short}, (*fakedSet).beginClose},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := newRig(t, test.drain)
+			r := newFakedSet(t, test.drain)
 			r.read(r.q)
 			msgs := r.take(3)
 			r.source().Finish([]dispatch.Message{msgs[0], msgs[2]})
@@ -60,7 +60,7 @@ func TestEachWayOfGivingUpHasItsOwnLimit(t *testing.T) {
 }
 
 func TestALimitOfZeroEndsADrainThatHasBegun(t *testing.T) {
-	r := newRig(t, queue.Drain{OnRebalance: task.Forever, OnClose: 0})
+	r := newFakedSet(t, queue.Drain{OnRebalance: task.Forever, OnClose: 0})
 	r.read(r.q)
 	r.take(1)
 	r.assign()
@@ -73,7 +73,7 @@ func TestACancelledCallThatEndsInTimeIsCommitted(t *testing.T) {
 	t.Parallel()
 	for name, drain := range map[string]queue.Drain{"Grace": {Grace: task.Forever}, "HoldLock": {HoldLock: true}} {
 		t.Run(name, func(t *testing.T) {
-			r := newRig(t, drain)
+			r := newFakedSet(t, drain)
 			r.read(r.q)
 			msgs := r.take(2)
 			r.assign()
@@ -88,7 +88,7 @@ func TestACancelledCallThatEndsInTimeIsCommitted(t *testing.T) {
 }
 
 func TestAHeldLockIsLeftToExpireIfACallOutlivesClose(t *testing.T) {
-	r := newRig(t, queue.Drain{HoldLock: true})
+	r := newFakedSet(t, queue.Drain{HoldLock: true})
 	r.read(r.q)
 	r.source().Finish(r.take(2)[:1])
 	r.beginClose()
@@ -99,7 +99,7 @@ func TestAHeldLockIsLeftToExpireIfACallOutlivesClose(t *testing.T) {
 }
 
 func TestAQueueThatIsAssignedAgainWhileItDrainsIsAcquiredAfterThat(t *testing.T) {
-	r := newRig(t, patient)
+	r := newFakedSet(t, patient)
 	r.read(r.q)
 	msgs := r.take(1)
 	r.assign()
@@ -114,7 +114,7 @@ func TestAQueueThatIsAssignedAgainWhileItDrainsIsAcquiredAfterThat(t *testing.T)
 }
 
 func TestCloseAcquiresNoQueue(t *testing.T) {
-	r := newRig(t, patient)
+	r := newFakedSet(t, patient)
 	r.read(r.q)
 	r.beginClose()
 	r.assign(r.Queues...)
@@ -126,15 +126,15 @@ func TestTheLastCommitIsTriedFourTimesAndOnlyCloseKeepsItsError(t *testing.T) {
 	t.Parallel()
 	for name, test := range map[string]struct {
 		failures int32
-		giveUp   func(*rig)
+		giveUp   func(*fakedSet)
 		want     error
 	}{
-		"the last try succeeds": {3, (*rig).beginClose, nil},
-		"all fail during Close": {4, (*rig).beginClose, assert.AnError},
-		"all fail before Close": {4, func(r *rig) { r.assign() }, nil},
+		"the last try succeeds": {3, (*fakedSet).beginClose, nil},
+		"all fail during Close": {4, (*fakedSet).beginClose, assert.AnError},
+		"all fail before Close": {4, func(r *fakedSet) { r.assign() }, nil},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := newRig(t, patient)
+			r := newFakedSet(t, patient)
 			r.read(r.q)
 			r.source().Finish(r.take(1))
 			r.saveFailures.Store(test.failures)

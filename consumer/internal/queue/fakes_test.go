@@ -31,9 +31,9 @@ import (
 
 func TestMain(m *testing.M) { parttest.Main(m) }
 
-// A rig is a Set that pulls from a mock broker. Its locks, its offset store and its dispatcher are fakes, which write
+// A fakedSet is a Set that pulls from a mock broker. Its locks, its offset store and its dispatcher are fakes, which write
 // what they are asked to do in one list of steps.
-type rig struct {
+type fakedSet struct {
 	*parttest.Cluster
 	env    *part.Env
 	set    *queue.Set
@@ -62,11 +62,11 @@ var patient = queue.Drain{OnRebalance: task.Forever, OnUnsubscribe: task.Forever
 // acquired are the steps of a queue that has no offset yet, up to its first pull.
 var acquired = []string{"lock", "load", "save 0", "added"}
 
-// newRig has two queues of three messages each, and owns neither.
-func newRig(t *testing.T, drain queue.Drain) *rig {
+// newFakedSet has two queues of three messages each, and owns neither.
+func newFakedSet(t *testing.T, drain queue.Drain) *fakedSet {
 	c := parttest.Start(t, mockbroker.Options{}, 2)
 	c.Send(6)
-	r := &rig{Cluster: c, env: c.NewEnv(cluster.Options{}), budget: budget.New(1 << 20), q: c.Queues[0], offsets: offsetstore.NewMemory()}
+	r := &fakedSet{Cluster: c, env: c.NewEnv(cluster.Options{}), budget: budget.New(1 << 20), q: c.Queues[0], offsets: offsetstore.NewMemory()}
 	r.onLoad = func() error { return nil }
 	r.onRebalance = func() {}
 	store := offset.InStore(r.env, r)
@@ -89,53 +89,53 @@ func newRig(t *testing.T, drain queue.Drain) *rig {
 	return r
 }
 
-func (r *rig) assign(share ...rocketmq.Queue) { r.topic.Assign(share) }
+func (r *fakedSet) assign(share ...rocketmq.Queue) { r.topic.Assign(share) }
 
-func (r *rig) awaitReading() error { return r.set.AwaitReading(r.Ctx, []*queue.Topic{r.topic}) }
+func (r *fakedSet) awaitReading() error { return r.set.AwaitReading(r.Ctx, []*queue.Topic{r.topic}) }
 
 // read assigns queues, and waits until they are read.
-func (r *rig) read(share ...rocketmq.Queue) {
+func (r *fakedSet) read(share ...rocketmq.Queue) {
 	r.T.Helper()
 	r.assign(share...)
 	require.NoError(r.T, r.awaitReading())
 }
 
-func (r *rig) awaitEmpty() {
+func (r *fakedSet) awaitEmpty() {
 	r.T.Helper()
 	require.NoError(r.T, r.set.AwaitEmpty(r.Ctx))
 }
 
-func (r *rig) beginClose() {
+func (r *fakedSet) beginClose() {
 	r.env.Life.BeginClose()
 	r.set.GiveUpAll()
 }
 
-func (r *rig) awaitStep(step string) {
+func (r *fakedSet) awaitStep(step string) {
 	r.T.Helper()
 	r.Await("the step "+step, func() bool { return slices.Contains(r.steps.All(), step) })
 }
 
 // assertSteps compares all the steps so far with those of acquired, and then these.
-func (r *rig) assertSteps(then ...string) {
+func (r *fakedSet) assertSteps(then ...string) {
 	r.T.Helper()
 	assert.Equal(r.T, slices.Concat(acquired, then), r.steps.All())
 }
 
 // source returns the buffer of the queue that was acquired last.
-func (r *rig) source() dispatch.Source {
+func (r *fakedSet) source() dispatch.Source {
 	sources := r.sources.All()
 	return sources[len(sources)-1]
 }
 
 // takeNow returns at most n messages of source.
-func (r *rig) takeNow(n int) []dispatch.Message {
+func (r *fakedSet) takeNow(n int) []dispatch.Message {
 	var batch dispatch.Batch
 	r.source().Take(&batch, n, time.Now())
 	return batch.Messages
 }
 
 // take waits for n messages of source.
-func (r *rig) take(n int) (msgs []dispatch.Message) {
+func (r *fakedSet) take(n int) (msgs []dispatch.Message) {
 	r.T.Helper()
 	r.Await("messages", func() bool {
 		msgs = append(msgs, r.takeNow(n-len(msgs))...)
@@ -145,7 +145,7 @@ func (r *rig) take(n int) (msgs []dispatch.Message) {
 }
 
 // commit is Pull.Commit.
-func (r *rig) commit(msgs ...dispatch.Message) error {
+func (r *fakedSet) commit(msgs ...dispatch.Message) error {
 	var received []*rocketmq.Received
 	for _, m := range msgs {
 		received = append(received, m.Received)
@@ -153,7 +153,7 @@ func (r *rig) commit(msgs ...dispatch.Message) error {
 	return r.set.Commit(r.Ctx, received)
 }
 
-func (r *rig) noteRebalance(_ context.Context, added, removed []rocketmq.Queue) {
+func (r *fakedSet) noteRebalance(_ context.Context, added, removed []rocketmq.Queue) {
 	for range added {
 		r.steps.Add("added")
 	}
@@ -165,7 +165,7 @@ func (r *rig) noteRebalance(_ context.Context, added, removed []rocketmq.Queue) 
 
 // The methods of offsetstore.Store.
 
-func (r *rig) Load(ctx context.Context, q rocketmq.Queue) (int64, bool, error) {
+func (r *fakedSet) Load(ctx context.Context, q rocketmq.Queue) (int64, bool, error) {
 	r.steps.Add("load")
 	if err := r.onLoad(); err != nil {
 		return 0, false, err
@@ -173,7 +173,7 @@ func (r *rig) Load(ctx context.Context, q rocketmq.Queue) (int64, bool, error) {
 	return r.offsets.Load(ctx, q)
 }
 
-func (r *rig) Save(ctx context.Context, offsets map[rocketmq.Queue]int64) error {
+func (r *fakedSet) Save(ctx context.Context, offsets map[rocketmq.Queue]int64) error {
 	for _, n := range offsets {
 		r.steps.Add(fmt.Sprint("save ", n))
 	}
@@ -185,42 +185,42 @@ func (r *rig) Save(ctx context.Context, offsets map[rocketmq.Queue]int64) error 
 
 // The methods of dispatch.Dispatcher and dispatch.Feed.
 
-func (r *rig) Attach(source dispatch.Source, _ *meter.Topic) dispatch.Feed {
+func (r *fakedSet) Attach(source dispatch.Source, _ *meter.Topic) dispatch.Feed {
 	r.sources.Add(source)
 	return r
 }
 
-func (r *rig) InterruptAll(error)    {}
-func (r *rig) Stop()                 {}
-func (r *rig) Ready()                {}
-func (r *rig) Interrupt(cause error) { r.interrupts.Add(cause) }
+func (r *fakedSet) InterruptAll(error)    {}
+func (r *fakedSet) Stop()                 {}
+func (r *fakedSet) Ready()                {}
+func (r *fakedSet) Interrupt(cause error) { r.interrupts.Add(cause) }
 
 // The methods of lock.Policy.
 
-func (r *rig) RenewSoon() {}
+func (r *fakedSet) RenewSoon() {}
 
-func (r *rig) NewLock(_ rocketmq.Queue, h lock.Holder) lock.Lock {
-	l := &fakeLock{rig: r, holder: h}
+func (r *fakedSet) NewLock(_ rocketmq.Queue, h lock.Holder) lock.Lock {
+	l := &fakeLock{fakedSet: r, holder: h}
 	r.locks.Add(l)
 	return l
 }
 
 type fakeLock struct {
-	rig    *rig
-	holder lock.Holder
-	lost   atomic.Bool
+	fakedSet *fakedSet
+	holder   lock.Holder
+	lost     atomic.Bool
 }
 
 func (l *fakeLock) Acquire(ctx context.Context) {
-	isTaken := l.rig.lockIsTaken.Load()
-	l.rig.steps.Add("lock")
+	isTaken := l.fakedSet.lockIsTaken.Load()
+	l.fakedSet.steps.Add("lock")
 	if isTaken {
 		<-ctx.Done()
 	}
 }
 
-func (l *fakeLock) Release()                      { l.rig.steps.Add("unlock") }
-func (l *fakeLock) Abandon()                      { l.rig.steps.Add("abandon") }
+func (l *fakeLock) Release()                      { l.fakedSet.steps.Add("unlock") }
+func (l *fakeLock) Abandon()                      { l.fakedSet.steps.Add("abandon") }
 func (l *fakeLock) AllowsDelivery(time.Time) bool { return !l.lost.Load() }
 func (l *fakeLock) AllowsCommit(time.Time) bool   { return !l.lost.Load() }
 func (l *fakeLock) GrantedAt() time.Time          { return time.Time{} }

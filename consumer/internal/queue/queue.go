@@ -28,7 +28,8 @@ const lastCommitTries = 4
 
 var errDrainTimeout = errors.New("rocketmq: the queue was given up, and DrainTimeout has passed")
 
-// A phase is how far a queue has come. A queue that is given up early skips to finishing.
+// A phase is how far a queue has come. A queue that is given up while loading skips to finishing. One that is given up
+// while locking stays in that phase to its end, so that it never commits.
 type phase uint8
 
 const (
@@ -111,7 +112,6 @@ func (q *queue) run() {
 	}
 	q.unlock()
 
-	q.enter(finishing)
 	q.buffer.Close()
 	q.set.env.Faults.Clear(q.id, fault.OpPull, fault.OpLoad, fault.OpCommit, fault.OpSendBack, fault.OpDispatch)
 	q.set.remove(q)

@@ -2,6 +2,7 @@ package queue_test
 
 import (
 	"context"
+	"runtime"
 	"testing"
 	"time"
 
@@ -20,7 +21,7 @@ import (
 )
 
 func TestAQueueIsLockedBeforeItsLoadAndUnlockedAfterItsLastCommit(t *testing.T) {
-	r := newRig(t, patient)
+	r := newFakedSet(t, patient)
 	r.read(r.q)
 	r.assertSteps()
 	r.source().Finish(r.take(2))
@@ -33,14 +34,14 @@ func TestAQueueIsLockedBeforeItsLoadAndUnlockedAfterItsLastCommit(t *testing.T) 
 }
 
 func TestNothingIsReadUntilTheStartIsStored(t *testing.T) {
-	r := newRig(t, patient)
+	r := newFakedSet(t, patient)
 	r.saveFailures.Store(2)
 	r.read(r.q)
 	assert.Equal(t, []string{"lock", "load", "save 0", "save 0", "save 0", "added"}, r.steps.All())
 }
 
 func TestAQueueIsNotReadUntilOnRebalanceHasReturnedOrPanicked(t *testing.T) {
-	r := newRig(t, patient)
+	r := newFakedSet(t, patient)
 	gate := harness.NewGate(t)
 	r.onRebalance = func() {
 		gate.Wait()
@@ -57,7 +58,7 @@ func TestAQueueIsNotReadUntilOnRebalanceHasReturnedOrPanicked(t *testing.T) {
 }
 
 func TestAQueueThatNeverGotItsLockCommitsNothing(t *testing.T) {
-	r := newRig(t, patient)
+	r := newFakedSet(t, patient)
 	r.lockIsTaken.Store(true)
 	r.assign(r.q)
 	r.awaitStep("lock")
@@ -77,7 +78,7 @@ func TestAQueueThatNeverGotItsLockCommitsNothing(t *testing.T) {
 }
 
 func TestAQueueThatIsGivenUpWhileItLoadsStoresItsStartUnannounced(t *testing.T) {
-	r := newRig(t, patient)
+	r := newFakedSet(t, patient)
 	r.onLoad = func() error {
 		r.assign()
 		return nil
@@ -88,7 +89,7 @@ func TestAQueueThatIsGivenUpWhileItLoadsStoresItsStartUnannounced(t *testing.T) 
 }
 
 func TestAResetDuringTheLoadWins(t *testing.T) {
-	r := newRig(t, patient)
+	r := newFakedSet(t, patient)
 	r.onLoad = func() error {
 		r.set.Reset(r.q, 2)
 		return nil
@@ -101,7 +102,7 @@ func TestAResetDuringTheLoadWins(t *testing.T) {
 func TestAwaitReadingEndsOnADelayOrOnAnErrorThatWillStay(t *testing.T) {
 	t.Parallel()
 	t.Run("another member has the lock", func(t *testing.T) {
-		r := newRig(t, patient)
+		r := newFakedSet(t, patient)
 		r.lockIsTaken.Store(true)
 		r.assign(r.q)
 		holder := r.locks.All()[0].holder
@@ -113,7 +114,7 @@ func TestAwaitReadingEndsOnADelayOrOnAnErrorThatWillStay(t *testing.T) {
 	})
 	for cause, want := range map[error]error{remoting.ErrNotSent: nil, rocketmq.ErrDenied: rocketmq.ErrDenied} {
 		t.Run(cause.Error(), func(t *testing.T) {
-			r := newRig(t, patient)
+			r := newFakedSet(t, patient)
 			r.onLoad = func() error { return cause }
 			r.assign(r.q)
 			assert.ErrorIs(t, r.awaitReading(), want)
@@ -124,7 +125,7 @@ func TestAwaitReadingEndsOnADelayOrOnAnErrorThatWillStay(t *testing.T) {
 }
 
 func TestAQueueWhoseLockIsLostCommitsNothingAndIsAcquiredAfresh(t *testing.T) {
-	r := newRig(t, patient)
+	r := newFakedSet(t, patient)
 	r.read(r.q)
 	msgs := r.take(2)
 	r.source().Finish(msgs[:1])
@@ -142,7 +143,7 @@ func TestAQueueWhoseLockIsLostCommitsNothingAndIsAcquiredAfresh(t *testing.T) {
 }
 
 func TestFinishedWorkIsCommittedAtTheInterval(t *testing.T) {
-	r := newRig(t, patient)
+	r := newFakedSet(t, patient)
 	r.env.Life.Go(func() { r.set.CommitEvery(time.Millisecond) })
 	r.read(r.q)
 	r.source().Finish(r.take(2))
@@ -151,7 +152,7 @@ func TestFinishedWorkIsCommittedAtTheInterval(t *testing.T) {
 }
 
 func TestAQueueThatIsNotOwnedTakesNoCommitSeekOrSendBack(t *testing.T) {
-	r := newRig(t, patient)
+	r := newFakedSet(t, patient)
 	r.read(r.q)
 	foreign := dispatch.Message{Received: &rocketmq.Received{Queue: r.Queues[1]}}
 	assert.ErrorIs(t, r.commit(foreign, r.take(1)[0]), queue.ErrNotAssigned)
@@ -166,7 +167,7 @@ func TestAQueueThatIsNotOwnedTakesNoCommitSeekOrSendBack(t *testing.T) {
 }
 
 func TestAPauseAlsoHoldsForQueuesThatAreAcquiredLater(t *testing.T) {
-	r := newRig(t, patient)
+	r := newFakedSet(t, patient)
 	r.set.SetPaused(true, nil)
 	r.set.SetPaused(false, r.Queues[1:])
 	r.read(r.Queues...)
@@ -183,4 +184,33 @@ func TestAPauseAlsoHoldsForQueuesThatAreAcquiredLater(t *testing.T) {
 	assert.Equal(t, []bool{false, true}, paused())
 	r.set.SetPaused(false, nil)
 	assert.Equal(t, []bool{false, false}, paused(), "a call for all queues forgets the exceptions")
+}
+
+func TestAwaitReadingFindsAFinalErrorBehindAQueueThatStillWaits(t *testing.T) {
+	r := newFakedSet(t, patient)
+	r.lockIsTaken.Store(true)
+	r.assign(r.Queues...)
+	r.locks.All()[1].holder.LockDelayed(rocketmq.ErrDenied)
+	for range 200 { // the queues are looked at in random order
+		require.ErrorIs(t, r.set.AwaitReading(parttest.Ended(), []*queue.Topic{r.topic}), rocketmq.ErrDenied)
+	}
+}
+
+func TestAResetNeverCommitsAQueueThatIsGivenUpBeforeItIsLocked(t *testing.T) {
+	r := newFakedSet(t, patient)
+	r.lockIsTaken.Store(true)
+	r.env.Life.Go(func() {
+		for !r.env.Life.Ended() {
+			r.set.Reset(r.q, 2)
+			runtime.Gosched()
+		}
+	})
+	for range 20_000 {
+		r.assign(r.q)
+		r.assign()
+		r.awaitEmpty()
+	}
+	_, found, err := r.offsets.Load(r.Ctx, r.q)
+	require.NoError(t, err)
+	assert.False(t, found)
 }

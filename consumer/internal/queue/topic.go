@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"cmp"
 	"context"
 	"sync"
 
@@ -134,11 +135,12 @@ func (s *Set) areReading(topics []*Topic) (all bool, err error) {
 			case fault.IsFinal(state.err):
 				return false, state.err
 			case state.phase != reading && !state.blocked:
-				return false, state.err
+				all = false
+				err = cmp.Or(err, state.err)
 			}
 		}
 	}
-	return all, nil
+	return all, err
 }
 
 // AwaitDrained waits until no queue is being given up any more.
