@@ -37,6 +37,9 @@ type core struct {
 	budget     *budget.Budget
 	store      offset.Store
 	loader     *offset.Loader
+	// orderlyLocks serves both of a Pull's modes. With one policy each, an unlock that one of them still repeats
+	// could free a lock that the other has taken since.
+	orderlyLocks lock.Policy
 
 	// assemble sets these.
 	dispatcher dispatch.Dispatcher
@@ -76,6 +79,7 @@ func newCore(cfg rocketmq.Config, opts PushOptions) (*core, error) {
 		return nil, err
 	}
 	c.env = part.NewEnv(client, opts.Group)
+	c.orderlyLocks = lock.Orderly(c.env, c.lockTiming)
 	c.budget = budget.New(c.opts.MaxBufferedBytes)
 	c.store = offsetStore(c.env, c.opts)
 	c.loader = offset.NewLoader(c.env, c.store)

@@ -64,7 +64,7 @@ func (c *core) pullAssignMode() *mode {
 	m := &mode{start: c.opts.Start, startRule: offset.Always}
 	m.queue = queue.Mode{Locks: lock.None(), Order: buffer.AnyOrder, Retry: c.retryPolicy(retry.RetryInPlace, retry.Skip)}
 	if c.opts.Orderly && !c.opts.Broadcast {
-		m.queue.Locks = lock.Orderly(c.env, c.lockTiming)
+		m.queue.Locks = c.orderlyLocks
 	}
 	return m
 }
@@ -91,7 +91,7 @@ func (c *core) memberMode() *mode {
 func (c *core) clusteringLocks() lock.Policy {
 	switch {
 	case c.opts.Orderly:
-		return lock.Orderly(c.env, c.lockTiming)
+		return c.orderlyLocks
 	case c.opts.HandoverWait < 0:
 		return lock.None()
 	default:
