@@ -39,7 +39,7 @@ func NewPull(cfg rocketmq.Config, opts PullOptions) (*Pull, error) {
 }
 
 func (c *Pull) newRequest(topic string, f rocketmq.Filter) (request, error) {
-	return c.core.subs.newRequest(topic, f, dispatch.Handler{Polled: true, BatchSize: math.MaxInt})
+	return c.core.subs.newRequest(topic, f, dispatch.Handler{BatchSize: math.MaxInt})
 }
 
 // Subscribe adds a topic, or replaces its filter, as on a Push: the group shares its queues, and retries come too.

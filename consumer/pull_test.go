@@ -2,8 +2,10 @@ package consumer_test
 
 import (
 	"context"
+	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -150,4 +152,35 @@ func TestADamagedMessageAfterPolledOnesDoesNotUseUpTheBudget(t *testing.T) {
 	for range 20 {
 		h.Poll(c, 1)
 	}
+}
+
+func TestAnInterceptorThatEndsItsGoroutineLosesNothing(t *testing.T) {
+	h := inParallel(t, 1)
+	bodies := h.Send(2)
+	var calls atomic.Int32
+	exitOnce := func(ctx context.Context, _ *consumer.Delivery, next func(context.Context) error) error {
+		if calls.Add(1) == 1 {
+			runtime.Goexit()
+		}
+		return next(ctx)
+	}
+	c := h.Pull(consumer.PullOptions{Interceptors: []consumer.Interceptor{exitOnce}})
+	var polling sync.WaitGroup
+	polling.Go(func() { _, _ = c.Poll(h.Ctx, 1) })
+	polling.Wait()
+	assert.Equal(t, bodies[:1], harness.Bodies(h.Poll(c, 1)))
+}
+
+func TestAMessageCannotBeCommittedBeforePollHasReturnedIt(t *testing.T) {
+	h := inParallel(t, 1)
+	h.Send(1)
+	var c *consumer.Pull
+	commitAndFail := func(ctx context.Context, d *consumer.Delivery, _ func(context.Context) error) error {
+		assert.NoError(t, c.Commit(ctx, d.Messages...))
+		return harness.ErrRefused
+	}
+	c = h.Pull(consumer.PullOptions{Interceptors: []consumer.Interceptor{commitAndFail}})
+	_, err := c.Poll(h.Ctx, 1)
+	require.ErrorIs(t, err, harness.ErrRefused)
+	assert.Zero(t, h.Committed(h.Queues[0]))
 }

@@ -157,7 +157,7 @@ func BenchmarkDispatch(b *testing.B) {
 		{"orderly", OneAtATime, acceptOne, pool()},
 		{"batch", AnyOrder, acceptMany, pool()},
 		{"intercepted", AnyOrder, acceptOne, pool(pass)},
-		{"poll", AnyOrder, dispatch.Handler{Polled: true, BatchSize: math.MaxInt}, poller},
+		{"poll", AnyOrder, dispatch.Handler{BatchSize: math.MaxInt}, poller},
 	} {
 		b.Run(mode.name, func(b *testing.B) {
 			p := newPipeline(b, mode.order, mode.handler, mode.dispatcher)

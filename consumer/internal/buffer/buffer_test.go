@@ -87,6 +87,7 @@ func TestAMessageWhoseDeadLetterIsRefusedIsOnlyEverDeadLettered(t *testing.T) {
 		assert.Empty(t, n.take())
 		require.Len(t, n.sendBacks, 2)
 		assert.True(t, n.sendBacks[1].msgs[0].DeadLetter)
+		assert.Zero(t, n.budget.Used(), "it may never leave, so it must not hold memory")
 	})
 }
 
@@ -253,9 +254,12 @@ func TestABatchWaitsUntilItIsFullOldOrCannotFill(t *testing.T) {
 
 func TestPolledMessagesAreTheUsersMemoryAndFinishOnlyOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		b, n := newBuffer(t, func(o *Options) { o.Subscription.Handler = &dispatch.Handler{Polled: true, BatchSize: math.MaxInt} })
+		b, n := newBuffer(t, func(o *Options) { o.Subscription.Handler = &dispatch.Handler{BatchSize: math.MaxInt} })
 		n.fetch("t", "t", "t")
 		polled := n.take()
+		b.FinishPolled([]int64{0})
+		assert.Zero(t, n.position(), "Poll has not returned it yet")
+		b.MarkPolled(polled)
 		assert.Zero(t, n.budget.Used())
 
 		b.FinishPolled([]int64{0, 0, 7})

@@ -12,7 +12,7 @@ type state uint8
 
 const (
 	waiting     state = iota // for its turn
-	running                  // in a handler call
+	running                  // in a handler call, or in a Poll's interceptors
 	polled                   // with the user of a Pull
 	sendingBack              // on its way to the retry topic or the dead-letter queue
 	retryWait                // waiting for the time of an attempt in place
@@ -20,12 +20,9 @@ const (
 	stateCount
 )
 
-// needsMemory reports whether a message in this state counts against the budget.
-func (s state) needsMemory() bool { return s != polled && s != finished }
-
 // An entry is the consumer's own record of a message. It repeats fields of the Received, since the user may change that.
 type entry struct {
-	msg    *rocketmq.Received // nil while it is polled, since the user may keep it uncommitted for any time
+	msg    *rocketmq.Received // nil once ledger.dropMessage has let go of it
 	chunk  *chunk
 	ticket dispatch.Ticket
 
@@ -35,6 +32,7 @@ type entry struct {
 	attempt           int
 
 	state         state
+	charged       bool // it still counts against the budget
 	delivered     bool // msg has been given to the user
 	undeliverable bool // no handler is to get it: it is damaged, or its attempts are used up
 }
@@ -58,7 +56,7 @@ type chunk struct {
 	arrived time.Time
 
 	unfinished int
-	inMemory   int // the entries that need memory
+	charged    int // the entries that still count against the budget
 	bytes      int // charged to the budget; zero after the refund
 
 	// discarded says that the queue has moved to another offset, so these messages no longer affect its position.

@@ -120,6 +120,9 @@ func (b *Buffer) settleUndeliverableLocked(e *entry) {
 		b.ledger.move(e, finished) // it is damaged, and was reported when it was fetched
 		return
 	}
+	if e.undeliverable {
+		b.ledger.dropMessage(e) // the broker may refuse it for good, and then its pull must not stay charged
+	}
 	toSend := sendBack{pause: b.opts.Retry.Pause}
 	toSend.add(b.opts.Queue, e, action, 0)
 	b.sendBackLocked(toSend)

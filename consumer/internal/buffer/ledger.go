@@ -37,7 +37,7 @@ func (l *ledger) add(msgs []protocol.Pulled, bytes int, next int64, now time.Tim
 		l.refund(bytes)
 		return
 	}
-	c := &chunk{entries: make([]entry, len(msgs)), arrived: now, unfinished: len(msgs), inMemory: len(msgs), bytes: bytes}
+	c := &chunk{entries: make([]entry, len(msgs)), arrived: now, unfinished: len(msgs), charged: len(msgs), bytes: bytes}
 	for i := range msgs {
 		m := &msgs[i]
 		c.entries[i] = entry{
@@ -48,6 +48,7 @@ func (l *ledger) add(msgs []protocol.Pulled, bytes int, next int64, now time.Tim
 			offset:         m.Offset,
 			logOffset:      m.LogOffset,
 			storedAtMillis: m.StoredAt.UnixMilli(),
+			charged:        true,
 			attempt:        m.Attempt,
 			undeliverable:  m.Err != nil,
 		}
@@ -83,18 +84,24 @@ func (l *ledger) move(e *entry, to state) {
 		l.order.end(e)
 		c.unfinished--
 	}
-	if from.needsMemory() {
-		c.inMemory--
+	if to == finished || to == polled {
+		l.dropMessage(e)
 	}
-	if to.needsMemory() {
-		c.inMemory++
+}
+
+// dropMessage lets go of the memory of a message that is not to be delivered from here again. The entry stays.
+func (l *ledger) dropMessage(e *entry) {
+	e.msg = nil
+	if e.charged {
+		e.charged = false
+		e.chunk.charged--
 	}
-	l.tidy(c)
+	l.tidy(e.chunk)
 }
 
 // tidy lets go of what a chunk no longer needs.
 func (l *ledger) tidy(c *chunk) {
-	if c.inMemory == 0 && c.bytes > 0 {
+	if c.charged == 0 && c.bytes > 0 {
 		l.refund(c.bytes)
 		c.bytes = 0
 	}
@@ -189,7 +196,7 @@ func (l *ledger) rewind() bool {
 		dropped := len(c.entries) - kept
 		l.counts[waiting] -= dropped
 		c.unfinished -= dropped
-		c.inMemory -= dropped
+		c.charged -= dropped
 		l.tidy(c)
 		c.entries = c.entries[:kept]
 	}

@@ -32,12 +32,7 @@ func (b *Buffer) fillLocked(into *dispatch.Batch, h *dispatch.Handler, first *en
 	limit = min(limit, h.BatchSize)
 	for e := first; ; {
 		into.Messages = append(into.Messages, dispatch.Message{Ticket: e.ticket, Received: e.forUser()})
-		if h.Polled {
-			e.msg = nil
-			b.ledger.move(e, polled)
-		} else {
-			b.ledger.move(e, running)
-		}
+		b.ledger.move(e, running)
 		if len(into.Messages) == limit {
 			return
 		}
@@ -76,14 +71,16 @@ func (b *Buffer) Finish(msgs []dispatch.Message) (more bool) {
 }
 
 // Release implements dispatch.Source.
-func (b *Buffer) Release(msgs []dispatch.Message) (more bool) {
+func (b *Buffer) Release(msgs []dispatch.Message) (more bool) { return b.moveRunning(msgs, waiting) }
+
+// MarkPolled implements dispatch.Source.
+func (b *Buffer) MarkPolled(msgs []dispatch.Message) (more bool) { return b.moveRunning(msgs, polled) }
+
+func (b *Buffer) moveRunning(msgs []dispatch.Message, to state) (more bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, m := range msgs {
-		if e := b.withUserLocked(m.Ticket); e != nil {
-			e.msg = m.Received
-			b.ledger.move(e, waiting)
-		}
+		b.ledger.move(b.ledger.byTicket(m.Ticket), to)
 	}
 	return b.afterChangeLocked()
 }

@@ -13,8 +13,8 @@ import (
 
 // A Poller gives messages to the goroutines that call Poll. It has no goroutine of its own.
 //
-// The user may also finish a polled message directly at its source. So a source must ignore Finish and Release for a
-// message that the user no longer holds.
+// The user may also finish a polled message directly at its source. So a source must ignore Finish for a message
+// that the user no longer holds.
 type Poller struct {
 	life       *task.Lifetime
 	chain      *Chain
@@ -92,12 +92,26 @@ func (p *Poller) Poll(ctx context.Context, limit int) ([]*rocketmq.Received, err
 	}
 	msgs := receivedOf(result.messages)
 	if p.chain.isObserved() {
-		if err := p.chain.callObserved(ctx, result.first, result.handler, msgs); err != nil {
-			p.release(&result)
+		if err := p.intercept(ctx, &result, msgs); err != nil {
 			return nil, err
 		}
 	}
+	p.tellSources(&result, Source.MarkPolled)
 	return msgs, nil
+}
+
+// intercept releases the messages and empties result, unless the interceptors return nil.
+func (p *Poller) intercept(ctx context.Context, result *pollResult, msgs []*rocketmq.Received) error {
+	passed := false
+	defer func() { // also runs if an interceptor calls runtime.Goexit
+		if !passed {
+			p.tellSources(result, Source.Release)
+			result.reset()
+		}
+	}()
+	err := p.chain.callObserved(ctx, result.first, result.handler, msgs)
+	passed = err == nil
+	return err
 }
 
 // finishPrevious begins a Poll with autoFinish. It leaves the last result's slices in reuse, emptied.
@@ -161,15 +175,14 @@ func (p *Poller) take(result *pollResult, limit int) bool {
 	return len(result.messages) > 0
 }
 
-// release gives the messages back to their sources, and empties result.
-func (p *Poller) release(result *pollResult) {
+// tellSources calls a method of each source with its part of the messages. No lock is held.
+func (p *Poller) tellSources(result *pollResult, tell func(Source, []Message) (more bool)) {
 	for _, part := range result.parts {
-		more := part.from.source.Release(result.messages[part.start:part.end])
+		more := tell(part.from.source, result.messages[part.start:part.end])
 		if more {
 			p.ready(part.from)
 		}
 	}
-	result.reset()
 }
 
 func (r *pollResult) add(from *attachment, b *Batch) {

@@ -14,7 +14,7 @@ import (
 	"github.com/rocketmq/rocketmq/consumer/internal/task"
 )
 
-var polledHandler = &Handler{Topic: "t", Polled: true, BatchSize: math.MaxInt}
+var polledHandler = &Handler{Topic: "t", BatchSize: math.MaxInt}
 
 func TestAPollFillsUpFromSeveralSourcesAndFinishesOnlyTheLastPoll(t *testing.T) {
 	for autoFinish, finished := range map[bool]int{true: 5, false: 0} {
@@ -28,6 +28,7 @@ func TestAPollFillsUpFromSeveralSourcesAndFinishesOnlyTheLastPoll(t *testing.T) 
 			assert.Len(t, msgs, want)
 		}
 		assert.Equal(t, finished, len(first.result().finished)+len(second.result().finished))
+		assert.Len(t, second.result().polled, 4)
 		assert.NotContains(t, second.result().finished, Ticket(3))
 	}
 }

@@ -28,6 +28,9 @@ type Source interface {
 	Fail(msgs []Message, how Failure) (more bool)
 	// Release gives the messages back with no result. They have used no attempt.
 	Release(msgs []Message) (more bool)
+	// MarkPolled says that Poll is about to return the messages. The user may keep them unfinished for any time, so
+	// they must no longer count against the consumer's memory. A Pool never calls it.
+	MarkPolled(msgs []Message) (more bool)
 }
 
 // A Dispatcher is a Pool or a Poller.
@@ -72,14 +75,11 @@ func (b *Batch) reset() {
 	b.Messages = b.Messages[:0]
 }
 
-// A Handler is where one topic's messages go. It never changes. Exactly one of One, Many and Polled is set.
+// A Handler is where one topic's messages go. It never changes. A Pull sets neither One nor Many.
 type Handler struct {
 	Topic string
 	One   func(context.Context, *rocketmq.Received) error
 	Many  func(context.Context, []*rocketmq.Received) error
-	// Polled says that the messages go to Poll. The user then keeps them for any time, so they must not count against
-	// the consumer's memory.
-	Polled bool
 
 	// BatchSize is the most messages in one batch.
 	BatchSize int

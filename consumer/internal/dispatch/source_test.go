@@ -20,8 +20,8 @@ type listSource struct {
 }
 
 type outcomes struct {
-	finished, failed, released []Ticket
-	failure                    Failure // the last
+	finished, failed, released, polled []Ticket
+	failure                            Failure // the last
 }
 
 func (s *listSource) add(messages int) {
@@ -51,6 +51,8 @@ func (s *listSource) Take(into *Batch, limit int, _ time.Time) bool {
 
 func (s *listSource) Finish(msgs []Message) bool  { return s.record(&s.outcomes.finished, msgs) }
 func (s *listSource) Release(msgs []Message) bool { return s.record(&s.outcomes.released, msgs) }
+
+func (s *listSource) MarkPolled(msgs []Message) bool { return s.record(&s.outcomes.polled, msgs) }
 
 func (s *listSource) Fail(msgs []Message, how Failure) bool {
 	s.mu.Lock()

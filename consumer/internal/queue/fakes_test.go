@@ -85,7 +85,7 @@ func newFakedSet(t *testing.T, drain queue.Drain) *fakedSet {
 	require.NoError(t, err)
 	mode := queue.Mode{Locks: r, Order: buffer.AnyOrder, Drain: drain}
 	start := loader.NewStart(c.Topic, rocketmq.Earliest(), offset.Always)
-	r.topic = r.set.AddTopic(c.Topic, mode, start, all, &dispatch.Handler{Topic: c.Topic, Polled: true, BatchSize: 32})
+	r.topic = r.set.AddTopic(c.Topic, mode, start, all, &dispatch.Handler{Topic: c.Topic, BatchSize: 32})
 	return r
 }
 
@@ -131,6 +131,7 @@ func (r *fakedSet) source() dispatch.Source {
 func (r *fakedSet) takeNow(n int) []dispatch.Message {
 	var batch dispatch.Batch
 	r.source().Take(&batch, n, time.Now())
+	r.source().MarkPolled(batch.Messages)
 	return batch.Messages
 }
 

@@ -2,6 +2,7 @@ package queue
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -56,7 +57,11 @@ func (s *Set) SendBack(ctx context.Context, msg *rocketmq.Received, how dispatch
 	if q == nil || !q.mayCommit() {
 		return s.notOwned(msg.Queue)
 	}
-	return q.buffer.SendBackPolled(ctx, msg, how)
+	err := q.buffer.SendBackPolled(ctx, msg, how)
+	if errors.Is(err, rocketmq.ErrInvalid) && !q.mayCommit() {
+		return s.notOwned(msg.Queue) // the buffer has forgotten the message, because the queue ended just now
+	}
+	return err
 }
 
 // Seek is Pull.Seek. It waits for a queue that is still being acquired.
