@@ -122,7 +122,7 @@ func (p *pipeline) run(n int) {
 func pool(interceptors ...dispatch.Interceptor) func(*part.Env) dispatch.Dispatcher {
 	return func(env *part.Env) dispatch.Dispatcher {
 		chain := &dispatch.Chain{Group: env.Group, Interceptors: interceptors, Faults: env.Faults}
-		return dispatch.NewPool(dispatch.PoolOptions{Life: env.Life, Chain: chain, Concurrency: 20, Timeout: 15 * time.Minute})
+		return dispatch.NewPool(dispatch.PoolOptions{Life: env.Life, Chain: chain, Concurrency: 1, Timeout: 15 * time.Minute})
 	}
 }
 

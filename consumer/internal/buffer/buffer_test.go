@@ -202,6 +202,15 @@ func TestAPauseGivesUpUntakenMessagesAndResumingFetchesThemAgain(t *testing.T) {
 	assert.Zero(t, n.budget.Used())
 }
 
+func TestABatchNamesItsFirstOffset(t *testing.T) {
+	b, n := newBuffer(t, batchesOf(2, 0))
+	n.fetch("t", "t", "t", "t")
+	n.take()
+	var batch dispatch.Batch
+	b.Take(&batch, math.MaxInt, time.Now())
+	assert.EqualValues(t, 2, batch.FirstOffset)
+}
+
 func TestNoCallBeginsWithoutTheLeaseOrAfterStop(t *testing.T) {
 	b, n := newBuffer(t, nil)
 	n.fetch("t", "t")

@@ -29,6 +29,7 @@ func (b *Buffer) Take(into *dispatch.Batch, limit int, now time.Time) (more bool
 func (b *Buffer) fillLocked(into *dispatch.Batch, h *dispatch.Handler, first *entry, limit int) {
 	into.Queue = b.opts.Queue
 	into.Handler = h
+	into.FirstOffset = first.offset
 	limit = min(limit, h.BatchSize)
 	for e := first; ; {
 		into.Messages = append(into.Messages, dispatch.Message{Ticket: e.ticket, Received: e.forUser()})

@@ -56,10 +56,9 @@ type worker struct {
 
 // A call is the run of a handler on a worker's batch. It is zero between calls.
 type call struct {
-	from        *attachment
-	ctx         *callContext
-	began       time.Time
-	firstOffset int64 // for the text of an error; the user may change the message
+	from  *attachment
+	ctx   *callContext
+	began time.Time
 
 	cancelled error // why ctx was cancelled, or nil
 	timedOut  bool
@@ -199,7 +198,7 @@ func (p *Pool) beginCallLocked(w *worker) bool {
 	if from == nil {
 		return false
 	}
-	w.call = call{from: from, ctx: w.contexts.next(), began: now, firstOffset: w.batch.Messages[0].Received.Offset}
+	w.call = call{from: from, ctx: w.contexts.next(), began: now}
 	if p.watchdog == nil {
 		p.watchdog = time.AfterFunc(p.opts.Timeout, p.enforceTimeout)
 	}

@@ -67,6 +67,8 @@ type Batch struct {
 	Queue    rocketmq.Queue
 	Handler  *Handler
 	Messages []Message
+	// FirstOffset is that of the first message. It serves only the text of an error.
+	FirstOffset int64
 }
 
 // reset empties the batch for another use. It clears the slice, or an idle worker would keep its last pull in memory.

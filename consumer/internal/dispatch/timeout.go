@@ -37,7 +37,7 @@ func (p *Pool) enforceTimeout() {
 }
 
 func (p *Pool) timeOutLocked(w *worker) {
-	err := fmt.Errorf("the call from offset %d ran past the HandlerTimeout of %v: %w", w.call.firstOffset, p.opts.Timeout, context.DeadlineExceeded)
+	err := fmt.Errorf("the call from offset %d ran past the HandlerTimeout of %v: %w", w.batch.FirstOffset, p.opts.Timeout, context.DeadlineExceeded)
 	w.call.timedOut = true
 	w.call.cancel(err)
 
