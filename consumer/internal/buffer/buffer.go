@@ -14,7 +14,6 @@ import (
 	"github.com/rocketmq/rocketmq/consumer/internal/budget"
 	"github.com/rocketmq/rocketmq/consumer/internal/dispatch"
 	"github.com/rocketmq/rocketmq/consumer/internal/fault"
-	"github.com/rocketmq/rocketmq/consumer/internal/filter"
 	"github.com/rocketmq/rocketmq/consumer/internal/meter"
 	"github.com/rocketmq/rocketmq/consumer/internal/retry"
 	"github.com/rocketmq/rocketmq/consumer/internal/task"
@@ -39,15 +38,6 @@ type Options struct {
 	OnMove func()
 	// Wake is notified when there may be room to pull, and when a stopped Buffer has nothing in flight any more.
 	Wake task.Signal
-}
-
-// A Subscription is what the user asks of the queue's topic.
-type Subscription struct {
-	Filter *filter.Filter
-	// Handler gets the messages. It is nil on a retry queue, whose messages come from several topics.
-	Handler *dispatch.Handler
-	// HandlerOf then returns the handler of a message's first topic, or nil. It is called with the Buffer's lock held.
-	HandlerOf func(topic string) *dispatch.Handler
 }
 
 // A Buffer is safe for concurrent use. It is a fetch.Buffer and a dispatch.Source.

@@ -148,15 +148,24 @@ func (l *ledger) chunkOfTicket(t dispatch.Ticket) int {
 	return lastAtOrBefore(l.chunks, t, func(c *chunk, t dispatch.Ticket) int { return cmp.Compare(c.entries[0].ticket, t) })
 }
 
-// byOffset returns an entry, or nil if the ledger has none at that offset.
-func (l *ledger) byOffset(offset int64) *entry {
+// withUser returns the entry of a message that a handler or the user of a Pull still has, or nil.
+func (l *ledger) withUser(t dispatch.Ticket) *entry {
+	e := l.byTicket(t)
+	if e == nil || e.state != running && e.state != polled {
+		return nil
+	}
+	return e
+}
+
+// polledAt returns the entry at offset if the user of a Pull has its message, or nil.
+func (l *ledger) polledAt(offset int64) *entry {
 	i := lastAtOrBefore(l.chunks, offset, func(c *chunk, offset int64) int { return cmp.Compare(c.entries[0].offset, offset) })
 	if i < 0 {
 		return nil
 	}
 	entries := l.chunks[i].entries
 	j, found := slices.BinarySearchFunc(entries, offset, func(e entry, offset int64) int { return cmp.Compare(e.offset, offset) })
-	if !found {
+	if !found || entries[j].state != polled {
 		return nil
 	}
 	return &entries[j]

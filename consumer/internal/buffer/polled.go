@@ -15,7 +15,7 @@ func (b *Buffer) FinishPolled(offsets []int64) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, offset := range offsets {
-		if e := b.polledAtLocked(offset); e != nil {
+		if e := b.ledger.polledAt(offset); e != nil {
 			b.ledger.move(e, finished)
 			b.opts.Meter.Handled(1)
 		}
@@ -49,19 +49,11 @@ func (b *Buffer) SendBackPolled(ctx context.Context, msg *rocketmq.Received, how
 func (b *Buffer) beginPolledSendBack(msg *rocketmq.Received, how dispatch.Failure) (*entry, retry.Message) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	e := b.polledAtLocked(msg.Offset)
+	e := b.ledger.polledAt(msg.Offset)
 	if e == nil {
 		return nil, retry.Message{}
 	}
 	b.ledger.move(e, sendingBack)
 	action := b.opts.Retry.AfterFailure(e.attempt, how.DeadLetter)
 	return e, retryMessage(b.opts.Queue, e, action, how.Delay)
-}
-
-func (b *Buffer) polledAtLocked(offset int64) *entry {
-	e := b.ledger.byOffset(offset)
-	if e == nil || e.state != polled {
-		return nil
-	}
-	return e
 }

@@ -15,7 +15,7 @@ func (b *Buffer) Take(into *dispatch.Batch, limit int, now time.Time) (more bool
 	}
 	for len(into.Messages) == 0 && b.isReadyLocked() {
 		first := b.ledger.order.first()
-		if h := b.handlerOfLocked(first); h != nil {
+		if h := b.subscription.handlerFor(first); h != nil {
 			b.fillLocked(into, h, first, limit)
 			b.lastTake = now
 		} else {
@@ -38,21 +38,9 @@ func (b *Buffer) fillLocked(into *dispatch.Batch, h *dispatch.Handler, first *en
 			return
 		}
 		e = b.ledger.order.next()
-		if e == nil || b.handlerOfLocked(e) != h {
+		if e == nil || b.subscription.handlerFor(e) != h {
 			return
 		}
-	}
-}
-
-// handlerOfLocked returns nil if no handler is to get e.
-func (b *Buffer) handlerOfLocked(e *entry) *dispatch.Handler {
-	switch {
-	case e.undeliverable:
-		return nil
-	case b.subscription.Handler != nil:
-		return b.subscription.Handler
-	default:
-		return b.subscription.HandlerOf(e.topic)
 	}
 }
 
@@ -62,7 +50,7 @@ func (b *Buffer) Finish(msgs []dispatch.Message) (more bool) {
 	defer b.mu.Unlock()
 	handled := 0
 	for _, m := range msgs {
-		if e := b.withUserLocked(m.Ticket); e != nil {
+		if e := b.ledger.withUser(m.Ticket); e != nil {
 			b.ledger.move(e, finished)
 			handled++
 		}
@@ -84,15 +72,6 @@ func (b *Buffer) moveRunning(msgs []dispatch.Message, to state) (more bool) {
 		b.ledger.move(b.ledger.byTicket(m.Ticket), to)
 	}
 	return b.afterChangeLocked()
-}
-
-// withUserLocked returns the entry of a message that a handler or the user of a Pull still has, or nil.
-func (b *Buffer) withUserLocked(t dispatch.Ticket) *entry {
-	e := b.ledger.byTicket(t)
-	if e == nil || e.state != running && e.state != polled {
-		return nil
-	}
-	return e
 }
 
 // afterChangeLocked follows each change of the messages' states. It reports whether a call may begin.
@@ -120,8 +99,8 @@ func (b *Buffer) isReadyLocked() bool {
 	if first == nil {
 		return false
 	}
-	wait := b.batchWaitLocked(first)
-	if wait <= 0 {
+	wait := b.subscription.batchWait(first, &b.ledger)
+	if wait <= 0 || b.fetching.stalled { // a batch cannot fill while nothing is pulled
 		return true
 	}
 	if b.batchWait == nil {
@@ -130,18 +109,4 @@ func (b *Buffer) isReadyLocked() bool {
 		b.batchWait.Reset(wait)
 	}
 	return false
-}
-
-// batchWaitLocked returns how much longer first is to wait for its batch to fill. Retries never wait.
-func (b *Buffer) batchWaitLocked(first *entry) time.Duration {
-	h := b.subscription.Handler
-	if h == nil || h.BatchWait == 0 {
-		return 0
-	}
-	full := b.ledger.counts[waiting] >= h.BatchSize
-	triedBefore := first.ticket < b.ledger.firstUntaken
-	if full || triedBefore || b.fetching.stalled {
-		return 0
-	}
-	return h.BatchWait - time.Since(first.chunk.arrived)
 }
