@@ -12,7 +12,7 @@ import (
 type broker struct {
 	*shard
 	server     *Server
-	id         int64 // 0 is the master
+	id         int64 // masterID or replicaID; a failover changes it
 	advertised string
 
 	consumers    map[string]*consumerGroup
@@ -100,7 +100,7 @@ func (s *shard) addBroker(bind string) {
 	s.brokers = append(s.brokers, b)
 }
 
-func (b *broker) isReplica() bool { return b.id != 0 }
+func (b *broker) isReplica() bool { return b.id != masterID }
 
 func (b *broker) starting(addr netip.AddrPort) {
 	switch {
@@ -115,9 +115,9 @@ func (b *broker) starting(addr netip.AddrPort) {
 func (b *broker) started() {
 	b.registerAll()
 	b.server.spawn(b.expireClients)
+	b.scheduleCopies()
 	if !b.isReplica() {
-		b.nextCheck = b.now() + b.CheckInterval.Milliseconds()
-		b.server.spawn(b.doChores)
+		b.startChores()
 	}
 }
 
@@ -125,6 +125,7 @@ func (b *broker) stopped() {
 	for _, n := range b.cluster.nameServers {
 		n.unregister(b)
 	}
+	b.scheduleCopies()
 	b.dropPulls(func(*pull) bool { return true })
 	b.forget()
 }

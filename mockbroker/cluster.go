@@ -157,15 +157,23 @@ func (c *Cluster) Config() rocketmq.Config {
 	return cfg
 }
 
-// Broker returns a master, counting from 0.
-func (c *Cluster) Broker(i int) *Server { return c.shards[i].master().server }
+// Broker returns a master, counting from 0. After [Cluster.Failover] that is another Server.
+func (c *Cluster) Broker(i int) *Server {
+	s := c.shards[i]
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.master().server
+}
 
 // Replica returns the replica of Broker(i), or nil without [Options.Replicas].
 func (c *Cluster) Replica(i int) *Server {
 	if !c.opts.Replicas {
 		return nil
 	}
-	return c.shards[i].brokers[1].server
+	s := c.shards[i]
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.replica().server
 }
 
 // NameServer returns a name server, counting from 0.

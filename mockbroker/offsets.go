@@ -40,30 +40,47 @@ func (s *shard) loadOffsets() error {
 		}
 		s.offsets[k] = offset
 	}
+	s.copiedOffsets = maps.Clone(s.offsets)
+	return nil
+}
+
+// storeOffset sets one of the master's offsets, in the journal first.
+func (s *shard) storeOffset(k groupQueue, offset int64) error {
+	if old, ok := s.offsets[k]; ok && old == offset {
+		return nil
+	}
+	if err := s.store.State.Set(offsetTable, k.key(), strconv.FormatInt(offset, 10)); err != nil {
+		return err
+	}
+	s.offsets[k] = offset
+	return nil
+}
+
+// deleteOffset removes one of the master's offsets, from the journal first.
+func (s *shard) deleteOffset(k groupQueue) error {
+	if err := s.store.State.Set(offsetTable, k.key(), ""); err != nil {
+		return err
+	}
+	delete(s.offsets, k)
 	return nil
 }
 
 // commit stores an offset, whether or not it is lower than the last or within the queue.
 func (b *broker) commit(k groupQueue, offset int64) error {
+	b.copyOffsetsIfDue()
 	if b.isReplica() {
 		b.ownOffsets[k] = offset
 		return nil
 	}
-	for _, replica := range b.brokers[1:] {
+	if replica := b.replica(); replica != nil {
 		delete(replica.ownOffsets, k)
 	}
-	if old, ok := b.offsets[k]; ok && old == offset {
-		return nil
-	}
-	if err := b.store.State.Set(offsetTable, k.key(), strconv.FormatInt(offset, 10)); err != nil {
-		return err
-	}
-	b.offsets[k] = offset
-	return nil
+	return b.storeOffset(k, offset)
 }
 
 // committed returns a group's offset, or a negative number if it has none.
 func (b *broker) committed(k groupQueue) int64 {
+	b.copyOffsetsIfDue()
 	for _, offsets := range []map[groupQueue]int64{b.resets, b.ownOffsets, b.offsets} {
 		if offset, ok := offsets[k]; ok {
 			return offset
@@ -73,17 +90,20 @@ func (b *broker) committed(k groupQueue) int64 {
 }
 
 func (s *shard) removeOffsets(match func(groupQueue) bool) error {
+	s.copyOffsetsIfDue()
+	matches := func(k groupQueue, _ int64) bool { return match(k) }
+	maps.DeleteFunc(s.copiedOffsets, matches)
 	for _, b := range s.brokers {
 		for _, offsets := range []map[groupQueue]int64{b.resets, b.ownOffsets, b.pulled} {
-			maps.DeleteFunc(offsets, func(k groupQueue, _ int64) bool { return match(k) })
+			maps.DeleteFunc(offsets, matches)
 		}
 	}
 	for k := range s.offsets {
-		if match(k) {
-			if err := s.store.State.Set(offsetTable, k.key(), ""); err != nil {
-				return err
-			}
-			delete(s.offsets, k)
+		if !match(k) {
+			continue
+		}
+		if err := s.deleteOffset(k); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -126,6 +146,7 @@ func (b *broker) updateOffset(_ *request, h *protocol.UpdateOffsetRequest) *remo
 
 // allOffsets is written by hand, since the queue ids are bare keys.
 func (b *broker) allOffsets(*request) *remoting.Command {
+	b.copyOffsetsIfDue()
 	offsets, rows := maps.Clone(b.offsets), map[string][]string{}
 	maps.Copy(offsets, b.ownOffsets)
 	for k, offset := range offsets {

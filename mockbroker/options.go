@@ -39,7 +39,7 @@ func pick[T any](v Version, v4, v5 T) T {
 type Options struct {
 	Brokers     int  // masters, named broker-a, broker-b and so on; 1
 	NameServers int  // 1
-	Replicas    bool // gives each master a read replica, which is never behind
+	Replicas    bool // gives each master a read replica, which has every message at once; see [Cluster.Failover]
 	Version     Version
 	Dir         string // holds a store for each master; empty is a temporary folder, removed on Close
 

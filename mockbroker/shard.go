@@ -34,7 +34,7 @@ type shard struct {
 	cluster *Cluster
 	name    string
 	store   *store.Store
-	brokers []*broker // by id
+	brokers []*broker // in a fixed order, whatever their roles
 
 	// mu guards all below, and the brokers and their servers. It is held while a request is served.
 	mu      sync.Mutex
@@ -45,6 +45,12 @@ type shard struct {
 	timers  timerHeap
 	halves  map[int64]*half // the undecided, by offset in the half queue
 
+	// copiedOffsets is the replica's last copy of offsets. Only a failover uses it: asked for an offset, a replica
+	// answers with its master's.
+	copiedOffsets map[groupQueue]int64
+	nextCopy      int64 // 0 unless both servers run
+
+	stopChores                  context.CancelFunc
 	alarm                       *time.Timer
 	alarmAt                     int64
 	nextCheck, nextRegistration int64
@@ -62,7 +68,20 @@ func openShard(c *Cluster, name, dir string) (*shard, error) {
 	return s, nil
 }
 
-func (s *shard) master() *broker { return s.brokers[0] }
+// master returns the broker that is the master now, whether or not it runs. s.mu is held.
+func (s *shard) master() *broker { return s.withID(masterID) }
+
+// replica returns the other broker, or nil without Options.Replicas. s.mu is held.
+func (s *shard) replica() *broker { return s.withID(replicaID) }
+
+func (s *shard) withID(id int64) *broker {
+	for _, b := range s.brokers {
+		if b.id == id {
+			return b
+		}
+	}
+	return nil
+}
 
 // now is the cluster's time in milliseconds, the unit of every time in a shard.
 func (s *shard) now() int64 { return s.cluster.Now().UnixMilli() }
@@ -117,10 +136,23 @@ func (s *shard) registerAll() {
 	s.nextRegistration = s.now() + registerInterval.Milliseconds()
 }
 
-// doChores is the master's background work.
+// startChores begins a master's background work, which lasts until the master stops or stopChores is called.
+func (b *broker) startChores() {
+	b.nextCheck = b.now() + b.CheckInterval.Milliseconds()
+	ctx, cancel := context.WithCancel(b.server.ctx)
+	b.stopChores = cancel
+	b.server.spawn(func(context.Context) { b.doChores(ctx) })
+}
+
+// doChores works for whichever broker is the master. Just after a failover, the old master's goroutine may still take
+// an alarm that was meant for the new one's, and that alarm must not be lost.
 func (s *shard) doChores(ctx context.Context) {
 	for {
-		s.master().server.locked(s.runDue)
+		s.mu.Lock()
+		if s.master().server.running {
+			s.runDue()
+		}
+		s.mu.Unlock()
 		select {
 		case <-ctx.Done():
 			return
