@@ -44,6 +44,10 @@ const (
 )
 
 // A Fault picks out requests and spoils them.
+//
+// A Delay reorders a connection's requests, as a real broker's threads do. Later requests overtake the delayed one, and
+// so does the closing of the connection. A delayed heartbeat thus registers a client that has already unregistered or
+// disconnected, and that client stays a member until [Options.MemberTimeout].
 type Fault struct {
 	Op Op
 	// Topic and Group are wire names, and empty matches any. A request must name them to match, so a pull of
@@ -145,6 +149,7 @@ func (s *Server) serveWithFaults(r *request) {
 		s.serveWithEffect(r)
 		return
 	}
+	r.delayed = true
 	s.spawn(func(ctx context.Context) {
 		select {
 		case <-ctx.Done():

@@ -45,7 +45,7 @@ func (b *broker) unlock(_ *request, ask *protocol.LockRequest) *remoting.Command
 func (b *broker) extendLocks(d time.Duration) {
 	members := map[string]bool{}
 	for _, g := range b.consumers {
-		for _, c := range g.clients {
+		for _, c := range g.connected() {
 			members[c.ClientID] = true
 		}
 	}

@@ -51,6 +51,11 @@ func (cs clients) find(id string) *remoting.Conn {
 	return nil
 }
 
+// connected leaves out the clients that stay listed although their connection has closed.
+func (cs clients) connected() clients {
+	return slices.DeleteFunc(slices.Clone(cs), func(c client) bool { return c.conn.Err() != nil })
+}
+
 func (cs clients) ids() (ids []string) {
 	for _, c := range cs {
 		ids = append(ids, c.ClientID)
@@ -86,7 +91,8 @@ type heartbeat struct {
 }
 
 func (b *broker) heartbeat(r *request, beat *heartbeat) *remoting.Command {
-	if !b.server.conns[r.conn] { // it closed while the request waited
+	// RocketMQ may register a client whose connection has just closed. The mock does so only when a fault asks for it.
+	if !b.server.conns[r.conn] && !r.delayed {
 		return nil
 	}
 	changed := beat.Fingerprint == 0
@@ -204,6 +210,7 @@ func (b *broker) expireClients(ctx context.Context) {
 			for _, c := range all {
 				if time.Since(c.heard) > b.MemberTimeout {
 					b.server.drop(c.conn)
+					b.disconnected(c.conn) // drop does not, if the connection closed before the heartbeat was served
 				}
 			}
 			now := b.cluster.Now()

@@ -12,9 +12,10 @@ import (
 // A request is a command on its way through a server.
 type request struct {
 	*remoting.Command
-	conn   *remoting.Conn
-	server *Server
-	effect Effect // of an injected fault
+	conn    *remoting.Conn
+	server  *Server
+	effect  Effect // of an injected fault
+	delayed bool   // by an injected fault
 }
 
 // reply answers r, unless resp is nil.

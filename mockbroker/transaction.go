@@ -180,8 +180,12 @@ func (b *broker) askProducer(rec protocol.Record) {
 	if g == nil {
 		return
 	}
-	g.turn = (g.turn + 1) % len(g.clients)
-	conn, pending := g.clients[g.turn].conn, b.halves[rec.QueueOffset]
+	producers := g.connected()
+	if len(producers) == 0 {
+		return
+	}
+	g.turn = (g.turn + 1) % len(producers)
+	conn, pending := producers[g.turn].conn, b.halves[rec.QueueOffset]
 	pending.asked, pending.askedAt = conn, time.Now()
 
 	id := store.Property(&rec, protocol.PropID)
