@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"log/slog"
+	"net"
 	"time"
 
 	"github.com/rocketmq/rocketmq/remoting"
@@ -28,7 +29,14 @@ type Config struct {
 	Credentials CredentialsProvider
 	// TLS, if not nil, secures the connections to name servers and brokers.
 	TLS *tls.Config
-	// Transport carries plain connections. Nil uses net.Conn.
+	// Dial, if not nil, makes every connection to a name server or broker. Use it for a tunnel, or to replace an
+	// address that a broker advertises but this host cannot reach. The network is "tcp", and addr is a host and port.
+	//
+	// TLS runs over the connection that Dial returns, and checks the certificate against addr. Dial must return when
+	// ctx ends, but the connection must outlive ctx. Several calls may run at once.
+	Dial func(ctx context.Context, network, addr string) (net.Conn, error)
+	// Transport carries plain connections. Nil uses net.Conn. The one in package eventloop takes only a
+	// *net.TCPConn from Dial.
 	Transport remoting.Transport
 
 	// RequestTimeout bounds one attempt at a request. The default of 6 s outlasts a broker's wait for a flush.

@@ -146,7 +146,7 @@ func (c *Client) redriveRequest(group string, msg *rocketmq.Received) (*remoting
 	if len(msg.Body) >= packFrom {
 		codec = protocol.Zlib
 	}
-	body, err := codec.Pack(nil, msg.Body)
+	body, err := c.cluster.Pack(codec, nil, msg.Body)
 	limit := int32(1) // any limit above the count of zero; without one, the group's own applies, and may be zero
 	return protocol.NewCommand(protocol.ReqSend, &protocol.SendRequest{
 		Group: c.ns.Wrap(group), Topic: c.ns.Wrap(protocol.RetryTopic(group)), Broker: c.cluster.BrokerFor(msg.Queue).Name,

@@ -47,7 +47,7 @@ func (c *Client) Read(ctx context.Context, q rocketmq.Queue, from rocketmq.Posit
 
 // open unpacks a message, and shows a dead letter under its first topic.
 func (c *Client) open(p *protocol.Pulled) (*rocketmq.Received, error) {
-	if err := p.Unpack(c.cluster.MaxBodyBytes()); err != nil {
+	if err := c.cluster.Unpack(p); err != nil {
 		return nil, &rocketmq.OpError{Op: "decode", Queue: p.Queue, Message: &p.Received, Err: err}
 	}
 	if first := p.System.Get(protocol.PropRetryTopic); first != "" && isDeadLetterTopic(p.Queue.Topic) {

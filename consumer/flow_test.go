@@ -149,7 +149,7 @@ func TestHandlerCallsAreTraced(t *testing.T) {
 // It measures the heap of the process, so it runs alone.
 func TestOneBudgetHoldsForAllQueues(t *testing.T) {
 	const budget, size = 8 << 20, 1 << 20
-	packed, err := protocol.Zstd.Pack(nil, make([]byte, size))
+	packed, err := new(protocol.Compressor).Pack(protocol.Zstd, nil, make([]byte, size))
 	require.NoError(t, err)
 	for name, tc := range map[string]struct {
 		codec protocol.Codec
@@ -228,7 +228,7 @@ func TestMessagesOfVeryDifferentSizesKeepTheirOrder(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	for range 200 {
 		codec := []protocol.Codec{protocol.Plain, protocol.LZ4}[random.IntN(2)]
-		stored, err := codec.Pack(nil, make([]byte, 1<<random.IntN(17)))
+		stored, err := new(protocol.Compressor).Pack(codec, nil, make([]byte, 1<<random.IntN(17)))
 		require.NoError(t, err)
 		h.StoreRaw(h.Queues[0], codec.SysFlag(), stored)
 	}

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/rocketmq/rocketmq"
+	"github.com/rocketmq/rocketmq/internal/memnet"
 	"github.com/rocketmq/rocketmq/internal/protocol"
 )
 
@@ -23,11 +24,13 @@ type Cluster struct {
 	opts        Options
 	tempDir     string
 	ids         *protocol.IDSource
+	compressor  protocol.Compressor
+	network     memnet.Network // used only with InMemory
 	nameServers []*nameServer
 	shards      []*shard
 
-	skew      atomic.Int64 // how far the clock is ahead of real time, in nanoseconds
-	advancing sync.Mutex
+	skew      atomic.Int64  // how far the clock is ahead of real time, in nanoseconds
+	advancing chan struct{} // holds a token during Advance; in a bubble, waiting for a mutex would stop time
 	closed    atomic.Bool
 	close     func() error
 }
@@ -61,7 +64,7 @@ func Start(opts Options) (*Cluster, error) {
 		return nil, err
 	}
 	opts.setDefaults()
-	c := &Cluster{opts: opts, ids: protocol.NewIDSource(netip.IPv4Unspecified())}
+	c := &Cluster{opts: opts, ids: protocol.NewIDSource(netip.IPv4Unspecified()), advancing: make(chan struct{}, 1)}
 	c.close = sync.OnceValue(c.shutDown)
 	if err := c.start(); err != nil {
 		return nil, errors.Join(err, c.Close())
@@ -70,7 +73,7 @@ func Start(opts Options) (*Cluster, error) {
 }
 
 func (c *Cluster) start() error {
-	listen, err := net.ResolveTCPAddr("tcp", c.opts.Addr)
+	listen, err := c.firstAddr()
 	if err != nil {
 		return fmt.Errorf("%w: mockbroker.Options.Addr: %w", rocketmq.ErrInvalid, err)
 	}
@@ -148,9 +151,13 @@ func (c *Cluster) shutDown() (err error) {
 	return err
 }
 
-// Config returns the name servers' addresses. With [Options.TLS] or [Options.Accounts], add the client's side of them.
+// Config returns the name servers' addresses, and with [Options.InMemory] the Dial that reaches them.
+// With [Options.TLS] or [Options.Accounts], add the client's side of them.
 func (c *Cluster) Config() rocketmq.Config {
 	var cfg rocketmq.Config
+	if c.opts.InMemory {
+		cfg.Dial = c.network.Dial
+	}
 	for _, n := range c.nameServers {
 		cfg.NameServers = append(cfg.NameServers, n.server.Addr())
 	}
@@ -218,8 +225,8 @@ func (c *Cluster) onClock(realTime time.Time) time.Time {
 // Connected clients keep their locks, their membership and their waiting pulls. A negative d does nothing.
 func (c *Cluster) Advance(d time.Duration) {
 	d = max(d, 0)
-	c.advancing.Lock()
-	defer c.advancing.Unlock()
+	c.advancing <- struct{}{}
+	defer func() { <-c.advancing }()
 	c.awaitCheckAnswers()
 	// No broker may see the new time with the old locks.
 	for _, s := range c.shards {

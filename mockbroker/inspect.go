@@ -90,7 +90,7 @@ func (c *Cluster) collect(find func(s *shard, add func(*protocol.Record)) error)
 	c.eachShard(func(s *shard) {
 		s.report(find(s, func(r *protocol.Record) {
 			m := protocol.FromRecord(r, "", s.name)
-			_ = m.Unpack(max(64<<20, 4*s.MaxMessageBytes))
+			_ = m.Unpack(&c.compressor, max(64<<20, 4*s.MaxMessageBytes))
 			msgs = append(msgs, &m.Received)
 		}))
 	})

@@ -43,8 +43,11 @@ type Options struct {
 	Version     Version
 	Dir         string // holds a store for each master; empty is a temporary folder, removed on Close
 
+	// InMemory puts the servers on a network of their own, with no sockets. Only the Dial in [Cluster.Config] reaches
+	// it. The cluster then works inside a [testing/synctest] bubble, on the bubble's clock. The stores stay on disk.
+	InMemory bool
 	// Addr is the first name server's host and port; "127.0.0.1:0". All servers listen on its host.
-	// Unless the port is 0, further name servers take the ports after it.
+	// With InMemory, the host is an IP address. Unless the port is 0, further name servers take the ports after it.
 	Addr string
 	// BrokerPort is the first broker's port, with the other masters and then the replicas after it. Zero picks free ones.
 	BrokerPort int

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/rocketmq/rocketmq"
+	"github.com/rocketmq/rocketmq/internal/acceptor"
 	"github.com/rocketmq/rocketmq/remoting"
-	"github.com/rocketmq/rocketmq/remoting/eventloop"
 )
 
 // A role is what makes a Server a broker or a name server. All but starting run under the server's mu.
@@ -30,7 +30,7 @@ type Server struct {
 
 	life     sync.Mutex // orders Start and Stop, and guards the next two
 	bind     string
-	listener *eventloop.Server
+	listener *acceptor.Acceptor
 	workers  sync.WaitGroup
 
 	mu         *sync.Mutex // the role's, which guards its state and all below
@@ -63,15 +63,9 @@ func (s *Server) Start() error {
 	if s.listener != nil {
 		return nil
 	}
-	opts, listen := &s.cluster.opts, eventloop.Listen
-	if opts.AllowPlain {
-		listen = eventloop.ListenPermissive
-	}
 	ready := make(chan struct{})
 	defer close(ready)
-	listener, err := listen(s.bind, remoting.Options{
-		TLS: opts.TLS, Handler: s.handle, MaxFrameBytes: max(16<<20, opts.MaxMessageBytes+1<<20),
-	}, func(conn *remoting.Conn) {
+	listener, err := s.cluster.listen(s.bind, s.handle, func(conn *remoting.Conn) {
 		<-ready // a client may be knocking already
 		s.accept(conn)
 	})

@@ -116,7 +116,7 @@ func (p *Producer) encodeBody(m *pending, body []byte) error {
 
 	buf := getBuffer(len(body))
 	defer putBuffer(buf)
-	compressed, err := codec.Pack(*buf, body)
+	compressed, err := p.cluster.Pack(codec, *buf, body)
 	if err != nil {
 		return fmt.Errorf("producer: compress Body: %w", err)
 	}

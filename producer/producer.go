@@ -45,12 +45,13 @@ type Producer struct {
 
 	accumulators  accumulatorTable
 	budget        *budget
+	waiters       waiterPool
 	callbacks     callbackQueue
 	avoidList     avoidList
 	traceSettings traceSettingsTable
 	checker       *checker
 	replies       replyTable
-	replyBrokers  replyBrokers
+	replyBrokers  *replyBrokers
 	counters      counters
 }
 
@@ -83,7 +84,7 @@ func New(cfg rocketmq.Config, opts Options) (*Producer, error) {
 	p.budget = newBudget(p.opts.MaxBufferedBytes)
 	p.callbacks.run = p.runCallback
 	p.checker = newChecker(p)
-	p.replyBrokers.cluster = p.cluster
+	p.replyBrokers = newReplyBrokers(p.cluster)
 	for _, topic := range opts.Topics {
 		p.cluster.Watch(topic)
 	}

@@ -2,7 +2,6 @@ package producer
 
 import (
 	"context"
-	"sync"
 	"time"
 
 	"github.com/rocketmq/rocketmq/internal/cluster"
@@ -16,10 +15,15 @@ const replyBrokersTimeout = time.Second
 type replyBrokers struct {
 	cluster *cluster.Client
 
-	// mu guards all and listedAt. It is held during I/O, so that other requests wait until the first has connected.
-	mu       sync.Mutex
+	// turn holds a token while a request uses the fields below. That includes I/O, so that other requests wait until
+	// the first has connected.
+	turn     chan struct{}
 	all      []*cluster.Broker
 	listedAt time.Time
+}
+
+func newReplyBrokers(client *cluster.Client) *replyBrokers {
+	return &replyBrokers{cluster: client, turn: make(chan struct{}, 1)}
 }
 
 // connect connects to every master of the clusters that have the topic. It ignores failures, because a reply from this
@@ -27,8 +31,12 @@ type replyBrokers struct {
 func (r *replyBrokers) connect(ctx context.Context, topic string) {
 	ctx, cancel := context.WithTimeout(ctx, replyBrokersTimeout)
 	defer cancel()
-	r.mu.Lock()
-	defer r.mu.Unlock()
+	select {
+	case r.turn <- struct{}{}:
+		defer func() { <-r.turn }()
+	case <-ctx.Done():
+		return
+	}
 
 	// Only the call that lists the brokers waits for its connections. So a broker that is down does not delay every call.
 	var wait time.Duration

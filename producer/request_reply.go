@@ -56,7 +56,7 @@ func (p *Producer) Request(ctx context.Context, msg *rocketmq.Message) (*rocketm
 func (p *Producer) waitForReply(ctx context.Context, arrived <-chan *protocol.Pulled) (*rocketmq.Received, error) {
 	select {
 	case reply := <-arrived:
-		if err := reply.Unpack(p.cluster.MaxBodyBytes()); err != nil {
+		if err := p.cluster.Unpack(reply); err != nil {
 			return nil, err
 		}
 		return &reply.Received, nil

@@ -45,8 +45,8 @@ func (p *Producer) sendAndWait(ctx context.Context, m *pending) {
 		p.reject(m, err)
 		return
 	}
-	m.waiter = spareWaiters.Get().(*waiter)
-	defer spareWaiters.Put(m.waiter)
+	m.waiter = p.waiters.get()
+	defer p.waiters.put(m.waiter)
 	m.waiter.add(1)
 	m.accumulator.addOrSend(ctx, m)
 	m.waiter.wait(ctx, func(cause error) { m.accumulator.cancel(cause, m) })

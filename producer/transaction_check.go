@@ -96,7 +96,7 @@ func (c *checker) answer(req *cluster.Request) *rocketmq.OpError {
 	h.Broker = cmp.Or(h.Broker, p.cluster.BrokerAt(req.Addr))
 	half := protocol.FromRecord(&record, p.cluster.Namespace(), h.Broker)
 	q := half.Queue
-	if err := half.Unpack(p.cluster.MaxBodyBytes()); err != nil {
+	if err := p.cluster.Unpack(half); err != nil {
 		return &rocketmq.OpError{Op: op, Queue: q, Message: &half.Received, Err: err}
 	}
 	if half.System.Get(protocol.PropProducerGroup) != p.group {

@@ -24,8 +24,18 @@ func newWaiter(unfinished int) *waiter {
 	return &waiter{unfinished: unfinished, allDone: make(chan struct{}, 1)}
 }
 
-// spareWaiters are for callers that send one message.
-var spareWaiters = sync.Pool{New: func() any { return newWaiter(0) }}
+// A waiterPool holds spare waiters, for callers that send one message. Each producer has its own, because a channel
+// that was made inside a testing/synctest bubble must not be used outside it.
+type waiterPool struct{ spare sync.Pool }
+
+func (p *waiterPool) get() *waiter {
+	if w, ok := p.spare.Get().(*waiter); ok {
+		return w
+	}
+	return newWaiter(0)
+}
+
+func (p *waiterPool) put(w *waiter) { p.spare.Put(w) }
 
 // add counts n more messages to wait for.
 func (w *waiter) add(n int) {

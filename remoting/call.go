@@ -16,7 +16,21 @@ type call struct {
 	done   chan struct{} // gets one value
 }
 
-var callPool = sync.Pool{New: func() any { return &call{done: make(chan struct{}, 1)} }}
+// A callPool holds spare calls. Each connection has its own, because a channel that was made inside a
+// testing/synctest bubble must not be used outside it.
+type callPool struct{ spare sync.Pool }
+
+func (p *callPool) get() *call {
+	if k, ok := p.spare.Get().(*call); ok {
+		return k
+	}
+	return &call{done: make(chan struct{}, 1)}
+}
+
+func (p *callPool) put(k *call) {
+	*k = call{done: k.done}
+	p.spare.Put(k)
+}
 
 // Call sends req and waits for its response, which is the caller's to keep. Any response code is a nil error.
 // It does not change req, and is done with it and its Body on return. Requests are written in the order in which
@@ -34,11 +48,8 @@ func (c *Conn) Oneway(ctx context.Context, req *Command) error {
 func (c *Conn) roundTrip(ctx context.Context, req *Command, oneway bool) (*Command, error) {
 	c.callers.Add(1)
 	defer c.callers.Add(-1)
-	k := callPool.Get().(*call)
-	defer func() {
-		*k = call{done: k.done}
-		callPool.Put(k)
-	}()
+	k := c.calls.get()
+	defer c.calls.put(k)
 
 	k.oneway = oneway
 	if err := c.send(ctx, req, k); err != nil {

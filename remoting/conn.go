@@ -28,6 +28,8 @@ var (
 
 // Options configure a connection. The zero value works.
 type Options struct {
+	// Dial makes the connection for the function [Dial], in place of a [net.Dialer]. TLS runs over what it returns.
+	Dial func(ctx context.Context, network, addr string) (net.Conn, error)
 	// Transport moves the bytes. Nil uses a net.Conn, and so does every TLS connection.
 	Transport Transport
 	// TLS turns on TLS. Dial takes an empty ServerName from the address.
@@ -46,11 +48,15 @@ type limits struct {
 	replies   int64 // queued replies above which the connection is closed
 }
 
-const defaultMaxFrameBytes = 16 << 20
+const (
+	defaultMaxFrameBytes = 16 << 20
+	nothingRead          = -1
+)
 
 // A Conn carries any number of calls at once, in both directions. It is safe for concurrent use.
 type Conn struct {
 	local, remote netip.AddrPort
+	peer          string // what errors call the other end
 	handler       Handler
 	maxFrame      int
 	limits        limits
@@ -59,9 +65,10 @@ type Conn struct {
 	done          chan struct{}
 
 	room     *semaphore.Weighted // of limits.requests
+	calls    callPool
 	opaque   atomic.Int32
 	callers  atomic.Int32 // goroutines in Call or Oneway
-	lastRead atomic.Int64 // nanoseconds after opened; zero before the first byte
+	lastRead atomic.Int64 // nanoseconds after opened; nothingRead before the first byte
 	decoder  decoder      // the reader's alone
 
 	mu      sync.Mutex // guards the rest
@@ -72,27 +79,12 @@ type Conn struct {
 	in      inbox
 }
 
-// Dial connects to addr, a host and port. The context bounds the connecting and the TLS handshake only.
-func Dial(ctx context.Context, addr string, opts Options) (*Conn, error) {
-	dial := new(net.Dialer).DialContext
-	if opts.TLS != nil {
-		dial = (&tls.Dialer{Config: opts.TLS}).DialContext
-	}
-	conn, err := dial(ctx, "tcp", addr)
-	if err != nil {
-		if opts.TLS != nil {
-			err = fmt.Errorf("TLS connection to %s: %w", addr, err)
-		}
-		return nil, err
-	}
-	return open(conn, opts, opts.TLS == nil)
-}
-
 // NewConn takes over an established connection, such as one from a listener, and closes it on failure.
-// It does not use opts.TLS: for TLS, pass a *tls.Conn.
-func NewConn(conn net.Conn, opts Options) (*Conn, error) { return open(conn, opts, false) }
+// It does not use opts.Dial or opts.TLS: for TLS, pass a *tls.Conn.
+func NewConn(conn net.Conn, opts Options) (*Conn, error) { return open(conn, opts, "") }
 
-func open(conn net.Conn, opts Options, plainClient bool) (*Conn, error) {
+// open takes over conn. dialled is the address that was given to Dial, and is empty for NewConn.
+func open(conn net.Conn, opts Options, dialled string) (*Conn, error) {
 	if opts.MaxFrameBytes < 0 {
 		conn.Close()
 		return nil, fmt.Errorf("MaxFrameBytes is negative: %d", opts.MaxFrameBytes)
@@ -104,15 +96,20 @@ func open(conn net.Conn, opts Options, plainClient bool) (*Conn, error) {
 		handler:     opts.Handler,
 		maxFrame:    maxFrame,
 		limits:      limits{requests: 4 << 20, congested: 4 << 20, held: 64 << 20, replies: 1 << 30},
-		plainClient: plainClient,
+		plainClient: dialled != "" && opts.TLS == nil,
 		opened:      time.Now(),
 		done:        make(chan struct{}),
 		decoder:     decoder{limit: maxFrame},
 		pending:     make(map[int32]*call),
 	}
+	c.peer = c.remote.String()
+	if dialled != "" && opts.Dial != nil {
+		c.peer = dialled // the far end of a tunnel would tell the user nothing
+	}
 	if c.handler == nil {
 		c.handler = notSupported
 	}
+	c.lastRead.Store(nothingRead)
 	c.room = semaphore.NewWeighted(c.limits.requests)
 	c.out.tried.L = &c.mu
 
@@ -124,7 +121,7 @@ func open(conn net.Conn, opts Options, plainClient bool) (*Conn, error) {
 	} else if opts.Transport != nil {
 		var err error
 		if c.link, err = opts.Transport.Attach(conn, c.receive, c.lost); err != nil {
-			return nil, fmt.Errorf("connection to %s: %w", c.remote, err)
+			return nil, fmt.Errorf("connection to %s: %w", c.peer, err)
 		}
 		return c, nil
 	}
@@ -140,7 +137,7 @@ func addrPort(addr net.Addr) netip.AddrPort {
 	return netip.AddrPortFrom(ap.Addr().Unmap(), ap.Port())
 }
 
-// LocalAddr returns the address of this end.
+// LocalAddr returns the address of this end. Like RemoteAddr, it is the zero value unless the connection is TCP.
 func (c *Conn) LocalAddr() netip.AddrPort { return c.local }
 
 // RemoteAddr returns the address of the peer.
@@ -148,7 +145,7 @@ func (c *Conn) RemoteAddr() netip.AddrPort { return c.remote }
 
 // LastRead returns when bytes last arrived or, before any have, when the connection was made.
 // It tells a dead peer from a slow call.
-func (c *Conn) LastRead() time.Time { return c.opened.Add(time.Duration(c.lastRead.Load())) }
+func (c *Conn) LastRead() time.Time { return c.opened.Add(time.Duration(max(c.lastRead.Load(), 0))) }
 
 // Done is closed when the connection ends, before any call fails for that reason.
 func (c *Conn) Done() <-chan struct{} { return c.done }
@@ -177,7 +174,7 @@ func (c *Conn) lost(err error) {
 	if errors.Is(err, io.EOF) {
 		err = fmt.Errorf("closed by the peer: %w", err)
 	}
-	if c.plainClient && c.lastRead.Load() == 0 && !errors.Is(err, net.ErrClosed) {
+	if c.plainClient && c.lastRead.Load() == nothingRead && !errors.Is(err, net.ErrClosed) {
 		err = fmt.Errorf("%w (it sent nothing: the server may require TLS)", err)
 	}
 	c.fail(err)
@@ -190,7 +187,7 @@ func (c *Conn) fail(cause error) {
 		c.mu.Unlock()
 		return
 	}
-	c.err = fmt.Errorf("connection to %s: %w", c.remote, cause)
+	c.err = fmt.Errorf("connection to %s: %w", c.peer, cause)
 	close(c.done)
 	c.in.held, c.in.heldBytes = nil, 0
 	if !c.out.writing {

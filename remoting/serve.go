@@ -54,7 +54,7 @@ func (c *Conn) receive(p []byte) {
 		return
 	default:
 	}
-	c.lastRead.Store(max(1, int64(time.Since(c.opened))))
+	c.lastRead.Store(int64(time.Since(c.opened)))
 	served := false
 	for {
 		cmd, rest, err := c.decoder.next(p)
@@ -102,7 +102,7 @@ func (c *Conn) serve(req *Command) {
 func (c *Conn) run(j job) {
 	defer func() {
 		if cause := recover(); cause != nil {
-			slog.Error("remoting: panic while serving a request", "peer", c.remote, "panic", cause, "stack", string(debug.Stack()))
+			slog.Error("remoting: panic while serving a request", "peer", c.peer, "panic", cause, "stack", string(debug.Stack()))
 			if j.req != nil {
 				c.refuse(j.req, codeSystemError, "the handler panicked")
 			}

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"context"
 	"fmt"
 	"net"
 	"slices"
@@ -9,6 +10,7 @@ import (
 	"unicode"
 
 	"github.com/rocketmq/rocketmq"
+	"github.com/rocketmq/rocketmq/internal/safe"
 )
 
 // parseAddrs returns the addresses in entries, without repeats. Each entry is a list of host:port. source says where
@@ -57,4 +59,22 @@ func dialable(addr string) string {
 		return addr
 	}
 	return net.JoinHostPort(addr[:colon], addr[colon+1:])
+}
+
+// A dialFunc is the type of Config.Dial.
+type dialFunc = func(ctx context.Context, network, addr string) (net.Conn, error)
+
+// guardDial turns a panic in the user's dial into an error. It returns nil for nil.
+func guardDial(dial dialFunc) dialFunc {
+	if dial == nil {
+		return nil
+	}
+	return func(ctx context.Context, network, addr string) (net.Conn, error) {
+		var conn net.Conn
+		err := safe.Call("Config.Dial", func() (err error) {
+			conn, err = dial(ctx, network, addr)
+			return err
+		})
+		return conn, err
+	}
 }

@@ -13,7 +13,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"sync"
 	"sync/atomic"
 
 	"golang.org/x/sync/singleflight"
@@ -46,14 +45,15 @@ type Client struct {
 
 	lifetime   context.Context // ends when Close has left the groups
 	goroutines *goroutineGroup
-	closeOnce  sync.Once
-	leaving    atomic.Bool // Close has begun, so heartbeats announce no group any more
+	closing    atomic.Bool // Close has been called
+	leaving    atomic.Bool // Close has noted the groups to leave, so heartbeats announce none any more
 
 	nameServers  nameServerList
 	connections  *connectionTable
 	routes       *routeTable
 	routeFetches singleflight.Group
 	maintainer   *maintainer
+	compressor   protocol.Compressor
 }
 
 // New validates cfg and fills in its defaults.
@@ -89,6 +89,14 @@ func (c *Client) Namespace() protocol.Namespace { return protocol.Namespace(c.cf
 
 // MaxBodyBytes is the largest size that a body may have after it is decompressed.
 func (c *Client) MaxBodyBytes() int { return 4 * c.cfg.MaxFrameBytes }
+
+// Pack appends body, compressed with codec, to dst.
+func (c *Client) Pack(codec protocol.Codec, dst, body []byte) ([]byte, error) {
+	return c.compressor.Pack(codec, dst, body)
+}
+
+// Unpack decompresses the body of m, to at most MaxBodyBytes. It sets and returns m.Err.
+func (c *Client) Unpack(m *protocol.Pulled) error { return m.Unpack(&c.compressor, c.MaxBodyBytes()) }
 
 // Report passes a background fault to OnError, or else to the logger.
 func (c *Client) Report(fault *rocketmq.OpError) {
@@ -147,9 +155,10 @@ func (c *Client) allMasters(ctx context.Context) ([]string, error) {
 // Close leaves the client's groups, closes its connections, and waits for its goroutines until ctx ends.
 // Calls that are in progress fail with ErrClosed.
 func (c *Client) Close(ctx context.Context) error {
-	c.closeOnce.Do(func() {
+	isFirst := c.closing.CompareAndSwap(false, true)
+	if isFirst {
 		c.leaveGroups(ctx)
 		c.goroutines.stop()
-	})
+	}
 	return c.goroutines.wait(ctx)
 }

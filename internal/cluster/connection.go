@@ -128,6 +128,7 @@ func (c *connection) open() (refusal, err error) {
 	ctx, cancel := context.WithTimeout(c.client.lifetime, cfg.RequestTimeout)
 	defer cancel()
 	c.socket, err = remoting.Dial(ctx, c.addr, remoting.Options{
+		Dial:          guardDial(cfg.Dial),
 		Transport:     cfg.Transport,
 		TLS:           cfg.TLS,
 		MaxFrameBytes: cfg.MaxFrameBytes,
@@ -211,7 +212,8 @@ func (c *connection) waitForHeartbeat(due time.Time) (ended bool) {
 	}
 }
 
-func (c *connection) isSilentSince(t time.Time) bool { return c.socket.LastRead().Before(t) }
+// isSilentSince reports whether nothing has arrived after t.
+func (c *connection) isSilentSince(t time.Time) bool { return !c.socket.LastRead().After(t) }
 
 // recordHeartbeat takes the result of a heartbeat. Of several failures in a row, only the first goes to OnError. The
 // first success after them goes to OnChange, because the client may have joined its groups only now.

@@ -107,29 +107,32 @@ func TestAnInnerBatchIsSplit(t *testing.T) {
 	assert.True(t, msgs[1].ID == "b" && msgs[1].Offset == 11 && msgs[1].Flag == 2)
 }
 
+// The tests share one Compressor, so that they also meet coders that were used before.
+var compressor Compressor
+
 func TestBodiesUnpackWithinTheirLimitOnly(t *testing.T) {
 	for _, codec := range []Codec{Zlib, Zstd, LZ4, Snappy} {
 		for _, size := range []int{1, 70_000, scratchBytes, scratchBytes + 1} {
 			body := bytes.Repeat([]byte{7}, size)
-			packed, err := codec.Pack([]byte("prefix"), body)
+			packed, err := compressor.Pack(codec, []byte("prefix"), body)
 			require.NoError(t, err)
 			packed = bytes.TrimPrefix(packed, []byte("prefix"))
-			got, err := codec.Unpack(packed, size)
+			got, err := compressor.Unpack(codec, packed, size)
 			require.NoError(t, err)
 			require.True(t, bytes.Equal(body, got), "codec %d, %d bytes", codec, size)
 			if size > 70_000 {
 				continue
 			}
-			_, err = codec.Unpack(packed, size-1)
+			_, err = compressor.Unpack(codec, packed, size-1)
 			require.ErrorIs(t, err, rocketmq.ErrTooLarge)
 			for cut := range len(packed) {
-				if got, err := codec.Unpack(packed[:cut], size); err == nil {
+				if got, err := compressor.Unpack(codec, packed[:cut], size); err == nil {
 					require.True(t, bytes.Equal(body, got), "codec %d passed off %d of %d bytes as whole", codec, len(got), size)
 				}
 			}
 		}
 	}
-	_, err := CodecOf(FlagCompressed|5<<8).Unpack([]byte("x"), 10)
+	_, err := compressor.Unpack(CodecOf(FlagCompressed|5<<8), []byte("x"), 10)
 	assert.ErrorIs(t, err, rocketmq.ErrUnsupported)
 	assert.Equal(t, Zlib, CodecOf(FlagCompressed))
 }
@@ -233,7 +236,7 @@ func BenchmarkEncodeEntry(b *testing.B) {
 func FuzzStoredMessages(f *testing.F) {
 	for _, codec := range []Codec{Plain, Zlib, Zstd, LZ4, Snappy} {
 		rec := someRecord(1)
-		rec.Body, _ = codec.Pack(nil, []byte("hello hello hello"))
+		rec.Body, _ = compressor.Pack(codec, nil, []byte("hello hello hello"))
 		if rec.SysFlag = codec.SysFlag(); codec == Snappy {
 			rec.Properties = AppendProperty(nil, PropCodec, SnappyMark)
 		}
@@ -243,7 +246,7 @@ func FuzzStoredMessages(f *testing.F) {
 		msgs, _ := DecodeMessages(data, "ns", someQueue)
 		for i := range msgs {
 			packed := msgs[i].Codec != Plain
-			if msgs[i].Unpack(1<<16) == nil && packed && len(msgs[i].Body) > 1<<16 {
+			if msgs[i].Unpack(&compressor, 1<<16) == nil && packed && len(msgs[i].Body) > 1<<16 {
 				t.Fatalf("unpacked to %d bytes", len(msgs[i].Body))
 			}
 		}

@@ -63,22 +63,37 @@ type packer interface {
 	Reset(io.Writer)
 }
 
-// The constructors below fail only on bad options, and start no goroutine at a concurrency of one.
-var packers = [...]sync.Pool{
-	LZ4: {New: func() any {
+// A Compressor compresses and decompresses bodies, and reuses the coders, which are costly to make. The zero value
+// works, and is safe for concurrent use.
+//
+// Each client has its own. A zstd decoder holds a channel, and a channel that was made inside a testing/synctest
+// bubble must not be used outside it.
+type Compressor struct {
+	packers   [Zlib + 1]sync.Pool // by codec
+	unpackers sync.Pool
+}
+
+// packer returns a coder for LZ4, Zstd or Zlib.
+func (z *Compressor) packer(c Codec) packer {
+	if w, ok := z.packers[c].Get().(packer); ok {
+		return w
+	}
+	// These constructors fail only on bad options, and start no goroutine at a concurrency of one.
+	switch c {
+	case LZ4:
 		w := lz4.NewWriter(nil)
 		_ = w.Apply(lz4.BlockSizeOption(lz4.Block64Kb))
 		return w
-	}},
-	Zstd: {New: func() any {
+	case Zstd:
 		w, _ := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(1<<20))
 		return w
-	}},
-	Zlib: {New: func() any { return zlib.NewWriter(nil) }},
+	default:
+		return zlib.NewWriter(nil)
+	}
 }
 
 // Pack appends body, compressed with c, to dst.
-func (c Codec) Pack(dst, body []byte) ([]byte, error) {
+func (z *Compressor) Pack(c Codec, dst, body []byte) ([]byte, error) {
 	switch c {
 	case Plain:
 		return append(dst, body...), nil
@@ -86,7 +101,8 @@ func (c Codec) Pack(dst, body []byte) ([]byte, error) {
 		dst = slices.Grow(dst, snappy.MaxEncodedLen(len(body)))
 		return dst[:len(dst)+len(snappy.Encode(dst[len(dst):cap(dst)], body))], nil
 	}
-	out, w := bytes.NewBuffer(dst), packers[c].Get().(packer)
+	out := bytes.NewBuffer(dst)
+	w := z.packer(c)
 	w.Reset(out)
 	if _, err := w.Write(body); err != nil {
 		return dst, err
@@ -94,8 +110,9 @@ func (c Codec) Pack(dst, body []byte) ([]byte, error) {
 	if err := w.Close(); err != nil {
 		return dst, err
 	}
-	dst, *out = out.Bytes(), bytes.Buffer{} // the pooled writer must not pin dst
-	packers[c].Put(w)
+	dst = out.Bytes()
+	*out = bytes.Buffer{} // the pooled writer must not pin dst
+	z.packers[c].Put(w)
 	return dst, nil
 }
 
@@ -108,7 +125,12 @@ type unpacker struct {
 	lz4     *lz4.Reader
 }
 
-var unpackers = sync.Pool{New: func() any { return new(unpacker) }}
+func (z *Compressor) unpacker() *unpacker {
+	if u, ok := z.unpackers.Get().(*unpacker); ok {
+		return u
+	}
+	return new(unpacker)
+}
 
 func (u *unpacker) open(c Codec, packed []byte) (r io.Reader, err error) {
 	u.source.Reset(packed)
@@ -135,17 +157,18 @@ func (u *unpacker) open(c Codec, packed []byte) (r io.Reader, err error) {
 }
 
 // Unpack returns the original of a packed body. One over limit gives ErrTooLarge before its memory is allocated.
-func (c Codec) Unpack(packed []byte, limit int) (body []byte, err error) {
+func (z *Compressor) Unpack(c Codec, packed []byte, limit int) (body []byte, err error) {
 	switch c {
 	case Plain:
 		return packed, nil
 	case Snappy:
 		body, err = unpackSnappy(packed, limit)
 	default:
-		u := unpackers.Get().(*unpacker)
-		if body, err = u.unpack(c, packed, limit); err == nil {
+		u := z.unpacker()
+		body, err = u.unpack(c, packed, limit)
+		if err == nil {
 			u.source.Reset(nil)
-			unpackers.Put(u)
+			z.unpackers.Put(u)
 		}
 	}
 	if err == nil && len(body) == 0 {

@@ -20,14 +20,18 @@ type Pulled struct {
 }
 
 // Unpack replaces a packed Body with the original, of at most limit bytes. It sets and returns Err.
-func (p *Pulled) Unpack(limit int) error {
-	if p.Codec != Plain && p.Err == nil {
-		var body []byte
-		if body, p.Err = p.Codec.Unpack(p.Body, limit); p.Err == nil {
-			p.Body, p.Codec = body, Plain
-		}
+func (p *Pulled) Unpack(z *Compressor, limit int) error {
+	if p.Codec == Plain || p.Err != nil {
+		return p.Err
 	}
-	return p.Err
+	body, err := z.Unpack(p.Codec, p.Body, limit)
+	if err != nil {
+		p.Err = err
+		return err
+	}
+	p.Body = body
+	p.Codec = Plain
+	return nil
 }
 
 // DecodeMessages decodes stored messages that lie back to back. Bodies point into data and stay packed, so that the

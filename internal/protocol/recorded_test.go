@@ -130,7 +130,7 @@ func TestRecordedStoredMessagesDecodeAsInJava(t *testing.T) {
 			rest = rest[size:]
 
 			m := &msgs[i]
-			require.NoError(t, m.Unpack(1<<20))
+			require.NoError(t, m.Unpack(new(protocol.Compressor), 1<<20))
 			got := javaStored{
 				Topic: m.Queue.Topic, Tag: m.Tag, ID: m.ID, OffsetID: m.OffsetID(), BodySHA256: sha256Hex(m.Body), Keys: m.Keys,
 				Properties: map[string]string{}, System: map[string]string{},
@@ -163,7 +163,7 @@ func TestRecordedSendsDecodeAsInJava(t *testing.T) {
 			}
 			assert.Equal(t, cmd.Body, again)
 		} else if codec := protocol.CodecOf(h.SysFlag); codec != protocol.Plain {
-			entries[0].Body, err = codec.Unpack(cmd.Body, 1<<20)
+			entries[0].Body, err = new(protocol.Compressor).Unpack(codec, cmd.Body, 1<<20)
 		}
 		require.NoError(t, err)
 		var got []javaSent

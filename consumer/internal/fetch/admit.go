@@ -138,7 +138,7 @@ func (f *Fetcher) decompressWhileRoom(p *pull, fetched *Fetched) (fit int) {
 		if m.Codec == protocol.Plain {
 			continue
 		}
-		if err := m.Unpack(f.env.Cluster.MaxBodyBytes()); err != nil {
+		if err := f.env.Cluster.Unpack(m); err != nil {
 			continue // the message is now marked as damaged
 		}
 		bytes := fetched.Bytes + len(m.Body)

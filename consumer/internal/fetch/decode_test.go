@@ -14,7 +14,7 @@ import (
 )
 
 func compressed(t *testing.T, bodyBytes int) func(int64) []byte {
-	packed, err := protocol.Zlib.Pack(nil, make([]byte, bodyBytes))
+	packed, err := new(protocol.Compressor).Pack(protocol.Zlib, nil, make([]byte, bodyBytes))
 	require.NoError(t, err)
 	return func(offset int64) []byte {
 		return encode(offset, protocol.Record{SysFlag: protocol.Zlib.SysFlag(), Body: packed})

@@ -44,7 +44,7 @@ func (s *Server) consumeDirectly(req *cluster.Request) error {
 
 func (s *Server) runDirectCall(call Call, m *protocol.Pulled) protocol.DirectResult {
 	began := time.Now()
-	err := m.Unpack(s.env.Cluster.MaxBodyBytes())
+	err := s.env.Cluster.Unpack(m)
 	if err == nil {
 		err = call(&m.Received)
 	}

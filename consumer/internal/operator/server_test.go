@@ -210,7 +210,7 @@ func TestADirectCallAnswersWithItsResult(t *testing.T) {
 			return fmt.Errorf("cannot use %s from %s", m.Body, m.Queue.Broker)
 		})
 	})
-	packed, err := protocol.Zlib.Pack(nil, []byte("good"))
+	packed, err := new(protocol.Compressor).Pack(protocol.Zlib, nil, []byte("good"))
 	require.NoError(t, err)
 	for _, test := range []struct {
 		record         protocol.Record

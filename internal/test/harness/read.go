@@ -17,7 +17,7 @@ func (h *Harness) Stored(topic string, n int) (all []*rocketmq.Received) {
 		stored, routed := h.read(topic)
 		all = nil
 		for i := range stored {
-			require.NoError(h.T, stored[i].Unpack(h.Client.MaxBodyBytes()))
+			require.NoError(h.T, h.Client.Unpack(&stored[i]))
 			all = append(all, &stored[i].Received)
 		}
 		return routed && len(all) >= n

@@ -168,7 +168,7 @@ func bomb(codec protocol.Codec) ([]byte, error) {
 		err = errors.Join(err, w.Flush())
 		return append(packed.Bytes(), bytes.Repeat(packed.Bytes()[first:], bombBytes/len(piece))...), err
 	}
-	packed, err := codec.Pack(nil, piece)
+	packed, err := new(protocol.Compressor).Pack(codec, nil, piece)
 	return bytes.Repeat(packed, bombBytes/len(piece)), err
 }
 
