@@ -16,38 +16,44 @@ import (
 // Messages returns the messages of a topic that a consumer could read, consumed or not, in the order in which they
 // were stored. Compressed bodies are unpacked; one that cannot be is left as it is.
 func (c *Cluster) Messages(topic string) []*rocketmq.Received {
-	return c.collect(func(s *shard, add func(*protocol.Record)) error {
+	return c.collect(func(s *shard) (msgs []*rocketmq.Received, err error) {
 		for _, q := range s.store.Queues(topic) {
-			if err := s.each(q, 0, add); err != nil {
-				return err
+			err = s.each(q, 0, func(r *protocol.Record) { msgs = append(msgs, s.received(r)) })
+			if err != nil {
+				break
 			}
 		}
-		return nil
+		return msgs, err
 	})
 }
 
 // Scheduled returns the messages of a topic that wait for their time: delayed and timed ones, and the retries of any
-// group. Queue is where each will appear; its offsets and store time will be new then.
+// group. DeliverAt is when each is due, on the clock of [Cluster.Now]. Queue is where it will appear; its offsets and
+// store time will be new then.
 func (c *Cluster) Scheduled(topic string) []*rocketmq.Received {
-	return c.collect(func(s *shard, add func(*protocol.Record)) error {
-		add = destinedFor(topic, add)
-		for i, next := range s.delays {
-			if err := s.each(delayQueue(i), next, add); err != nil {
-				return err
+	return c.collect(func(s *shard) (msgs []*rocketmq.Received, err error) {
+		err = s.eachScheduled(func(r *protocol.Record, due int64) {
+			restore(r)
+			if isDestinedFor(r, topic) {
+				m := s.received(r)
+				m.DeliverAt = time.UnixMilli(due)
+				msgs = append(msgs, m)
 			}
-		}
-		offsets := make([]int64, len(s.timers))
-		for i, t := range s.timers {
-			offsets[i] = t.offset
-		}
-		return s.eachOf(timerQueue(), offsets, add)
+		})
+		return msgs, err
 	})
 }
 
 // Undecided returns a topic's half messages: those of transactions that are not committed, rolled back or given up.
 func (c *Cluster) Undecided(topic string) []*rocketmq.Received {
-	return c.collect(func(s *shard, add func(*protocol.Record)) error {
-		return s.eachOf(halfQueue(), slices.Collect(maps.Keys(s.halves)), destinedFor(topic, add))
+	return c.collect(func(s *shard) (msgs []*rocketmq.Received, err error) {
+		err = s.eachOf(halfQueue(), slices.Collect(maps.Keys(s.halves)), func(r *protocol.Record) {
+			restore(r)
+			if isDestinedFor(r, topic) {
+				msgs = append(msgs, s.received(r))
+			}
+		})
+		return msgs, err
 	})
 }
 
@@ -60,14 +66,13 @@ func (c *Cluster) DeadLetters(group string) []*rocketmq.Received {
 	return msgs
 }
 
-// destinedFor passes on the diverted records of a topic, addressed as they will be.
-func destinedFor(topic string, add func(*protocol.Record)) func(*protocol.Record) {
-	return func(r *protocol.Record) {
-		restore(r)
-		if to := string(r.Topic); to == topic || protocol.IsRetryTopic(to) && store.Property(r, protocol.PropRetryTopic) == topic {
-			add(r)
-		}
+// isDestinedFor reports whether a restored record will reach a topic's consumers, directly or as a retry.
+func isDestinedFor(r *protocol.Record, topic string) bool {
+	to := string(r.Topic)
+	if to == topic {
+		return true
 	}
+	return protocol.IsRetryTopic(to) && store.Property(r, protocol.PropRetryTopic) == topic
 }
 
 // eachOf visits the records at some offsets of a queue, but for those that have expired.
@@ -85,14 +90,20 @@ func (s *shard) eachOf(q store.Queue, offsets []int64, visit func(*protocol.Reco
 	return nil
 }
 
-func (c *Cluster) collect(find func(s *shard, add func(*protocol.Record)) error) []*rocketmq.Received {
+// received returns a record as a consumer would get it. A body that cannot be decompressed stays as it is.
+func (s *shard) received(r *protocol.Record) *rocketmq.Received {
+	m := protocol.FromRecord(r, "", s.name)
+	_ = m.Unpack(&s.cluster.compressor, max(64<<20, 4*s.MaxMessageBytes))
+	return &m.Received
+}
+
+// collect returns what find gives for all shards, in the order in which it was stored.
+func (c *Cluster) collect(find func(*shard) ([]*rocketmq.Received, error)) []*rocketmq.Received {
 	var msgs []*rocketmq.Received
 	c.eachShard(func(s *shard) {
-		s.report(find(s, func(r *protocol.Record) {
-			m := protocol.FromRecord(r, "", s.name)
-			_ = m.Unpack(&c.compressor, max(64<<20, 4*s.MaxMessageBytes))
-			msgs = append(msgs, &m.Received)
-		}))
+		found, err := find(s)
+		s.report(err)
+		msgs = append(msgs, found...)
 	})
 	slices.SortFunc(msgs, func(a, b *rocketmq.Received) int {
 		return cmp.Or(a.StoredAt.Compare(b.StoredAt), cmp.Compare(a.Queue.Broker, b.Queue.Broker), cmp.Compare(a.LogOffset, b.LogOffset))
@@ -143,6 +154,8 @@ func (c *Cluster) Members(group string) []string {
 // WaitConsumed returns once a group has committed every visible message of a topic and of its own retry topic.
 // Scheduled messages do not count. If ctx ends first, the error matches the context's and names a queue that is behind.
 // Broadcast consumers keep their offsets to themselves, so it cannot wait for them.
+//
+// A consumer commits once in each CommitInterval, so the wait can take that long. In a synctest bubble it takes no real time.
 func (c *Cluster) WaitConsumed(ctx context.Context, group, topic string) error {
 	exists := false
 	c.eachShard(func(s *shard) { exists = exists || s.topics[topic].Name != "" })

@@ -148,12 +148,33 @@ func (s *shard) deliver(q store.Queue, offset int64, more ...string) error {
 	return s.append(&rec)
 }
 
+// delayOf returns how long the messages in a delay queue wait. A queue beyond the configured levels has the longest delay.
+func (s *shard) delayOf(q store.Queue) (millis int64) {
+	return s.DelayLevels[min(q.ID, len(s.DelayLevels)-1)].Milliseconds()
+}
+
+// eachScheduled visits the diverted records that wait for their time, and says when each is due.
+func (s *shard) eachScheduled(visit func(r *protocol.Record, due int64)) error {
+	for i, next := range s.delays {
+		q := delayQueue(i)
+		err := s.each(q, next, func(r *protocol.Record) { visit(r, r.StoreTime+s.delayOf(q)) })
+		if err != nil {
+			return err
+		}
+	}
+	offsets := make([]int64, len(s.timers))
+	for i, t := range s.timers {
+		offsets[i] = t.offset
+	}
+	return s.eachOf(timerQueue(), offsets, func(r *protocol.Record) { visit(r, r.PreparedOffset) })
+}
+
 func (s *shard) deliverDelayed(now int64) error {
 	for i := range s.delays {
-		q, wait := delayQueue(i), s.DelayLevels[min(i, len(s.DelayLevels)-1)].Milliseconds()
+		q := delayQueue(i)
 		first, end := s.store.Range(q)
 		for s.delays[i] = max(s.delays[i], first); s.delays[i] < end; {
-			if due := s.storeTime(q, s.delays[i], 0) + wait; due > now {
+			if due := s.storeTime(q, s.delays[i], 0) + s.delayOf(q); due > now {
 				s.wakeAt(due)
 				break
 			}
