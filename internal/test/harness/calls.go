@@ -2,6 +2,7 @@ package harness
 
 import (
 	"strconv"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -12,6 +13,7 @@ import (
 type Call struct {
 	*rocketmq.Received
 	Member int // counts the harness's push consumers from 0
+	Began  time.Time
 }
 
 // Messages lists the messages of calls.

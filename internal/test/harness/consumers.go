@@ -12,7 +12,7 @@ import (
 	"github.com/rocketmq/rocketmq/consumer"
 )
 
-// These replace the consumers' defaults, which would make the tests slow.
+// Outside a bubble, these replace the consumers' defaults, which would make the tests slow.
 const (
 	commitInterval = 20 * time.Millisecond
 	retryPause     = 5 * time.Millisecond
@@ -25,8 +25,10 @@ func (h *Harness) NewPush(opts consumer.PushOptions) *consumer.Push {
 	opts.Start = h.Start
 	opts.Group = cmp.Or(opts.Group, h.Group)
 	opts.OnError = h.Faults.orRecord(opts.OnError)
-	opts.CommitInterval = cmp.Or(opts.CommitInterval, commitInterval)
-	opts.RetryPause = cmp.Or(opts.RetryPause, retryPause)
+	if !h.inBubble {
+		opts.CommitInterval = cmp.Or(opts.CommitInterval, commitInterval)
+		opts.RetryPause = cmp.Or(opts.RetryPause, retryPause)
+	}
 	c, err := consumer.NewPush(h.Config, opts)
 	require.NoError(h.T, err)
 	h.members.Add(c)
@@ -44,7 +46,7 @@ func (h *Harness) Subscribe(c *consumer.Push, sub consumer.Subscription) {
 	record := func(msgs ...*rocketmq.Received) {
 		for _, m := range msgs {
 			seen := *m // the handler may change it
-			calls.Add(Call{&seen, member})
+			calls.Add(Call{Received: &seen, Member: member, Began: time.Now()})
 		}
 	}
 	sub.Topic = cmp.Or(sub.Topic, h.Topic)
@@ -93,7 +95,9 @@ func (h *Harness) NewPull(opts consumer.PullOptions) *consumer.Pull {
 	opts.Start = h.Start
 	opts.Group = cmp.Or(opts.Group, h.Group)
 	opts.OnError = h.Faults.orRecord(opts.OnError)
-	opts.CommitInterval = cmp.Or(opts.CommitInterval, commitInterval)
+	if !h.inBubble {
+		opts.CommitInterval = cmp.Or(opts.CommitInterval, commitInterval)
+	}
 	c, err := consumer.NewPull(h.Config, opts)
 	require.NoError(h.T, err)
 	h.CloseWithTest(c)

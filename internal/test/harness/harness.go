@@ -7,6 +7,8 @@
 //	h.Push(consumer.PushOptions{}, nil)
 //	h.AwaitBodies(bodies)
 //
+// A test of timeouts and periods uses [InBubble], where it is exact and takes no real time.
+//
 // A method that cannot do its job fails the test, so none returns an error. When the test ends, the harness closes
 // the clients that it made and checks two things: each Close returns nil, and no client reported a fault that the
 // test did not allow (see [Faults]).
@@ -38,7 +40,8 @@ type Harness struct {
 	Mock *mockbroker.Cluster
 
 	T testing.TB
-	// Ctx is for the test's own calls, and ends after [testenv.Patience]. Each method of the harness has its own limit.
+	// Ctx is for the test's own calls, and ends after [testenv.Patience], or in a bubble after [BubbleLimit].
+	// Each method of the harness has its own limit.
 	Ctx context.Context
 
 	// Config is for the producers and consumers that are made from now on, and Operator for the admin clients.
@@ -60,8 +63,9 @@ type Harness struct {
 	// Faults are what the producers and consumers have passed to OnError.
 	Faults *Faults
 
-	members *Log[*consumer.Push] // indexed by Call.Member
-	sent    *atomic.Int64        // how many bodies Send has numbered
+	members  *Log[*consumer.Push] // indexed by Call.Member
+	sent     *atomic.Int64        // how many bodies Send has numbered
+	inBubble bool                 // waiting costs nothing, so the clients keep their default periods
 }
 
 // New returns a harness on a running cluster.
@@ -100,6 +104,10 @@ func (h *Harness) For(t testing.TB) *Harness {
 		Env: h.Env, Mock: h.Mock, T: t, Ctx: testenv.Context(t), Config: h.Config, Operator: h.Operator,
 		Topic: testenv.Name("topic"), Group: testenv.Name("group"), Start: rocketmq.Earliest(),
 		Calls: new(Log[Call]), Faults: newFaults(t), members: new(Log[*consumer.Push]), sent: new(atomic.Int64),
+	}
+	if h.inBubble {
+		sub.inBubble = true
+		sub.Ctx = bubbleContext(t)
 	}
 	sub.connect()
 	return sub

@@ -5,6 +5,7 @@ package testenv
 import (
 	"context"
 	"crypto/rand"
+	"net"
 	"testing"
 	"time"
 
@@ -21,10 +22,12 @@ type Env struct {
 	NameServers []string
 	Brokers     []Broker // the masters, sorted by name
 	V5          bool
+	// Dial reaches a mock in memory. It is nil for a cluster on sockets.
+	Dial func(ctx context.Context, network, addr string) (net.Conn, error)
 
 	// CreateTopic creates or resizes a topic on every master, and returns once the name servers route it.
 	CreateTopic func(name string, queuesPerBroker int) error
-	// Advance moves the mock's clock. It is nil for a real cluster.
+	// Advance moves the mock's clock. It is nil for a real cluster, and in a bubble, where waiting moves the clock.
 	Advance func(time.Duration)
 }
 
@@ -36,7 +39,7 @@ func Name(prefix string) string { return prefix + "-" + rand.Text()[:10] }
 
 // ClientConfig is for a client of the cluster. Its timeout lets a loaded machine cause no failure, and no repeat.
 func (e Env) ClientConfig() rocketmq.Config {
-	return rocketmq.Config{NameServers: e.NameServers, RequestTimeout: Patience / 3}
+	return rocketmq.Config{NameServers: e.NameServers, Dial: e.Dial, RequestTimeout: Patience / 3}
 }
 
 // AwaitDue is Await for what a broker does later: on the mock, it moves the clock by step before each look.
