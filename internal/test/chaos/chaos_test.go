@@ -39,6 +39,14 @@ func TestGuaranteesHoldThroughFaults(t *testing.T) {
 	require.Positive(t, report.RolledBack)
 }
 
+func TestGuaranteesHoldThroughFailovers(t *testing.T) {
+	t.Parallel()
+	calm := Plan{bursts: make([][]fault, 2), timeout: time.Second}
+	report := runOnMock(t, Options{Seed: *seed, Plan: calm.WithFailovers(*seed), Messages: 1000, Rate: 200})
+	require.NoError(t, report.Err())
+	require.Equal(t, 2, report.Faults)
+}
+
 func TestCheckerCatchesPlantedBugs(t *testing.T) {
 	t.Parallel()
 	only := func(k kind, r role) Plan {

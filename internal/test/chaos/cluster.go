@@ -25,6 +25,8 @@ type Cluster struct {
 	NameServers []Server
 	V5          bool
 	CreateTopic func(name string, queuesPerBroker int) error
+	// Failover makes the replica of broker i its master, and returns that server. It is nil without replicas.
+	Failover func(i int) (Server, error)
 }
 
 // A Server is a broker or a name server.
@@ -64,7 +66,7 @@ func (rs *Relays) Close() {
 	}
 }
 
-// RunOnMock is Run on a new mock cluster with two name servers.
+// RunOnMock is Run on a new mock cluster with two name servers, and with replicas if the plan has failovers.
 func RunOnMock(ctx context.Context, version mockbroker.Version, opts Options) (_ *Report, err error) {
 	relays := Relays{Seed: opts.Seed}
 	defer relays.Close()
@@ -75,7 +77,7 @@ func RunOnMock(ctx context.Context, version mockbroker.Version, opts Options) (_
 		return addr
 	}
 	mock, err := mockbroker.Start(mockbroker.Options{
-		Brokers: Brokers, NameServers: 2, Version: version, Advertise: add,
+		Brokers: Brokers, NameServers: 2, Version: version, Advertise: add, Replicas: opts.Plan.hasFailovers(),
 		DelayLevels: []time.Duration{500 * time.Millisecond}, CheckAfter: time.Second, CheckInterval: time.Second, MaxChecks: 1 << 30,
 	})
 	if err != nil {
@@ -89,6 +91,12 @@ func RunOnMock(ctx context.Context, version mockbroker.Version, opts Options) (_
 	c := Cluster{V5: version == mockbroker.V5, CreateTopic: mock.CreateTopic}
 	for i := range c.Brokers {
 		c.Brokers[i] = server(mock.Broker(i).Name(), mock.Broker(i))
+	}
+	if opts.Plan.hasFailovers() {
+		c.Failover = func(i int) (Server, error) {
+			err := mock.Failover(i)
+			return server(mock.Broker(i).Name(), mock.Broker(i)), err
+		}
 	}
 	for i, addr := range mock.Config().NameServers {
 		add(addr)

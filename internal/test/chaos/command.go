@@ -24,16 +24,20 @@ func Main(d Defaults, run func(ctx context.Context, line int, opts Options) (*Re
 	flag.IntVar(&opts.Messages, "messages", d.Messages, "acknowledged messages, at least")
 	flag.IntVar(&opts.Rate, "rate", d.Rate, "messages offered each second")
 	var (
-		line     = flag.Int("version", 5, "the RocketMQ line: 4 or 5")
-		faults   = flag.Int("faults", d.Faults, "how many faults")
-		perBurst = flag.Int("burst", d.PerBurst, "how many of them overlap")
-		longest  = flag.Duration("longest", d.Longest, "the longest fault, not counting a server's start; requests time out in a third of it")
-		timeout  = flag.Duration("timeout", 20*time.Minute, "the limit of the whole run")
+		line      = flag.Int("version", 5, "the RocketMQ line: 4 or 5")
+		faults    = flag.Int("faults", d.Faults, "how many faults")
+		perBurst  = flag.Int("burst", d.PerBurst, "how many of them overlap")
+		longest   = flag.Duration("longest", d.Longest, "the longest fault, not counting a server's start; requests time out in a third of it")
+		failovers = flag.Bool("failovers", false, "add a change of master to each burst; on the mock only")
+		timeout   = flag.Duration("timeout", 20*time.Minute, "the limit of the whole run")
 	)
 	flag.Parse()
 	err := errors.New("-version is 4 or 5, and -rate, -burst and -longest are above zero")
 	if (*line == 4 || *line == 5) && opts.Rate > 0 && *perBurst > 0 && *longest > 0 {
 		opts.Plan = RandomPlan(opts.Seed, *faults, *perBurst, *longest)
+		if *failovers {
+			opts.Plan = opts.Plan.WithFailovers(opts.Seed)
+		}
 		err = runAndPrint(*timeout, func(ctx context.Context) (*Report, error) { return run(ctx, *line, opts) })
 	}
 	if err != nil {

@@ -59,8 +59,16 @@ func (r *run) strike(ctx context.Context, h *happening) error {
 	case nameServer:
 		return r.strikeServer(ctx, h, r.cluster.NameServers[h.target.index])
 	default:
-		return r.strikeServer(ctx, h, r.cluster.Brokers[h.target.index])
+		return r.strikeServer(ctx, h, *r.masters[h.target.index].Load())
 	}
+}
+
+// failOver changes a broker's master. Later faults strike the new one.
+func (r *run) failOver(h *happening) error {
+	h.starting = time.Now()
+	master, err := r.cluster.Failover(h.target.index)
+	r.masters[h.target.index].Store(&master)
+	return err
 }
 
 func (r *run) strikeServer(ctx context.Context, h *happening, s Server) error {
@@ -70,7 +78,9 @@ func (r *run) strikeServer(ctx context.Context, h *happening, s Server) error {
 			s.Relay.Cut(h.share)
 		}
 		return ctx.Err()
-	case kill:
+	case failover:
+		return r.failOver(h)
+	case kill, killThenFailover:
 		s.Kill()
 		heal := s.Relay.Impair(relay.Fault{Refuse: true}) // the port is anybody's for now
 		err := backoff.Sleep(ctx, h.length)
@@ -78,6 +88,11 @@ func (r *run) strikeServer(ctx context.Context, h *happening, s Server) error {
 			return err
 		}
 		h.starting = time.Now()
+		if h.kind == killThenFailover {
+			if err := r.failOver(h); err != nil {
+				return err
+			}
+		}
 		return s.Start(ctx)
 	}
 	defer s.Relay.Impair(relay.Fault{

@@ -72,7 +72,7 @@ type burst struct {
 type happening struct {
 	fault
 	struck   moment    // for a process, when it was gone
-	starting time.Time // when a killed server began to come back
+	starting time.Time // when a killed server began to come back, or a replica to take over
 }
 
 // A history is all that happened in a run. Its methods that record are safe for concurrent use.

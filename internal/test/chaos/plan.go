@@ -3,24 +3,29 @@ package chaos
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"time"
 )
 
 type kind uint8
 
 const (
-	cut         kind = iota // connections are closed, again and again
-	delay                   // everything is late, sometimes by more than a request's timeout
-	blackhole               // nothing gets through
-	loseThenCut             // replies are lost, and then the connections die
-	loseReplies             // replies are lost, and the connections live on
-	kill                    // a crash, and a start on the same data
-	restart                 // a consumer process stops gracefully, and another starts
+	cut              kind = iota // connections are closed, again and again
+	delay                        // everything is late, sometimes by more than a request's timeout
+	blackhole                    // nothing gets through
+	loseThenCut                  // replies are lost, and then the connections die
+	loseReplies                  // replies are lost, and the connections live on
+	kill                         // a crash, and a start on the same data
+	restart                      // a consumer process stops gracefully, and another starts
+	failover                     // a master and its replica change places
+	killThenFailover             // a master crashes, its replica takes over, and it comes back as the replica
 )
 
 func (k kind) String() string {
-	return [...]string{"cut", "delay", "blackhole", "lose replies then cut", "lose replies", "kill", "restart"}[k]
+	return [...]string{"cut", "delay", "blackhole", "lose replies then cut", "lose replies", "kill", "restart", "failover", "kill then failover"}[k]
 }
+
+func (k kind) changesMaster() bool { return k == failover || k == killThenFailover }
 
 type role uint8
 
@@ -84,6 +89,24 @@ func RandomPlan(seed uint64, faults, perBurst int, longest time.Duration) Plan {
 		bursts[n/perBurst], deck = append(bursts[n/perBurst], deck[0].randomized(random, longest)), deck[1:]
 	}
 	return Plan{bursts, longest / 3}
+}
+
+// WithFailovers returns the plan with a change of master added to each burst. Every second one follows a crash.
+func (p Plan) WithFailovers(seed uint64) Plan {
+	random := rand.New(rand.NewPCG(seed, 3))
+	bursts := make([][]fault, len(p.bursts))
+	for i, faults := range p.bursts {
+		change := fault{kind: failover, target: target{role: broker}}
+		if i%2 == 1 {
+			change.kind = killThenFailover
+		}
+		bursts[i] = append(slices.Clone(faults), change.randomized(random, p.timeout))
+	}
+	return Plan{bursts, p.timeout}
+}
+
+func (p Plan) hasFailovers() bool {
+	return slices.ContainsFunc(slices.Concat(p.bursts...), func(f fault) bool { return f.kind.changesMaster() })
 }
 
 func newDeck(first bool) (deck []fault) {

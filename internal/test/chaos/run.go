@@ -45,6 +45,7 @@ type Options struct {
 type run struct {
 	Options
 	cluster      Cluster
+	masters      [Brokers]atomic.Pointer[Server] // at first, the cluster's Brokers
 	cfg          rocketmq.Config
 	dir          string
 	began        time.Time
@@ -57,6 +58,9 @@ type run struct {
 // Run works the cluster through the plan, and returns the checker's report. An error means that the run itself failed.
 // ctx should have a deadline.
 func Run(ctx context.Context, c Cluster, opts Options) (*Report, error) {
+	if opts.Plan.hasFailovers() && c.Failover == nil {
+		return nil, errors.New("the plan has failovers, but the cluster has no replicas")
+	}
 	if opts.groups == nil {
 		for g := range groupCount {
 			opts.groups = append(opts.groups, g)
@@ -69,6 +73,9 @@ func Run(ctx context.Context, c Cluster, opts Options) (*Report, error) {
 		return nil, err
 	}
 	r := &run{Options: opts, cluster: c, dir: dir, began: time.Now(), history: newHistory(opts.groups, opts.stallLimit)}
+	for i := range r.masters {
+		r.masters[i].Store(&c.Brokers[i])
+	}
 	end, err := r.perform(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("%w\nthe clients' logs are in %s", err, dir)

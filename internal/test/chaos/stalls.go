@@ -41,6 +41,10 @@ func (h *history) lockGone(t track, death happening, since []burst) bool {
 	if at, ok := h.moved(t, death.struck); ok && at.Before(since[len(since)-1].end.Time) {
 		return true
 	}
+	// A restart clears the locks of one server. With a change of master, the other one may hold the lock.
+	if slices.ContainsFunc(since, func(b burst) bool { return b.changesMasterOf(t.broker()) }) {
+		return false
+	}
 	return slices.ContainsFunc(since, func(b burst) bool {
 		return b.has(func(f happening) bool { return f.restarts(t.broker()) && f.starting.After(death.struck.Time) })
 	})
@@ -48,7 +52,14 @@ func (h *history) lockGone(t track, death happening, since []burst) bool {
 
 func (b burst) has(match func(happening) bool) bool { return slices.ContainsFunc(b.faults, match) }
 
-func (f fault) restarts(t target) bool { return f.kind == kill && f.target == t }
+func (b burst) changesMasterOf(t target) bool {
+	return b.has(func(f happening) bool { return f.kind.changesMaster() && f.target == t })
+}
+
+// restarts reports whether f gives t a master that does not know who holds the locks.
+func (f fault) restarts(t target) bool {
+	return f.target == t && (f.kind == kill || f.kind.changesMaster())
+}
 
 // limitAfter is the longest that a track may stand still after burst i. The one without faults is the start.
 func (h *history) limitAfter(i int) time.Duration {
