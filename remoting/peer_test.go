@@ -18,7 +18,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	goleak.VerifyTestMain(m, goleak.IgnoreCurrent()) // importing gnet starts two
+	goleak.VerifyTestMain(m, goleak.IgnoreCurrent()) // importing gnet starts two pools
 }
 
 const (

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/rocketmq/rocketmq/remoting"
+	_ "github.com/rocketmq/rocketmq/remoting/eventloop/internal/antspool" // undoes gnet's closing of the host's pool
 )
 
 // A loop is a running gnet engine. The net package dials and listens for it, since gnet's own calls have no
