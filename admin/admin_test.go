@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
-	"go.uber.org/goleak"
 
 	"github.com/rocketmq/rocketmq"
 	"github.com/rocketmq/rocketmq/admin"
@@ -17,12 +16,13 @@ import (
 	"github.com/rocketmq/rocketmq/internal/test/suite/operating"
 	"github.com/rocketmq/rocketmq/internal/test/testenv"
 	"github.com/rocketmq/rocketmq/internal/test/testenv/mockenv"
+	"github.com/rocketmq/rocketmq/internal/test/testrun"
 	"github.com/rocketmq/rocketmq/mockbroker"
 	"github.com/rocketmq/rocketmq/offsetstore"
 	"github.com/rocketmq/rocketmq/producer"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m, goleak.IgnoreCurrent()) }
+func TestMain(m *testing.M) { testrun.Main(m) }
 
 func TestOnTheMock(t *testing.T) {
 	t.Parallel()

@@ -5,11 +5,10 @@ import (
 	"os"
 	"testing"
 
-	"go.uber.org/goleak"
-
 	"github.com/rocketmq/rocketmq/internal/test/harness"
 	"github.com/rocketmq/rocketmq/internal/test/suite/consuming"
 	"github.com/rocketmq/rocketmq/internal/test/testenv/mockenv"
+	"github.com/rocketmq/rocketmq/internal/test/testrun"
 	"github.com/rocketmq/rocketmq/mockbroker"
 )
 
@@ -21,11 +20,7 @@ func TestMain(m *testing.M) {
 	check(os.Setenv("HOME", home))
 	check(os.Setenv("USERPROFILE", home))
 	check(flag.Set("test.parallel", "8"))
-	// On import, gnet stops two goroutines of a dependency, which may outlive a short run.
-	goleak.VerifyTestMain(m, goleak.IgnoreCurrent(), goleak.Cleanup(func(code int) {
-		check(os.RemoveAll(home))
-		os.Exit(code)
-	}))
+	testrun.Main(m, func() { check(os.RemoveAll(home)) })
 }
 
 func TestOnTheMock(t *testing.T) {

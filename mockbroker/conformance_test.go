@@ -6,15 +6,15 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
-	"go.uber.org/goleak"
 
 	"github.com/rocketmq/rocketmq/internal/test/harness"
 	"github.com/rocketmq/rocketmq/internal/test/suite/conformance"
 	"github.com/rocketmq/rocketmq/internal/test/testenv/mockenv"
+	"github.com/rocketmq/rocketmq/internal/test/testrun"
 	"github.com/rocketmq/rocketmq/mockbroker"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m, goleak.IgnoreCurrent()) }
+func TestMain(m *testing.M) { testrun.Main(m) }
 
 func eachVersion(t *testing.T, body func(*testing.T, mockbroker.Version)) {
 	t.Parallel()

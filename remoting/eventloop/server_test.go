@@ -12,14 +12,14 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"go.uber.org/goleak"
 
 	"github.com/rocketmq/rocketmq/internal/test/testcert"
+	"github.com/rocketmq/rocketmq/internal/test/testrun"
 	"github.com/rocketmq/rocketmq/remoting"
 	"github.com/rocketmq/rocketmq/remoting/eventloop"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m, goleak.IgnoreCurrent()) }
+func TestMain(m *testing.M) { testrun.Main(m) }
 
 const (
 	anyPort  = "127.0.0.1:0"

@@ -19,9 +19,10 @@ import (
 	"github.com/rocketmq/rocketmq/consumer/internal/task"
 	"github.com/rocketmq/rocketmq/consumer/internal/test/parttest"
 	"github.com/rocketmq/rocketmq/internal/protocol"
+	"github.com/rocketmq/rocketmq/internal/test/testrun"
 )
 
-func TestMain(m *testing.M) { parttest.Main(m) }
+func TestMain(m *testing.M) { testrun.Main(m) }
 
 const (
 	pullSize = 4

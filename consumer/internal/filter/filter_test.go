@@ -12,10 +12,11 @@ import (
 	"github.com/rocketmq/rocketmq/consumer/internal/test/parttest"
 	"github.com/rocketmq/rocketmq/internal/cluster"
 	"github.com/rocketmq/rocketmq/internal/protocol"
+	"github.com/rocketmq/rocketmq/internal/test/testrun"
 	"github.com/rocketmq/rocketmq/mockbroker"
 )
 
-func TestMain(m *testing.M) { parttest.Main(m) }
+func TestMain(m *testing.M) { testrun.Main(m) }
 
 func compile(t *testing.T, f rocketmq.Filter) *filter.Filter {
 	t.Helper()

@@ -18,11 +18,12 @@ import (
 	"github.com/rocketmq/rocketmq/internal/cluster"
 	"github.com/rocketmq/rocketmq/internal/protocol"
 	"github.com/rocketmq/rocketmq/internal/test/harness"
+	"github.com/rocketmq/rocketmq/internal/test/testrun"
 	"github.com/rocketmq/rocketmq/mockbroker"
 	"github.com/rocketmq/rocketmq/rebalance"
 )
 
-func TestMain(m *testing.M) { parttest.Main(m) }
+func TestMain(m *testing.M) { testrun.Main(m) }
 
 // A member is a running Group, and the Reader of its topics.
 type member struct {

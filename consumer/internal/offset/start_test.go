@@ -13,10 +13,11 @@ import (
 	"github.com/rocketmq/rocketmq/consumer/internal/test/parttest"
 	"github.com/rocketmq/rocketmq/internal/cluster"
 	"github.com/rocketmq/rocketmq/internal/protocol"
+	"github.com/rocketmq/rocketmq/internal/test/testrun"
 	"github.com/rocketmq/rocketmq/mockbroker"
 )
 
-func TestMain(m *testing.M) { parttest.Main(m) }
+func TestMain(m *testing.M) { testrun.Main(m) }
 
 // withMessages returns a Loader on a broker with two queues, which hold three messages each.
 func withMessages(t *testing.T, v mockbroker.Version) (*parttest.Cluster, *offset.Loader) {

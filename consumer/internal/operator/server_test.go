@@ -25,11 +25,12 @@ import (
 	"github.com/rocketmq/rocketmq/internal/protocol"
 	"github.com/rocketmq/rocketmq/internal/safe"
 	"github.com/rocketmq/rocketmq/internal/test/harness"
+	"github.com/rocketmq/rocketmq/internal/test/testrun"
 	"github.com/rocketmq/rocketmq/mockbroker"
 	"github.com/rocketmq/rocketmq/remoting"
 )
 
-func TestMain(m *testing.M) { parttest.Main(m) }
+func TestMain(m *testing.M) { testrun.Main(m) }
 
 // A fakedServer is a Server with fake Queues. The test makes a broker's requests on the Server's connection.
 type fakedServer struct {

@@ -13,11 +13,11 @@ import (
 	"github.com/rocketmq/rocketmq"
 	"github.com/rocketmq/rocketmq/consumer/internal/fault"
 	"github.com/rocketmq/rocketmq/consumer/internal/part"
-	"github.com/rocketmq/rocketmq/consumer/internal/test/parttest"
 	"github.com/rocketmq/rocketmq/internal/cluster"
+	"github.com/rocketmq/rocketmq/internal/test/testrun"
 )
 
-func TestMain(m *testing.M) { parttest.Main(m) }
+func TestMain(m *testing.M) { testrun.Main(m) }
 
 func newEnv(t *testing.T, cfg rocketmq.Config, group string, onError func(error)) *part.Env {
 	cfg.Discover = func(context.Context) ([]string, error) { return nil, errors.New("the test has no name server") }

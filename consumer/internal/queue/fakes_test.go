@@ -25,11 +25,12 @@ import (
 	"github.com/rocketmq/rocketmq/consumer/internal/test/parttest"
 	"github.com/rocketmq/rocketmq/internal/cluster"
 	"github.com/rocketmq/rocketmq/internal/test/harness"
+	"github.com/rocketmq/rocketmq/internal/test/testrun"
 	"github.com/rocketmq/rocketmq/mockbroker"
 	"github.com/rocketmq/rocketmq/offsetstore"
 )
 
-func TestMain(m *testing.M) { parttest.Main(m) }
+func TestMain(m *testing.M) { testrun.Main(m) }
 
 // A fakedSet is a Set that pulls from a mock broker. Its locks, its offset store and its dispatcher are fakes, which write
 // what they are asked to do in one list of steps.

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
-	"go.uber.org/goleak"
 
+	"github.com/rocketmq/rocketmq/internal/test/testrun"
 	"github.com/rocketmq/rocketmq/mockbroker"
 )
 
@@ -17,7 +17,7 @@ var seed = flag.Uint64("seed", 1, "decides the faults of the short run")
 
 func TestMain(m *testing.M) {
 	ServeMember()
-	goleak.VerifyTestMain(m, goleak.IgnoreCurrent()) // gnet starts a pool when it is imported
+	testrun.Main(m)
 }
 
 func runOnMock(t *testing.T, opts Options) *Report {

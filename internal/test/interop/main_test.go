@@ -1,8 +1,17 @@
 package interop
 
 import (
+	"log"
 	"os"
 	"testing"
+
+	"github.com/rocketmq/rocketmq/internal/test/testrun"
 )
 
-func TestMain(m *testing.M) { os.Exit(Main(m)) }
+// Against real RocketMQ, the bulk tests always run at their full size.
+func TestMain(m *testing.M) {
+	if err := os.Setenv(testrun.FullSizeVariable, "1"); err != nil {
+		log.Fatal(err)
+	}
+	os.Exit(Main(m))
+}

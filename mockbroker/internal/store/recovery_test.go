@@ -13,6 +13,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
+
+	"github.com/rocketmq/rocketmq/internal/test/testrun"
 )
 
 const firstSegment = "00000000000000000000.log"
@@ -21,7 +23,7 @@ func TestMain(m *testing.M) {
 	if err := flag.Set("rapid.seed", "1"); err != nil {
 		panic(err)
 	}
-	os.Exit(m.Run())
+	testrun.Main(m)
 }
 
 // An image is the files of a closed store.

@@ -11,7 +11,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"go.uber.org/goleak"
 
 	"github.com/rocketmq/rocketmq"
 	"github.com/rocketmq/rocketmq/consumer/internal/part"
@@ -22,12 +21,6 @@ import (
 	"github.com/rocketmq/rocketmq/mockbroker"
 	"github.com/rocketmq/rocketmq/remoting"
 )
-
-// Main is the TestMain of a part. It fails the run if a goroutine is left.
-func Main(m *testing.M) {
-	// On import, gnet stops two goroutines of a dependency, which may outlive a short run.
-	goleak.VerifyTestMain(m, goleak.IgnoreCurrent())
-}
 
 // A Cluster is a harness on a mock of its own, whose brokers are reached through a Tap.
 // It uses a namespace, so that a name which goes on the wire without one is noticed.

@@ -5,17 +5,17 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
-	"go.uber.org/goleak"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/rocketmq/rocketmq/internal/test/testenv"
 	"github.com/rocketmq/rocketmq/internal/test/testenv/mockenv"
+	"github.com/rocketmq/rocketmq/internal/test/testrun"
 	"github.com/rocketmq/rocketmq/mockbroker"
 )
 
 func TestMain(m *testing.M) {
 	Serve()
-	goleak.VerifyTestMain(m, goleak.IgnoreCurrent()) // gnet starts a pool when it is imported
+	testrun.Main(m)
 }
 
 func TestIdleClientsAreQuietAndGrowNoFasterThanTheirQueues(t *testing.T) {

@@ -8,10 +8,10 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
-	"go.uber.org/goleak"
 
 	"github.com/rocketmq/rocketmq/internal/test/chaos/child"
 	"github.com/rocketmq/rocketmq/internal/test/testenv"
+	"github.com/rocketmq/rocketmq/internal/test/testrun"
 	"github.com/rocketmq/rocketmq/mockbroker"
 )
 
@@ -27,7 +27,7 @@ const (
 
 func TestMain(m *testing.M) {
 	role().Serve()
-	goleak.VerifyTestMain(m, goleak.IgnoreCurrent()) // gnet starts a pool when it is imported
+	testrun.Main(m)
 }
 
 // A trial prepares its input, and returns the step that must refuse it. Its process ends with it, and frees all.

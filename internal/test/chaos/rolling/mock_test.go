@@ -3,17 +3,16 @@ package rolling_test
 import (
 	"testing"
 
-	"go.uber.org/goleak"
-
 	"github.com/rocketmq/rocketmq/internal/test/chaos/rolling"
 	"github.com/rocketmq/rocketmq/internal/test/suite/deploy"
 	"github.com/rocketmq/rocketmq/internal/test/testenv/mockenv"
+	"github.com/rocketmq/rocketmq/internal/test/testrun"
 	"github.com/rocketmq/rocketmq/mockbroker"
 )
 
 func TestMain(m *testing.M) {
 	rolling.Library().Serve()
-	goleak.VerifyTestMain(m, goleak.IgnoreCurrent()) // gnet starts a pool when it is imported
+	testrun.Main(m)
 }
 
 func TestRollingRestartRepeatsAndMissesNothing(t *testing.T) {

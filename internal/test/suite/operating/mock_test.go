@@ -3,14 +3,13 @@ package operating
 import (
 	"testing"
 
-	"go.uber.org/goleak"
-
 	"github.com/rocketmq/rocketmq/internal/test/harness"
 	"github.com/rocketmq/rocketmq/internal/test/testenv/mockenv"
+	"github.com/rocketmq/rocketmq/internal/test/testrun"
 	"github.com/rocketmq/rocketmq/mockbroker"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m, goleak.IgnoreCurrent()) }
+func TestMain(m *testing.M) { testrun.Main(m) }
 
 func TestInANamespace(t *testing.T) {
 	t.Parallel()

@@ -1,0 +1,9 @@
+package dispatch
+
+import (
+	"testing"
+
+	"github.com/rocketmq/rocketmq/internal/test/testrun"
+)
+
+func TestMain(m *testing.M) { testrun.Main(m) }

@@ -1,0 +1,7 @@
+//go:build race
+
+package testrun
+
+import "runtime"
+
+func racesFound() int { return runtime.RaceErrors() }

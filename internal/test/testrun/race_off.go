@@ -1,0 +1,5 @@
+//go:build !race
+
+package testrun
+
+func racesFound() int { return 0 }

@@ -1,0 +1,9 @@
+package rebalance_test
+
+import (
+	"testing"
+
+	"github.com/rocketmq/rocketmq/internal/test/testrun"
+)
+
+func TestMain(m *testing.M) { testrun.Main(m) }
