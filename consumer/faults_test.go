@@ -22,26 +22,27 @@ import (
 )
 
 func TestARefusedSendBackKeepsTheMessage(t *testing.T) {
-	h := inParallel(t, 1)
-	h.Faults.Allow("send back")
-	q, refusals := h.Queues[0], inject(h, mockbroker.SendBack, mockbroker.Fail)
-	h.Send(3)
-	c := h.Push(consumer.PushOptions{MaxAttempts: 3}, func(_ context.Context, m *rocketmq.Received) error {
-		if m.Offset == 1 {
-			return harness.ErrRefused
-		}
-		return nil
-	})
-	require.NoError(t, refusals.Wait(h.Ctx, 5))
-	assert.ElementsMatch(t, []string{"0", "1", "1", "1", "2"}, harness.Bodies(h.Calls.All()), "it has its attempts, and no more")
-	h.AwaitCommitted(q, 1)
-	require.Len(t, h.Faults.All(), 1, "a run of failures is reported once")
-	assert.ErrorContains(t, h.Faults.Await("send back"), "offset 1 is kept")
+	inBubble(t, 1, func(t *testing.T, h *harness.Harness) {
+		h.Faults.Allow("send back")
+		q, refusals := h.Queues[0], inject(h, mockbroker.SendBack, mockbroker.Fail)
+		h.Send(3)
+		c := h.Push(consumer.PushOptions{MaxAttempts: 3}, func(_ context.Context, m *rocketmq.Received) error {
+			if m.Offset == 1 {
+				return harness.ErrRefused
+			}
+			return nil
+		})
+		require.NoError(t, refusals.Wait(h.Ctx, 5))
+		assert.ElementsMatch(t, []string{"0", "1", "1", "1", "2"}, harness.Bodies(h.Calls.All()), "it has its attempts, and no more")
+		h.AwaitCommitted(q, 1)
+		require.Len(t, h.Faults.All(), 1, "a run of failures is reported once")
+		assert.ErrorContains(t, h.Faults.Await("send back"), "offset 1 is kept")
 
-	refusals.Clear()
-	h.AwaitCommitted(q, 3)
-	assert.Len(t, h.Mock.DeadLetters(h.Group), 1)
-	assert.EqualValues(t, 1, c.Stats().DeadLettered)
+		refusals.Clear()
+		h.AwaitCommitted(q, 3)
+		assert.Len(t, h.Mock.DeadLetters(h.Group), 1)
+		assert.EqualValues(t, 1, c.Stats().DeadLettered)
+	})
 }
 
 func ended() context.Context {
@@ -65,25 +66,26 @@ func TestAnUnansweredSendBackLeavesTheMessageToTheNextMember(t *testing.T) {
 }
 
 func TestADamagedMessageHoldsTheOffsetUntilItIsDeadLettered(t *testing.T) {
-	h := inParallel(t, 1)
-	h.Faults.Allow("decode", "send back")
-	q, refusals := h.Queues[0], inject(h, mockbroker.SendBack, mockbroker.Fail)
-	h.StoreRaw(q, protocol.LZ4.SysFlag(), []byte("not LZ4"))
-	bodies := h.Send(2)
-	c := h.Pull(consumer.PullOptions{ManualCommit: true})
-	calls := h.Poll(c, 2)
-	assert.Equal(t, bodies, harness.Bodies(calls))
-	require.NoError(t, c.Commit(h.Ctx, harness.Messages(calls)...))
-	assert.Zero(t, h.Committed(q))
+	inBubble(t, 1, func(t *testing.T, h *harness.Harness) {
+		h.Faults.Allow("decode", "send back")
+		q, refusals := h.Queues[0], inject(h, mockbroker.SendBack, mockbroker.Fail)
+		h.StoreRaw(q, protocol.LZ4.SysFlag(), []byte("not LZ4"))
+		bodies := h.Send(2)
+		c := h.Pull(consumer.PullOptions{ManualCommit: true})
+		calls := h.Poll(c, 2)
+		assert.Equal(t, bodies, harness.Bodies(calls))
+		require.NoError(t, c.Commit(h.Ctx, harness.Messages(calls)...))
+		assert.Zero(t, h.Committed(q))
 
-	refusals.Clear()
-	ctx, stop := context.WithCancel(h.Ctx)
-	polled := make(chan error)
-	go func() { _, err := c.Poll(ctx, 1); polled <- err }()
-	h.AwaitCommitted(q, 3)
-	stop()
-	assert.ErrorIs(t, <-polled, context.Canceled)
-	assert.Len(t, h.Mock.DeadLetters(h.Group), 1)
+		refusals.Clear()
+		ctx, stop := context.WithCancel(h.Ctx)
+		polled := make(chan error)
+		go func() { _, err := c.Poll(ctx, 1); polled <- err }()
+		h.AwaitCommitted(q, 3)
+		stop()
+		assert.ErrorIs(t, <-polled, context.Canceled)
+		assert.Len(t, h.Mock.DeadLetters(h.Group), 1)
+	})
 }
 
 func TestTheDefaultIsSeventeenDeliveriesFromLevelThreeUp(t *testing.T) {
@@ -102,26 +104,26 @@ func TestAFailedOffsetQueryIsRepeatedAndNeverGuessed(t *testing.T) {
 	t.Parallel()
 	for name, effect := range map[string]mockbroker.Effect{"refused": mockbroker.Fail, "cut": mockbroker.Disconnect, "unanswered": mockbroker.Hang} {
 		t.Run(name, func(t *testing.T) {
-			h := inParallel(t, 1)
-			h.Faults.AllowAny()
-			h.Send(500)
-			first := h.Push(consumer.PushOptions{}, nil)
-			h.AwaitCaughtUp()
-			h.Close(first)
-			later := h.Send(10)
+			inBubble(t, 1, func(t *testing.T, h *harness.Harness) {
+				h.Faults.AllowAny()
+				h.Send(50)
+				first := h.Push(consumer.PushOptions{}, nil)
+				h.AwaitCaughtUp()
+				h.Close(first)
+				later := h.Send(10)
 
-			h.Config.RequestTimeout = time.Second
-			failures := h.Mock.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.QueryOffset, Topic: h.Topic, Times: 2, Effect: effect})
-			commits := h.Mock.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Commit, Topic: h.Topic})
-			c := h.NewPush(consumer.PushOptions{})
-			c.Pause()
-			h.Subscribe(c, consumer.Subscription{})
-			h.Await("Start", func() bool { return c.Start(h.Ctx) == nil && len(harness.Owned(c, h.Topic)) == 1 })
-			assert.Equal(t, 2, failures.Hits())
-			assert.Zero(t, commits.Hits())
-			c.Resume()
-			h.AwaitCaughtUp()
-			assert.ElementsMatch(t, later, harness.Bodies(h.Calls.All()[500:]))
+				failures := h.Mock.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.QueryOffset, Topic: h.Topic, Times: 2, Effect: effect})
+				commits := h.Mock.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Commit, Topic: h.Topic})
+				c := h.NewPush(consumer.PushOptions{})
+				c.Pause()
+				h.Subscribe(c, consumer.Subscription{})
+				h.Await("Start", func() bool { return c.Start(h.Ctx) == nil && len(harness.Owned(c, h.Topic)) == 1 })
+				assert.Equal(t, 2, failures.Hits())
+				assert.Zero(t, commits.Hits())
+				c.Resume()
+				h.AwaitCaughtUp()
+				assert.ElementsMatch(t, later, harness.Bodies(h.Calls.All()[50:]))
+			})
 		})
 	}
 }
@@ -179,93 +181,97 @@ func TestPanicsAreReportedAndRetriedAndCostNoWorker(t *testing.T) {
 }
 
 func TestAStuckHandlerTimesOutAndItsQueueGoesOn(t *testing.T) {
-	h := inParallel(t, 1)
-	h.Faults.Allow("handle")
-	gate, causes := harness.NewGate(t), make(chan error, 1)
-	h.Push(consumer.PushOptions{HandlerTimeout: 50 * time.Millisecond}, func(ctx context.Context, m *rocketmq.Received) error {
-		if m.Attempt == 1 {
-			<-ctx.Done()
-			causes <- context.Cause(ctx)
-			gate.Wait()
-		}
-		return nil
+	inBubble(t, 1, func(t *testing.T, h *harness.Harness) {
+		h.Faults.Allow("handle")
+		gate, causes := harness.NewGate(t), make(chan error, 1)
+		h.Push(consumer.PushOptions{}, func(ctx context.Context, m *rocketmq.Received) error {
+			if m.Attempt == 1 {
+				<-ctx.Done()
+				causes <- context.Cause(ctx)
+				gate.Wait()
+			}
+			return nil
+		})
+		h.Send(1)
+		assert.ErrorIs(t, <-causes, context.DeadlineExceeded)
+		assert.Equal(t, 15*time.Minute, time.Since(h.Calls.All()[0].Began))
+		assert.ErrorIs(t, h.Faults.Await("handle"), context.DeadlineExceeded)
+		h.AwaitCommitted(h.Queues[0], 1)
+		assert.Equal(t, 2, h.AwaitCalls(2)[1].Attempt)
 	})
-	h.Send(1)
-	assert.ErrorIs(t, <-causes, context.DeadlineExceeded)
-	assert.ErrorIs(t, h.Faults.Await("handle"), context.DeadlineExceeded)
-	h.AwaitCommitted(h.Queues[0], 1)
-	assert.Equal(t, 2, h.AwaitCalls(2)[1].Attempt)
 }
 
 func TestAnOrderlyCallThatTimesOutIsRepeatedOnlyOnceItHasReturned(t *testing.T) {
-	h := inParallel(t, 1)
-	h.Faults.Allow("handle")
-	gate := harness.NewGate(t)
-	h.Send(2)
-	c := h.Push(consumer.PushOptions{Orderly: true, HandlerTimeout: 50 * time.Millisecond}, gate.Handle)
-	_ = h.Faults.Await("handle")
-	assert.Equal(t, 1, harness.StatsOf(c, h.Queues[0]).InFlight)
-	assert.Len(t, h.Calls.All(), 1)
-	gate.Open()
-	assert.Equal(t, []string{"0", "0"}, harness.Bodies(h.AwaitCalls(3)[:2]), "returning nil late does not save the call")
+	inBubble(t, 1, func(t *testing.T, h *harness.Harness) {
+		h.Faults.Allow("handle")
+		gate := harness.NewGate(t)
+		h.Send(2)
+		c := h.Push(consumer.PushOptions{Orderly: true}, gate.Handle)
+		harness.Sleep(16 * time.Minute)
+		assert.Len(t, h.Faults.Of("handle"), 1)
+		assert.Equal(t, 1, harness.StatsOf(c, h.Queues[0]).InFlight)
+		assert.Len(t, h.Calls.All(), 1)
+		gate.Open()
+		assert.Equal(t, []string{"0", "0"}, harness.Bodies(h.AwaitCalls(3)[:2]), "returning nil late does not save the call")
+	})
 }
 
 func TestABrokerThatReturnsIsReadFromTheCommittedOffsets(t *testing.T) {
 	t.Parallel()
 	for name, orderly := range map[string]bool{"concurrent": false, "orderly": true} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			h := onOwnMock(t, mockbroker.Options{Brokers: 2}, 2)
-			h.Faults.AllowAny()
-			c := h.Push(consumer.PushOptions{Orderly: orderly}, nil)
-			bodies := h.Send(20)
-			h.AwaitCaughtUp()
+			inBubbleOn(t, mockbroker.Options{Brokers: 2}, 2, func(t *testing.T, h *harness.Harness) {
+				h.Faults.AllowAny()
+				c := h.Push(consumer.PushOptions{Orderly: orderly}, nil)
+				bodies := h.Send(20)
+				h.AwaitCaughtUp()
 
-			h.Mock.Broker(0).Stop()
-			h.Await("its queues to go", func() bool { return len(harness.Owned(c, h.Topic)) == 2 })
-			bodies = append(bodies, h.Send(10, h.Queues[2:]...)...)
-			h.AwaitBodies(bodies)
-			require.NoError(t, h.Mock.Broker(0).Start())
-			h.AwaitDivided(c)
-			bodies = append(bodies, h.Send(20)...)
-			h.AwaitCaughtUp()
-			assert.ElementsMatch(t, bodies, harness.Bodies(h.Calls.All()))
+				h.Mock.Broker(0).Stop()
+				h.Await("its queues to go", func() bool { return len(harness.Owned(c, h.Topic)) == 2 })
+				bodies = append(bodies, h.Send(10, h.Queues[2:]...)...)
+				h.AwaitBodies(bodies)
+				require.NoError(t, h.Mock.Broker(0).Start())
+				h.AwaitDivided(c)
+				bodies = append(bodies, h.Send(20)...)
+				h.AwaitCaughtUp()
+				assert.ElementsMatch(t, bodies, harness.Bodies(h.Calls.All()))
+			})
 		})
 	}
 }
 
 func TestASilentBrokerHoldsUpNoOther(t *testing.T) {
-	t.Parallel()
-	h := onOwnMock(t, mockbroker.Options{Brokers: 2}, 2)
-	h.Faults.AllowAny()
-	first := h.Push(consumer.PushOptions{HandoverWait: -1}, nil)
-	silence := inject(h, mockbroker.AnyOp, mockbroker.Hang)
-	h.AwaitBodies(h.Send(10, h.Queues[2:]...))
-	h.AwaitCommitted(h.Queues[3], 5)
+	inBubbleOn(t, mockbroker.Options{Brokers: 2}, 2, func(t *testing.T, h *harness.Harness) {
+		h.Faults.AllowAny()
+		first := h.Push(consumer.PushOptions{HandoverWait: -1}, nil)
+		silence := inject(h, mockbroker.AnyOp, mockbroker.Hang)
+		h.AwaitBodies(h.Send(10, h.Queues[2:]...))
+		h.AwaitCommitted(h.Queues[3], 5)
 
-	// A new member that reaches only the other broker is still given its share.
-	heartbeat := protocol.Heartbeat{ClientID: "~last", Consumers: []protocol.ConsumerData{{Group: h.Group, Model: protocol.Clustering}}}
-	h.Ask(h.Queues[3], protocol.NewCommand(protocol.ReqHeartbeat, nil, protocol.Marshal(heartbeat)))
-	h.Await("the rebalance", func() bool { return slices.Equal(h.Queues[:2], harness.Owned(first, h.Topic)) })
-	silence.Clear()
-	h.Mock.Broker(0).DropConnections()
+		// A new member that reaches only the other broker is still given its share.
+		heartbeat := protocol.Heartbeat{ClientID: "~last", Consumers: []protocol.ConsumerData{{Group: h.Group, Model: protocol.Clustering}}}
+		h.Ask(h.Queues[3], protocol.NewCommand(protocol.ReqHeartbeat, nil, protocol.Marshal(heartbeat)))
+		h.Await("the rebalance", func() bool { return slices.Equal(h.Queues[:2], harness.Owned(first, h.Topic)) })
+		silence.Clear()
+		h.Mock.Broker(0).DropConnections()
+	})
 }
 
 func TestAReplicaServesTheBacklogOfAMasterThatDied(t *testing.T) {
-	t.Parallel()
-	h := onOwnMock(t, mockbroker.Options{Replicas: true, Version: mockbroker.V4}, 1)
-	h.Faults.AllowAny()
-	bodies, gate := h.Send(1000), harness.NewGate(t)
-	c := h.Push(consumer.PushOptions{}, gate.Handle)
-	h.AwaitCalls(1)
-	h.Mock.Broker(0).Stop()
-	gate.Open()
-	h.AwaitBodies(bodies)
+	inBubbleOn(t, mockbroker.Options{Replicas: true, Version: mockbroker.V4}, 1, func(t *testing.T, h *harness.Harness) {
+		h.Faults.AllowAny()
+		bodies, gate := h.Send(1000), harness.NewGate(t)
+		c := h.Push(consumer.PushOptions{}, gate.Handle)
+		h.AwaitCalls(1)
+		h.Mock.Broker(0).Stop()
+		gate.Open()
+		h.AwaitBodies(bodies)
 
-	require.NoError(t, h.Mock.Broker(0).Start())
-	require.NoError(t, h.Mock.WaitConsumed(h.Ctx, h.Group, h.Topic))
-	h.Close(c)
-	assert.Len(t, h.Calls.All(), 1000)
+		require.NoError(t, h.Mock.Broker(0).Start())
+		require.NoError(t, h.Mock.WaitConsumed(h.Ctx, h.Group, h.Topic))
+		h.Close(c)
+		assert.Len(t, h.Calls.All(), 1000)
+	})
 }
 
 func TestCutConnectionsLoseNothingAndTheMemberReturns(t *testing.T) {
@@ -290,44 +296,47 @@ func TestCutConnectionsLoseNothingAndTheMemberReturns(t *testing.T) {
 }
 
 func TestStartOutlivesABrokenConnection(t *testing.T) {
-	h := inParallel(t, 1)
-	h.Faults.AllowAny()
-	h.Mock.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Heartbeat, Times: 3, Effect: mockbroker.Disconnect})
-	h.Push(consumer.PushOptions{}, nil)
-	h.AwaitBodies(h.Send(1))
+	inBubble(t, 1, func(t *testing.T, h *harness.Harness) {
+		h.Faults.AllowAny()
+		h.Mock.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Heartbeat, Times: 3, Effect: mockbroker.Disconnect})
+		h.Push(consumer.PushOptions{}, nil)
+		h.AwaitBodies(h.Send(1))
+	})
 }
 
 func TestAFaultThatPersistsIsReportedOncePerRun(t *testing.T) {
-	h := inParallel(t, 16)
-	h.Faults.Allow("pull")
-	h.Push(consumer.PushOptions{}, nil)
-	for run := 1; run <= 2; run++ {
-		failures := h.Mock.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Pull, Topic: h.Topic, Effect: mockbroker.Busy})
-		bodies := h.Send(16)
-		require.NoError(t, failures.Wait(h.Ctx, 64))
-		assert.Len(t, h.Faults.All(), run)
-		failures.Clear()
-		// The second round is pulled after each queue has noted its recovery.
-		h.AwaitBodies(append(bodies, h.Send(16)...))
-		h.AwaitBodies(h.Send(16))
-	}
+	inBubble(t, 16, func(t *testing.T, h *harness.Harness) {
+		h.Faults.Allow("pull")
+		h.Push(consumer.PushOptions{}, nil)
+		for run := 1; run <= 2; run++ {
+			failures := h.Mock.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Pull, Topic: h.Topic, Effect: mockbroker.Busy})
+			bodies := h.Send(16)
+			require.NoError(t, failures.Wait(h.Ctx, 64))
+			assert.Len(t, h.Faults.All(), run)
+			failures.Clear()
+			// The second round is pulled after each queue has noted its recovery.
+			h.AwaitBodies(append(bodies, h.Send(16)...))
+			h.AwaitBodies(h.Send(16))
+		}
+	})
 }
 
 func TestAFailedCommitIsRepeatedAndCloseOwnsUpToTheLast(t *testing.T) {
-	h := inParallel(t, 1)
-	h.Faults.Allow("commit")
-	c := h.Push(consumer.PushOptions{}, nil)
-	failures := inject(h, mockbroker.Commit, mockbroker.Fail)
-	h.Send(3)
-	require.NoError(t, failures.Wait(h.Ctx, 3))
-	failures.Clear()
-	h.AwaitCommitted(h.Queues[0], 3)
-	h.Await("the retry queue", func() bool { return len(c.Stats().Queues) == 2 })
+	inBubble(t, 1, func(t *testing.T, h *harness.Harness) {
+		h.Faults.Allow("commit")
+		c := h.Push(consumer.PushOptions{}, nil)
+		failures := inject(h, mockbroker.Commit, mockbroker.Fail)
+		h.Send(3)
+		require.NoError(t, failures.Wait(h.Ctx, 3))
+		failures.Clear()
+		h.AwaitCommitted(h.Queues[0], 3)
+		h.Await("the retry queue", func() bool { return len(c.Stats().Queues) == 2 })
 
-	h.Mock.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Commit, Topic: h.Topic, Effect: mockbroker.Fail})
-	h.AwaitBodies(h.Send(1))
-	assert.ErrorContains(t, c.Close(h.Ctx), "commit "+h.Queues[0].String())
-	assert.Empty(t, h.Mock.Locks(h.Group+".handover"))
+		h.Mock.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Commit, Topic: h.Topic, Effect: mockbroker.Fail})
+		h.AwaitBodies(h.Send(1))
+		assert.ErrorContains(t, c.Close(h.Ctx), "commit "+h.Queues[0].String())
+		assert.Empty(t, h.Mock.Locks(h.Group+".handover"))
+	})
 }
 
 func TestAWrongKeyFailsStartWithoutShowingTheSecret(t *testing.T) {
@@ -384,14 +393,15 @@ func TestADeniedStepFailsStartWhichCanBeRepeated(t *testing.T) {
 }
 
 func TestADeniedPullIsReportedAndRetriedSlowly(t *testing.T) {
-	h := inParallel(t, 1)
-	h.Faults.Allow("pull")
-	denial, began := h.Mock.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Pull, Topic: h.Topic, Effect: mockbroker.Denied}), time.Now()
-	h.Push(consumer.PushOptions{}, nil)
-	require.NoError(t, denial.Wait(h.Ctx, 2))
-	assert.Greater(t, time.Since(began), 700*time.Millisecond)
-	assert.ErrorIs(t, h.Faults.Await("pull"), rocketmq.ErrDenied)
-	assert.Len(t, h.Faults.All(), 1)
+	inBubble(t, 1, func(t *testing.T, h *harness.Harness) {
+		h.Faults.Allow("pull")
+		denial, began := h.Mock.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Pull, Topic: h.Topic, Effect: mockbroker.Denied}), time.Now()
+		h.Push(consumer.PushOptions{}, nil)
+		require.NoError(t, denial.Wait(h.Ctx, 2))
+		assert.Greater(t, time.Since(began), 700*time.Millisecond)
+		assert.ErrorIs(t, h.Faults.Await("pull"), rocketmq.ErrDenied)
+		assert.Len(t, h.Faults.All(), 1)
+	})
 }
 
 func TestSQLThatTheBrokerRefusesFailsBeforeAnyPull(t *testing.T) {

@@ -75,16 +75,18 @@ func TestOneSlowMessageDoesNotStopItsQueue(t *testing.T) {
 }
 
 func TestABatchLeavesAfterBatchWait(t *testing.T) {
-	h := inParallel(t, 1)
-	var sizes harness.Log[int]
-	h.Send(13)
-	began := time.Now()
-	h.PushTo(consumer.PushOptions{BatchSize: 10, BatchWait: 200 * time.Millisecond, Orderly: true}, consumer.Subscription{
-		BatchHandler: func(_ context.Context, msgs []*rocketmq.Received) error { sizes.Add(len(msgs)); return nil },
+	inBubble(t, 1, func(t *testing.T, h *harness.Harness) {
+		var sizes harness.Log[int]
+		h.Send(13)
+		h.PushTo(consumer.PushOptions{BatchSize: 10, BatchWait: time.Minute, Orderly: true}, consumer.Subscription{
+			BatchHandler: func(_ context.Context, msgs []*rocketmq.Received) error { sizes.Add(len(msgs)); return nil },
+		})
+		harness.Sleep(time.Minute - time.Millisecond)
+		assert.Equal(t, []int{10}, sizes.All())
+		harness.Sleep(time.Millisecond)
+		assert.Equal(t, []int{10, 3}, sizes.All())
+		h.AwaitCaughtUp()
 	})
-	h.AwaitCaughtUp()
-	assert.Equal(t, []int{10, 3}, sizes.All())
-	assert.GreaterOrEqual(t, time.Since(began), 200*time.Millisecond)
 }
 
 func TestABatchThatTheBudgetCannotFillDoesNotWait(t *testing.T) {

@@ -69,25 +69,29 @@ func squat(h *harness.Harness, id string, q rocketmq.Queue) {
 }
 
 func TestHandoverWaitsForAnUnknownHolderOnlySoLong(t *testing.T) {
-	h := inParallel(t, 1)
-	squat(h, "stranger", h.Queues[0])
-	bodies, began := h.Send(1), time.Now()
-	h.Push(consumer.PushOptions{HandoverWait: 400 * time.Millisecond}, nil)
-	h.AwaitBodies(bodies)
-	assert.GreaterOrEqual(t, time.Since(began), 400*time.Millisecond)
+	inBubble(t, 1, func(t *testing.T, h *harness.Harness) {
+		squat(h, "stranger", h.Queues[0])
+		bodies, began := h.Send(1), time.Now()
+		h.Push(consumer.PushOptions{}, nil)
+		h.AwaitBodies(bodies)
+		assert.Equal(t, 5*time.Second, h.Calls.All()[0].Began.Sub(began))
+	})
 }
 
 func TestHandoverDoesNotWaitForAHolderThatHasLeftTheGroup(t *testing.T) {
-	h := inParallel(t, 2)
-	q := h.Queues[1]
-	heartbeat := protocol.Heartbeat{ClientID: "~killed", Consumers: []protocol.ConsumerData{{Group: h.Group, Model: protocol.Clustering}}}
-	h.Ask(q, protocol.NewCommand(protocol.ReqHeartbeat, nil, protocol.Marshal(heartbeat)))
-	squat(h, "~killed", q)
-	c := h.Push(consumer.PushOptions{HandoverWait: time.Hour}, nil)
-	require.Equal(t, h.Queues[:1], harness.Owned(c, h.Topic))
+	inBubble(t, 2, func(t *testing.T, h *harness.Harness) {
+		q := h.Queues[1]
+		heartbeat := protocol.Heartbeat{ClientID: "~killed", Consumers: []protocol.ConsumerData{{Group: h.Group, Model: protocol.Clustering}}}
+		h.Ask(q, protocol.NewCommand(protocol.ReqHeartbeat, nil, protocol.Marshal(heartbeat)))
+		squat(h, "~killed", q)
+		c := h.Push(consumer.PushOptions{HandoverWait: time.Hour}, nil)
+		require.Equal(t, h.Queues[:1], harness.Owned(c, h.Topic))
 
-	h.Ask(q, protocol.NewCommand(protocol.ReqUnregister, &protocol.UnregisterRequest{ClientID: "~killed", ConsumerGroup: h.Group}, nil))
-	h.AwaitBodies(h.Send(1, q))
+		h.Ask(q, protocol.NewCommand(protocol.ReqUnregister, &protocol.UnregisterRequest{ClientID: "~killed", ConsumerGroup: h.Group}, nil))
+		h.Send(1, q)
+		harness.Sleep(time.Second)
+		assert.Len(t, h.Calls.All(), 1)
+	})
 }
 
 func TestHandoverIsSkippedWhenItsLockIsDeniedOrItIsOff(t *testing.T) {
@@ -101,118 +105,122 @@ func TestHandoverIsSkippedWhenItsLockIsDeniedOrItIsOff(t *testing.T) {
 }
 
 func TestDrainTimeoutCancelsACallWithoutUsingAnAttempt(t *testing.T) {
-	h := inParallel(t, 1)
-	h.Send(1)
-	sendBacks := h.Mock.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.SendBack})
-	first := h.Push(consumer.PushOptions{Instance: "b", DrainTimeout: 20 * time.Millisecond}, func(ctx context.Context, _ *rocketmq.Received) error {
-		<-ctx.Done()
-		return ctx.Err()
+	inBubble(t, 1, func(t *testing.T, h *harness.Harness) {
+		h.Send(1)
+		sendBacks := h.Mock.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.SendBack})
+		first := h.Push(consumer.PushOptions{Instance: "b"}, func(ctx context.Context, _ *rocketmq.Received) error {
+			<-ctx.Done()
+			return ctx.Err()
+		})
+		h.AwaitCalls(1)
+		joined := time.Now()
+		h.Push(consumer.PushOptions{Instance: "a", HandoverWait: time.Hour}, nil)
+		again := h.AwaitCalls(2)[1]
+		assert.Equal(t, []int{1, 1}, []int{again.Member, again.Attempt})
+		assert.WithinRange(t, again.Began, joined.Add(30*time.Second), joined.Add(31*time.Second))
+		assert.Zero(t, sendBacks.Hits())
+		assert.Zero(t, first.Stats().Failed)
 	})
-	h.AwaitCalls(1)
-	h.Push(consumer.PushOptions{Instance: "a", HandoverWait: time.Hour}, nil)
-	again := h.AwaitCalls(2)[1]
-	assert.Equal(t, []int{1, 1}, []int{again.Member, again.Attempt})
-	assert.Zero(t, sendBacks.Hits())
-	assert.Zero(t, first.Stats().Failed)
 }
 
 func TestAnOrderlyQueueStaysLockedWhileItsCallRuns(t *testing.T) {
-	h := inParallel(t, 1)
-	h.Send(2)
-	gate, cancelled := harness.NewGate(t), make(chan struct{})
-	h.Push(consumer.PushOptions{Orderly: true, Instance: "b", DrainTimeout: time.Millisecond}, func(ctx context.Context, _ *rocketmq.Received) error {
-		<-ctx.Done()
-		close(cancelled)
-		gate.Wait()
-		return nil
-	})
-	h.AwaitCalls(1)
-	h.Push(consumer.PushOptions{Orderly: true, Instance: "a"}, nil)
-	<-cancelled
-	require.NoError(t, h.Mock.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Lock}).Wait(h.Ctx, 5))
-	assert.Equal(t, cluster.ID("b"), h.Mock.Locks(h.Group)[h.Queues[0]])
-	assert.Len(t, h.Calls.All(), 1)
+	inBubble(t, 1, func(t *testing.T, h *harness.Harness) {
+		h.Send(2)
+		gate, cancelled := harness.NewGate(t), make(chan struct{})
+		h.Push(consumer.PushOptions{Orderly: true, Instance: "b"}, func(ctx context.Context, _ *rocketmq.Received) error {
+			<-ctx.Done()
+			close(cancelled)
+			gate.Wait()
+			return nil
+		})
+		h.AwaitCalls(1)
+		h.Push(consumer.PushOptions{Orderly: true, Instance: "a"}, nil)
+		<-cancelled
+		harness.Sleep(2 * time.Minute) // twice as long as a lock lasts
+		assert.Equal(t, cluster.ID("b"), h.Mock.Locks(h.Group)[h.Queues[0]])
+		assert.Len(t, h.Calls.All(), 1)
 
-	gate.Open()
-	h.AwaitCaughtUp()
-	assert.Equal(t, []string{"0", "1"}, harness.Bodies(h.Calls.All()))
+		gate.Open()
+		h.AwaitCaughtUp()
+		assert.Equal(t, []string{"0", "1"}, harness.Bodies(h.Calls.All()))
+	})
 }
 
-func startOrderly(h *harness.Harness, renew, lease, ttl time.Duration, handle harness.Handler) {
-	c := h.NewPush(consumer.PushOptions{Orderly: true, Instance: "holder"})
-	c.SetLockTiming(renew, lease, ttl)
-	h.Subscribe(c, consumer.Subscription{Handler: handle})
-	require.NoError(h.T, c.Start(h.Ctx))
+func startOrderly(h *harness.Harness, handle harness.Handler) {
+	h.Push(consumer.PushOptions{Orderly: true, Instance: "holder"}, handle)
 }
 
 func TestLocksAreRenewedInOneRequestForEachBroker(t *testing.T) {
-	h := inParallel(t, 50)
-	began := time.Now()
-	startOrderly(h, 100*time.Millisecond, time.Hour, time.Hour, harness.Accept)
-	renewals := h.Mock.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Lock})
-	require.NoError(t, renewals.Wait(h.Ctx, 10))
-	assert.Greater(t, time.Since(began), 500*time.Millisecond)
+	inBubble(t, 50, func(t *testing.T, h *harness.Harness) {
+		startOrderly(h, harness.Accept)
+		harness.Sleep(time.Second) // for the retry queue
+		renewals := h.Mock.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Lock})
+		harness.Sleep(time.Minute)
+		assert.Equal(t, 6, renewals.Hits(), "one in every 10 s")
+		assert.Len(t, h.Mock.Locks(h.Group), 51)
+	})
 }
 
 func TestFailedRenewalsCancelTheHandlerBeforeTheLockLapses(t *testing.T) {
-	h := inParallel(t, 1)
-	h.Faults.Allow("lock", "renew lock", "unlock")
-	holders := make(chan string, 1)
-	startOrderly(h, 50*time.Millisecond, 1500*time.Millisecond, time.Minute, func(ctx context.Context, _ *rocketmq.Received) error {
-		if len(h.Calls.All()) > 1 {
-			return nil
-		}
-		<-ctx.Done()
-		assert.ErrorContains(t, context.Cause(ctx), "could not be renewed")
-		holders <- h.Mock.Locks(h.Group)[h.Queues[0]]
-		return ctx.Err()
-	})
-	h.Send(3)
-	h.AwaitCalls(1)
-	failures := inject(h, mockbroker.Lock, mockbroker.Fail)
-	assert.Equal(t, cluster.ID("holder"), <-holders)
-	require.NoError(t, failures.Wait(h.Ctx, failures.Hits()+3))
-	assert.Len(t, h.Calls.All(), 1, "no call starts without the lock")
-	assert.Len(t, h.Faults.Of("lock"), 1)
-	_ = h.Faults.Await("renew lock")
+	inBubble(t, 1, func(t *testing.T, h *harness.Harness) {
+		h.Faults.Allow("lock", "renew lock", "unlock")
+		holders := make(chan string, 1)
+		startOrderly(h, func(ctx context.Context, _ *rocketmq.Received) error {
+			if len(h.Calls.All()) > 1 {
+				return nil
+			}
+			<-ctx.Done()
+			assert.ErrorContains(t, context.Cause(ctx), "could not be renewed")
+			holders <- h.Mock.Locks(h.Group)[h.Queues[0]]
+			return ctx.Err()
+		})
+		h.Send(3)
+		h.AwaitCalls(1)
+		failing := time.Now()
+		failures := inject(h, mockbroker.Lock, mockbroker.Fail)
+		assert.Equal(t, cluster.ID("holder"), <-holders)
+		assert.WithinDuration(t, failing.Add(30*time.Second), time.Now(), time.Second)
+		require.NoError(t, failures.Wait(h.Ctx, failures.Hits()+3))
+		assert.Len(t, h.Calls.All(), 1, "no call starts without the lock")
+		assert.Len(t, h.Faults.Of("lock"), 1)
+		_ = h.Faults.Await("renew lock")
 
-	failures.Clear()
-	h.AwaitCaughtUp()
-	assert.Equal(t, []string{"0", "0", "1", "2"}, harness.Bodies(h.Calls.All()))
-	assert.Equal(t, 1, h.Calls.All()[1].Attempt)
+		failures.Clear()
+		h.AwaitCaughtUp()
+		assert.Equal(t, []string{"0", "0", "1", "2"}, harness.Bodies(h.Calls.All()))
+		assert.Equal(t, 1, h.Calls.All()[1].Attempt)
+	})
 }
 
 func TestAQueueWhoseLockWentToAnotherIsNotCommitted(t *testing.T) {
-	h := inParallel(t, 1)
-	h.Faults.Allow("renew lock")
-	q := h.Queues[0]
-	startOrderly(h, 20*time.Millisecond, time.Hour, time.Hour, func(ctx context.Context, _ *rocketmq.Received) error {
-		<-ctx.Done()
-		return nil
+	inBubble(t, 1, func(t *testing.T, h *harness.Harness) {
+		h.Faults.Allow("renew lock")
+		q := h.Queues[0]
+		startOrderly(h, func(ctx context.Context, _ *rocketmq.Received) error {
+			<-ctx.Done()
+			return nil
+		})
+		h.Send(1)
+		h.AwaitCalls(1)
+		harness.Sleep(time.Second) // between two renewals
+		lockAs(h, cluster.ID("holder"), protocol.ReqUnlock, h.Group)
+		lockAs(h, "rival", protocol.ReqLock, h.Group)
+		assert.ErrorContains(t, h.Faults.Await("renew lock"), "another client")
+		harness.Sleep(30 * time.Second)
+		assert.Zero(t, h.Committed(q))
 	})
-	h.Send(1)
-	h.AwaitCalls(1)
-	h.Await("a rival to take the lock", func() bool {
-		for code, id := range []string{cluster.ID("holder"), "rival"} {
-			body := protocol.LockRequest{ClientID: id, Group: h.Group, Queues: []protocol.MessageQueue{protocol.MessageQueue(q)}}
-			h.Ask(q, protocol.NewCommand(protocol.ReqUnlock-int32(code), nil, protocol.Marshal(body)))
-		}
-		return h.Mock.Locks(h.Group)[q] == "rival"
-	})
-	assert.ErrorContains(t, h.Faults.Await("renew lock"), "another client")
-	require.NoError(t, h.Mock.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Lock}).Wait(h.Ctx, 10))
-	assert.Zero(t, h.Committed(q))
 }
 
 func TestAnUnlockThatFailsIsRepeated(t *testing.T) {
-	h := inParallel(t, 1)
-	h.Faults.AllowAny()
-	c := h.Push(consumer.PushOptions{Orderly: true}, nil)
-	outage := inject(h, mockbroker.AnyOp, mockbroker.Busy)
-	require.NoError(t, c.Unsubscribe(h.Ctx, h.Topic))
-	assert.NotEmpty(t, h.Mock.Locks(h.Group))
-	outage.Clear()
-	h.Await("the unlock", func() bool { return len(h.Mock.Locks(h.Group)) == 0 })
+	inBubble(t, 1, func(t *testing.T, h *harness.Harness) {
+		h.Faults.AllowAny()
+		c := h.Push(consumer.PushOptions{Orderly: true}, nil)
+		outage := inject(h, mockbroker.AnyOp, mockbroker.Busy)
+		require.NoError(t, c.Unsubscribe(h.Ctx, h.Topic))
+		assert.NotEmpty(t, h.Mock.Locks(h.Group))
+		outage.Clear()
+		h.Await("the unlock", func() bool { return len(h.Mock.Locks(h.Group)) == 0 })
+	})
 }
 
 func TestOnRebalanceComesBeforeDeliveriesAndBeforeTheUnlock(t *testing.T) {

@@ -56,25 +56,26 @@ func TestCloseEndsAtItsDeadlineAndCommitsOnlyFinishedWork(t *testing.T) {
 	t.Parallel()
 	for name, orderly := range map[string]bool{"concurrent": false, "orderly": true} {
 		t.Run(name, func(t *testing.T) {
-			h := inParallel(t, 1)
-			q, gate, causes := h.Queues[0], harness.NewGate(t), make(chan error, 1)
-			h.Send(3)
-			c := h.Push(consumer.PushOptions{Orderly: orderly, CommitInterval: time.Hour}, func(ctx context.Context, m *rocketmq.Received) error {
-				if m.Offset == 2 {
-					<-ctx.Done()
-					causes <- context.Cause(ctx)
-					gate.Wait()
-				}
-				return nil
+			inBubble(t, 1, func(t *testing.T, h *harness.Harness) {
+				q, gate, causes := h.Queues[0], harness.NewGate(t), make(chan error, 1)
+				h.Send(3)
+				c := h.Push(consumer.PushOptions{Orderly: orderly, CommitInterval: time.Hour}, func(ctx context.Context, m *rocketmq.Received) error {
+					if m.Offset == 2 {
+						<-ctx.Done()
+						causes <- context.Cause(ctx)
+						gate.Wait()
+					}
+					return nil
+				})
+				h.Await("the last to be stuck", func() bool { return c.Stats().Handled == 2 && len(h.Calls.All()) == 3 })
+				ctx, cancel := context.WithTimeout(h.Ctx, 50*time.Millisecond)
+				defer cancel()
+				assert.Equal(t, context.DeadlineExceeded, c.Close(ctx))
+				assert.ErrorIs(t, <-causes, rocketmq.ErrClosed)
+				h.AwaitCommitted(q, 2)
+				assert.Equal(t, orderly, h.Mock.Locks(h.Group)[q] != "", "a queue is not unlocked under a running call")
+				h.Await("it to leave", func() bool { return len(h.Mock.Members(h.Group)) == 0 })
 			})
-			h.Await("the last to be stuck", func() bool { return c.Stats().Handled == 2 && len(h.Calls.All()) == 3 })
-			ctx, cancel := context.WithTimeout(h.Ctx, 50*time.Millisecond)
-			defer cancel()
-			assert.Equal(t, context.DeadlineExceeded, c.Close(ctx))
-			assert.ErrorIs(t, <-causes, rocketmq.ErrClosed)
-			h.AwaitCommitted(q, 2)
-			assert.Equal(t, orderly, h.Mock.Locks(h.Group)[q] != "", "a queue is not unlocked under a running call")
-			h.Await("it to leave", func() bool { return len(h.Mock.Members(h.Group)) == 0 })
 		})
 	}
 }
@@ -144,28 +145,28 @@ func TestStartingAndClosingLeavesNothingBehind(t *testing.T) {
 }
 
 func TestPauseStopsDeliveriesButNotTheRest(t *testing.T) {
-	h := inParallel(t, 2)
-	h.Config.RouteRefresh = 200 * time.Millisecond
-	gate := harness.NewGate(t)
-	bodies := h.Send(100)
-	c := h.Push(consumer.PushOptions{Orderly: true}, gate.Handle)
-	h.AwaitCalls(2)
-	c.Pause()
-	gate.Open()
-	bodies = append(bodies, h.Send(20)...)
-	for _, q := range h.Queues {
-		h.Await("a fresh End", func() bool { s := harness.StatsOf(c, q); return s.End == 60 && s.Committed == 1 })
-		assert.NotEmpty(t, h.Mock.Locks(h.Group)[q])
-	}
-	assert.Len(t, h.Calls.All(), 2)
-	assert.Zero(t, c.BufferedBytes(), "a paused queue holds no memory")
+	inBubble(t, 2, func(t *testing.T, h *harness.Harness) {
+		gate := harness.NewGate(t)
+		bodies := h.Send(100)
+		c := h.Push(consumer.PushOptions{Orderly: true}, gate.Handle)
+		h.AwaitCalls(2)
+		c.Pause()
+		gate.Open()
+		bodies = append(bodies, h.Send(20)...)
+		for _, q := range h.Queues {
+			h.Await("a fresh End", func() bool { s := harness.StatsOf(c, q); return s.End == 60 && s.Committed == 1 })
+			assert.NotEmpty(t, h.Mock.Locks(h.Group)[q])
+		}
+		assert.Len(t, h.Calls.All(), 2)
+		assert.Zero(t, c.BufferedBytes(), "a paused queue holds no memory")
 
-	c.Resume(h.Queues[1])
-	h.AwaitCommitted(h.Queues[1], 60)
-	assert.Len(t, h.Calls.All(), 61)
-	c.Resume()
-	h.AwaitCaughtUp()
-	assert.ElementsMatch(t, bodies, harness.Bodies(h.Calls.All()))
+		c.Resume(h.Queues[1])
+		h.AwaitCommitted(h.Queues[1], 60)
+		assert.Len(t, h.Calls.All(), 61)
+		c.Resume()
+		h.AwaitCaughtUp()
+		assert.ElementsMatch(t, bodies, harness.Bodies(h.Calls.All()))
+	})
 }
 
 func TestSubscribingAgainReplacesTheFilterAndHandler(t *testing.T) {
@@ -221,14 +222,16 @@ func TestTheUsersStoreTakesTheBrokersPlace(t *testing.T) {
 }
 
 func TestOnlyChangedOffsetsAreCommitted(t *testing.T) {
-	h := inParallel(t, 8)
-	h.Push(consumer.PushOptions{CommitInterval: time.Millisecond}, nil)
-	commits := h.Mock.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Commit, Topic: h.Topic})
-	for n := range int64(3) {
-		h.Send(1, h.Queues[0])
-		h.AwaitCommitted(h.Queues[0], n+1)
-	}
-	assert.Equal(t, 3, commits.Hits())
+	inBubble(t, 8, func(t *testing.T, h *harness.Harness) {
+		h.Push(consumer.PushOptions{}, nil)
+		commits := h.Mock.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Commit, Topic: h.Topic})
+		for n := range int64(3) {
+			h.Send(1, h.Queues[0])
+			h.AwaitCommitted(h.Queues[0], n+1)
+		}
+		harness.Sleep(time.Minute)
+		assert.Equal(t, 3, commits.Hits())
+	})
 }
 
 func TestASecondBroadcastMemberOnOneFileIsToldToSetInstance(t *testing.T) {
@@ -257,22 +260,22 @@ func TestBroadcastMembersAnswerTheBrokerWhileTheyWork(t *testing.T) {
 }
 
 func TestEachClientLogsOnlyItsOwnFaults(t *testing.T) {
-	h := inParallel(t, 2)
-	logs := make([]harness.Lines, 2)
-	for i, topic := range []string{h.Topic, "missing"} {
-		cfg := h.Config
-		cfg.Logger, cfg.RouteRefresh = slog.New(slog.NewTextHandler(&logs[i], &slog.HandlerOptions{Level: slog.LevelDebug})), 20*time.Millisecond
-		c, err := consumer.NewPush(cfg, consumer.PushOptions{Group: testenv.Name("group")})
-		require.NoError(t, err)
-		defer h.Close(c)
-		require.NoError(t, c.Subscribe(h.Ctx, consumer.Subscription{Topic: topic, Handler: harness.Accept}))
-		require.NoError(t, c.Start(h.Ctx))
-	}
-	require.NoError(t, h.Mock.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Heartbeat}).Wait(h.Ctx, 10))
-	h.Await("the report", func() bool { return len(logs[1].All()) > 0 })
-	assert.Empty(t, logs[0].All())
-	require.Len(t, logs[1].All(), 1)
-	assert.Contains(t, logs[1].All()[0], "missing")
+	inBubble(t, 2, func(t *testing.T, h *harness.Harness) {
+		logs := make([]harness.Lines, 2)
+		for i, topic := range []string{h.Topic, "missing"} {
+			cfg := h.Config
+			cfg.Logger = slog.New(slog.NewTextHandler(&logs[i], &slog.HandlerOptions{Level: slog.LevelDebug}))
+			c, err := consumer.NewPush(cfg, consumer.PushOptions{Group: testenv.Name("group")})
+			require.NoError(t, err)
+			defer h.Close(c)
+			require.NoError(t, c.Subscribe(h.Ctx, consumer.Subscription{Topic: topic, Handler: harness.Accept}))
+			require.NoError(t, c.Start(h.Ctx))
+		}
+		harness.Sleep(3 * time.Minute)
+		assert.Empty(t, logs[0].All())
+		require.Len(t, logs[1].All(), 1)
+		assert.Contains(t, logs[1].All()[0], "missing")
+	})
 }
 
 func TestBadInputIsRefusedByName(t *testing.T) {
@@ -328,24 +331,25 @@ func TestBadInputIsRefusedByName(t *testing.T) {
 }
 
 func TestASecondCloseEndsAtItsOwnDeadline(t *testing.T) {
-	h := inParallel(t, 1)
-	h.Send(1)
-	cancelled := make(chan error, 1)
-	c := h.Push(consumer.PushOptions{Instance: "closing"}, func(ctx context.Context, _ *rocketmq.Received) error {
-		<-ctx.Done()
-		cancelled <- context.Cause(ctx)
-		return ctx.Err()
-	})
-	h.AwaitCalls(1)
-	first := make(chan error, 1)
-	go func() { first <- c.Close(h.Ctx) }()
-	h.Await("Close to begin", func() bool {
-		return h.RunningInfo(cluster.ID("closing"), false).Queues[protocol.MessageQueue(h.Queues[0])].Dropped
-	})
+	inBubble(t, 1, func(t *testing.T, h *harness.Harness) {
+		h.Send(1)
+		cancelled := make(chan error, 1)
+		c := h.Push(consumer.PushOptions{Instance: "closing"}, func(ctx context.Context, _ *rocketmq.Received) error {
+			<-ctx.Done()
+			cancelled <- context.Cause(ctx)
+			return ctx.Err()
+		})
+		h.AwaitCalls(1)
+		first := make(chan error, 1)
+		go func() { first <- c.Close(h.Ctx) }()
+		h.Await("Close to begin", func() bool {
+			return h.RunningInfo(cluster.ID("closing"), false).Queues[protocol.MessageQueue(h.Queues[0])].Dropped
+		})
 
-	ctx, cancel := context.WithTimeout(h.Ctx, time.Millisecond)
-	defer cancel()
-	assert.Equal(t, context.DeadlineExceeded, c.Close(ctx))
-	assert.Equal(t, context.Canceled, <-first)
-	assert.ErrorIs(t, <-cancelled, rocketmq.ErrClosed)
+		ctx, cancel := context.WithTimeout(h.Ctx, time.Millisecond)
+		defer cancel()
+		assert.Equal(t, context.DeadlineExceeded, c.Close(ctx))
+		assert.Equal(t, context.Canceled, <-first)
+		assert.ErrorIs(t, <-cancelled, rocketmq.ErrClosed)
+	})
 }

@@ -46,6 +46,20 @@ func inParallel(t *testing.T, queues int) *harness.Harness {
 	return onOwnMock(t, mockbroker.Options{}, queues)
 }
 
+// inBubble makes the test parallel, and runs body in a synctest bubble, on one broker that has the harness's topic.
+func inBubble(t *testing.T, queues int, body harness.Body) {
+	inBubbleOn(t, mockbroker.Options{}, queues, body)
+}
+
+// inBubbleOn is inBubble on a cluster of the test's choice.
+func inBubbleOn(t *testing.T, opts mockbroker.Options, queuesPerBroker int, body harness.Body) {
+	t.Parallel()
+	harness.InBubble(t, opts, func(t *testing.T, h *harness.Harness) {
+		h.UseNewTopic(queuesPerBroker)
+		body(t, h)
+	})
+}
+
 // inject gives every request of one kind to the first broker an effect.
 func inject(h *harness.Harness, op mockbroker.Op, effect mockbroker.Effect) *mockbroker.Injection {
 	return h.Mock.Broker(0).Inject(mockbroker.Fault{Op: op, Effect: effect})

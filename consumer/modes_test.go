@@ -25,49 +25,51 @@ func TestAnOrderlyPullLocksTheQueuesThatItAssigns(t *testing.T) {
 }
 
 func TestAnUnlockLeftFromSubscribeDoesNotFreeAnAssignedQueue(t *testing.T) {
-	h, relay := behindRelay(t)
-	h.Faults.Allow("unlock")
-	c := h.Pull(consumer.PullOptions{Orderly: true})
-	h.Await("the retry queue", func() bool { return len(c.Stats().Queues) == 2 })
-	relay.onAnswer(protocol.ReqUnlock, func(_, resp *remoting.Command) { resp.Code = protocol.SystemBusy })
-	defer relay.rewrite.Store(nil)
-	require.NoError(t, c.Unsubscribe(h.Ctx, h.Topic))
-	require.NoError(t, c.Assign(h.Ctx, rocketmq.Filter{}, h.Queues...))
+	behindRelay(t, func(t *testing.T, h *harness.Harness, relay *relay) {
+		h.Faults.Allow("unlock")
+		c := h.Pull(consumer.PullOptions{Orderly: true})
+		h.Await("the retry queue", func() bool { return len(c.Stats().Queues) == 2 })
+		relay.onAnswer(protocol.ReqUnlock, func(_, resp *remoting.Command) { resp.Code = protocol.SystemBusy })
+		defer relay.rewrite.Store(nil)
+		require.NoError(t, c.Unsubscribe(h.Ctx, h.Topic))
+		require.NoError(t, c.Assign(h.Ctx, rocketmq.Filter{}, h.Queues...))
 
-	from := len(relay.requests.All())
-	unlocks := relay.count(protocol.ReqUnlock)
-	h.Await("the retry queue's unlock to be repeated", func() bool { return relay.count(protocol.ReqUnlock) > unlocks })
-	for _, req := range relay.requests.All()[from:] {
-		if req.Code == protocol.ReqUnlock {
-			assert.NotContains(t, string(req.Body), h.Topic)
+		from := len(relay.requests.All())
+		unlocks := relay.count(protocol.ReqUnlock)
+		h.Await("the retry queue's unlock to be repeated", func() bool { return relay.count(protocol.ReqUnlock) > unlocks })
+		for _, req := range relay.requests.All()[from:] {
+			if req.Code == protocol.ReqUnlock {
+				assert.NotContains(t, string(req.Body), h.Topic)
+			}
 		}
-	}
+	})
 }
 
 func TestLocksAreRenewedOnANewConnection(t *testing.T) {
-	h := inParallel(t, 1)
-	h.Faults.AllowAny()
-	startUnrenewed(h, consumer.PushOptions{Orderly: true})
-	h.Await("the lock to stay free", func() bool {
+	inBubble(t, 1, func(t *testing.T, h *harness.Harness) {
+		h.Faults.AllowAny()
+		startHolder(h, consumer.PushOptions{Orderly: true})
 		lockAs(h, cluster.ID("holder"), protocol.ReqUnlock, h.Group) // as a restart of the broker does
-		return h.Mock.Locks(h.Group)[h.Queues[0]] == ""
+		expectHolderSoon(h, h.Group, "")
+		h.Mock.Broker(0).DropConnections()
+		expectHolderSoon(h, h.Group, cluster.ID("holder"))
 	})
-	h.Mock.Broker(0).DropConnections()
-	awaitHolder(h, h.Group, cluster.ID("holder"))
 }
 
 func TestABroadcastCallThatTimesOutFailsOnlyOnceItHasReturned(t *testing.T) {
-	h := inParallel(t, 1)
-	h.Faults.Allow("handle")
-	gate := harness.NewGate(t)
-	c := h.Push(consumer.PushOptions{Broadcast: true, HandlerTimeout: 50 * time.Millisecond}, gate.Handle)
-	for timeouts := 1; timeouts <= 2; timeouts++ {
+	inBubble(t, 1, func(t *testing.T, h *harness.Harness) {
+		h.Faults.Allow("handle")
+		gate := harness.NewGate(t)
+		c := h.Push(consumer.PushOptions{Broadcast: true}, gate.Handle)
 		h.Send(1)
-		h.Await("a timeout", func() bool { return len(h.Faults.Of("handle")) >= timeouts })
-	}
-	assert.Zero(t, c.Stats().Failed)
-	gate.Open()
-	h.Await("both failures", func() bool { return c.Stats().Failed == 2 })
+		harness.Sleep(time.Minute)
+		h.Send(1)
+		harness.Sleep(16 * time.Minute)
+		require.Len(t, h.Faults.Of("handle"), 2)
+		assert.Zero(t, c.Stats().Failed)
+		gate.Open()
+		h.Await("both failures", func() bool { return c.Stats().Failed == 2 })
+	})
 }
 
 func TestUnsubscribeLetsARunningCallFinish(t *testing.T) {
@@ -90,31 +92,33 @@ func TestUnsubscribeLetsARunningCallFinish(t *testing.T) {
 }
 
 func TestAssignWaitsForTheQueuesThatItGivesUp(t *testing.T) {
-	h := inParallel(t, 1)
-	gate := harness.NewGate(t)
-	c := h.Pull(consumer.PullOptions{OnRebalance: func(_ context.Context, change consumer.Change) {
-		if len(change.Removed) > 0 {
-			gate.Wait()
-		}
-	}}, h.Queues...)
-	ctx, cancel := context.WithTimeout(h.Ctx, 200*time.Millisecond)
-	defer cancel()
-	assert.ErrorIs(t, c.Assign(ctx, rocketmq.Filter{}), context.DeadlineExceeded)
+	inBubble(t, 1, func(t *testing.T, h *harness.Harness) {
+		gate := harness.NewGate(t)
+		c := h.Pull(consumer.PullOptions{OnRebalance: func(_ context.Context, change consumer.Change) {
+			if len(change.Removed) > 0 {
+				gate.Wait()
+			}
+		}}, h.Queues...)
+		ctx, cancel := context.WithTimeout(h.Ctx, 200*time.Millisecond)
+		defer cancel()
+		assert.ErrorIs(t, c.Assign(ctx, rocketmq.Filter{}), context.DeadlineExceeded)
+	})
 }
 
 func TestEachReplacedFilterHasAHigherVersion(t *testing.T) {
-	const replacements = 5000 // far more than the milliseconds that they take
-	h := inParallel(t, 1)
-	c := h.NewPush(consumer.PushOptions{Instance: "replacing"})
-	first := time.Now().UnixMilli()
-	for range 1 + replacements {
-		h.Subscribe(c, consumer.Subscription{})
-	}
-	require.NoError(t, c.Start(h.Ctx))
-	subs := h.RunningInfo(cluster.ID("replacing"), false).Subscriptions
-	i := slices.IndexFunc(subs, func(s protocol.Subscription) bool { return s.Topic == h.Topic })
-	require.NotEqual(t, -1, i)
-	assert.GreaterOrEqual(t, subs[i].Version, first+replacements)
+	const replacements = 50 // all in one millisecond
+	inBubble(t, 1, func(t *testing.T, h *harness.Harness) {
+		c := h.NewPush(consumer.PushOptions{Instance: "replacing"})
+		first := time.Now().UnixMilli()
+		for range 1 + replacements {
+			h.Subscribe(c, consumer.Subscription{})
+		}
+		require.NoError(t, c.Start(h.Ctx))
+		subs := h.RunningInfo(cluster.ID("replacing"), false).Subscriptions
+		i := slices.IndexFunc(subs, func(s protocol.Subscription) bool { return s.Topic == h.Topic })
+		require.NotEqual(t, -1, i)
+		assert.GreaterOrEqual(t, subs[i].Version, first+replacements)
+	})
 }
 
 func TestASubscribeThatFailsAddsNoTopic(t *testing.T) {

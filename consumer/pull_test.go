@@ -67,19 +67,20 @@ func TestPolledMessagesDoNotCountAgainstTheBudget(t *testing.T) {
 }
 
 func TestAFailedSendBackIsPolledAgain(t *testing.T) {
-	h := inParallel(t, 1)
-	h.Faults.Allow("send back")
-	h.Send(1)
-	c := h.Pull(consumer.PullOptions{})
-	inject(h, mockbroker.SendBack, mockbroker.Fail)
-	err := c.SendBack(h.Ctx, h.Poll(c, 1)[0].Received, harness.ErrRefused)
-	var answer *rocketmq.BrokerError
-	require.ErrorAs(t, err, &answer)
-	assert.Equal(t, protocol.SystemError, answer.Code)
-	again := h.Poll(c, 1)[0]
-	assert.Equal(t, h.Queues[0], again.Queue)
-	assert.Equal(t, 2, again.Attempt)
-	assert.Zero(t, h.Committed(h.Queues[0]))
+	inBubble(t, 1, func(t *testing.T, h *harness.Harness) {
+		h.Faults.Allow("send back")
+		h.Send(1)
+		c := h.Pull(consumer.PullOptions{})
+		inject(h, mockbroker.SendBack, mockbroker.Fail)
+		err := c.SendBack(h.Ctx, h.Poll(c, 1)[0].Received, harness.ErrRefused)
+		var answer *rocketmq.BrokerError
+		require.ErrorAs(t, err, &answer)
+		assert.Equal(t, protocol.SystemError, answer.Code)
+		again := h.Poll(c, 1)[0]
+		assert.Equal(t, h.Queues[0], again.Queue)
+		assert.Equal(t, 2, again.Attempt)
+		assert.Zero(t, h.Committed(h.Queues[0]))
+	})
 }
 
 func TestAnInterceptorThatFailsAPollLosesNothing(t *testing.T) {

@@ -24,30 +24,31 @@ func TestAnAnswerThatWasOnItsWayDoesNotUndoAReset(t *testing.T) {
 	t.Parallel()
 	for name, orderly := range map[string]bool{"concurrent": false, "orderly": true} {
 		t.Run(name, func(t *testing.T) {
-			h, relay := behindRelay(t)
-			h.Config.Logger = slog.New(slog.DiscardHandler)
-			q, bodies := h.Queues[0], h.Send(10)
-			h.Push(consumer.PushOptions{Orderly: orderly}, nil)
-			h.AwaitCommitted(q, 10)
+			behindRelay(t, func(t *testing.T, h *harness.Harness, relay *relay) {
+				h.Config.Logger = slog.New(slog.DiscardHandler)
+				q, bodies := h.Queues[0], h.Send(10)
+				h.Push(consumer.PushOptions{Orderly: orderly}, nil)
+				h.AwaitCommitted(q, 10)
 
-			held, release := harness.NewGate(t), harness.NewGate(t)
-			relay.onAnswer(protocol.ReqPull, func(_, resp *remoting.Command) {
-				if len(resp.Body) > 0 {
-					held.Open()
-					release.Wait()
-				}
-			})
-			bodies = append(bodies, h.Send(1)...)
-			held.Wait()
-			rewind(h)
-			release.Open()
+				held, release := harness.NewGate(t), harness.NewGate(t)
+				relay.onAnswer(protocol.ReqPull, func(_, resp *remoting.Command) {
+					if len(resp.Body) > 0 {
+						held.Open()
+						release.Wait()
+					}
+				})
+				bodies = append(bodies, h.Send(1)...)
+				held.Wait()
+				rewind(h)
+				release.Open()
 
-			h.Await("every message again", func() bool {
-				again := harness.Bodies(h.Calls.All()[10:])
-				return !slices.ContainsFunc(bodies, func(body string) bool { return !slices.Contains(again, body) })
+				h.Await("every message again", func() bool {
+					again := harness.Bodies(h.Calls.All()[10:])
+					return !slices.ContainsFunc(bodies, func(body string) bool { return !slices.Contains(again, body) })
+				})
+				h.AwaitCommitted(q, 11)
+				assert.LessOrEqual(t, len(h.Calls.All()), 2*len(bodies), "the queue is rewound once")
 			})
-			h.AwaitCommitted(q, 11)
-			assert.LessOrEqual(t, len(h.Calls.All()), 2*len(bodies), "the queue is rewound once")
 		})
 	}
 }

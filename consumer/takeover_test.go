@@ -21,70 +21,70 @@ func TestATakeoverResumesAtTheCommittedOffsetThroughFailedQueries(t *testing.T) 
 	for _, v := range []mockbroker.Version{mockbroker.V4, mockbroker.V5} {
 		for name, standsBy := range map[string]bool{"a running member": true, "a new member": false} {
 			t.Run(v.String()+" "+name, func(t *testing.T) {
-				t.Parallel()
-				h := onOwnMock(t, mockbroker.Options{Version: v}, 1)
-				h.Faults.Allow("load offset")
-				h.Start = rocketmq.Latest()
-				owner := h.Push(consumer.PushOptions{Instance: "a"}, nil)
-				bodies := h.Send(50)
-				h.AwaitCaughtUp()
-				owner.Pause()
-				bodies = append(bodies, h.Send(10)...)
+				inBubbleOn(t, mockbroker.Options{Version: v}, 1, func(t *testing.T, h *harness.Harness) {
+					h.Faults.Allow("load offset")
+					h.Start = rocketmq.Latest()
+					owner := h.Push(consumer.PushOptions{Instance: "a"}, nil)
+					bodies := h.Send(50)
+					h.AwaitCaughtUp()
+					owner.Pause()
+					bodies = append(bodies, h.Send(10)...)
 
-				heir := consumer.PushOptions{Instance: "b"}
-				if standsBy {
-					h.Push(heir, nil)
-				}
-				failures := h.Mock.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.QueryOffset, Topic: h.Topic, Times: 3, Effect: mockbroker.Fail})
-				h.Close(owner)
-				if !standsBy {
-					h.Push(heir, nil)
-				}
-				h.Await("the heir to commit", func() bool {
-					offset := h.Mock.Committed(h.Group, h.Topic)[h.Queues[0]]
-					require.GreaterOrEqual(t, offset, int64(50))
-					return offset == 60
+					heir := consumer.PushOptions{Instance: "b"}
+					if standsBy {
+						h.Push(heir, nil)
+					}
+					failures := h.Mock.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.QueryOffset, Topic: h.Topic, Times: 3, Effect: mockbroker.Fail})
+					h.Close(owner)
+					if !standsBy {
+						h.Push(heir, nil)
+					}
+					h.Await("the heir to commit", func() bool {
+						offset := h.Mock.Committed(h.Group, h.Topic)[h.Queues[0]]
+						require.GreaterOrEqual(t, offset, int64(50))
+						return offset == 60
+					})
+					assert.Equal(t, 3, failures.Hits())
+					assert.ElementsMatch(t, bodies, harness.Bodies(h.Calls.All()))
+					_ = h.Faults.Await("load offset")
 				})
-				assert.Equal(t, 3, failures.Hits())
-				assert.ElementsMatch(t, bodies, harness.Bodies(h.Calls.All()))
-				_ = h.Faults.Await("load offset")
 			})
 		}
 	}
 }
 
 func TestAnOrderlyMemberThatLostItsQueuesNeitherAsksForThemNorLogs(t *testing.T) {
-	h, relay := behindRelay(t)
-	var lines harness.Lines
-	h.Config.Logger = slog.New(slog.NewTextHandler(&lines, &slog.HandlerOptions{Level: slog.LevelDebug}))
-	h.Config.RouteRefresh = 10 * time.Millisecond // so it keeps rebalancing
-	loser := h.Push(consumer.PushOptions{Orderly: true, Instance: "b"}, nil)
-	var bodies []string
-	for range 10 {
-		bodies = append(bodies, h.Send(5)...)
-		h.AwaitCaughtUp()
-		h.Await("both queues", func() bool { return len(loser.Stats().Queues) == 2 })
+	behindRelay(t, func(t *testing.T, h *harness.Harness, relay *relay) {
+		var lines harness.Lines
+		h.Config.Logger = slog.New(slog.NewTextHandler(&lines, &slog.HandlerOptions{Level: slog.LevelDebug}))
+		loser := h.Push(consumer.PushOptions{Orderly: true, Instance: "b"}, nil)
+		var bodies []string
+		for range 3 {
+			bodies = append(bodies, h.Send(5)...)
+			h.AwaitCaughtUp()
+			h.Await("both queues", func() bool { return len(loser.Stats().Queues) == 2 })
 
-		// The winner is paused, so any pull or commit is the loser's.
-		winner := h.NewPush(consumer.PushOptions{Orderly: true, Instance: "a"})
-		winner.Pause()
-		h.Subscribe(winner, consumer.Subscription{})
-		require.NoError(t, winner.Start(h.Ctx))
-		h.Await("the queue and the retry queue to move", func() bool { return len(winner.Stats().Queues) == 2 })
-		require.Empty(t, loser.Stats().Queues)
+			// The winner is paused, so any pull or commit is the loser's.
+			winner := h.NewPush(consumer.PushOptions{Orderly: true, Instance: "a"})
+			winner.Pause()
+			h.Subscribe(winner, consumer.Subscription{})
+			require.NoError(t, winner.Start(h.Ctx))
+			h.Await("the queue and the retry queue to move", func() bool { return len(winner.Stats().Queues) == 2 })
+			require.Empty(t, loser.Stats().Queues)
 
-		from, beats := len(relay.requests.All()), relay.count(protocol.ReqHeartbeat)
-		h.Await("a few rounds", func() bool { return relay.count(protocol.ReqHeartbeat) >= beats+4 })
-		for _, req := range relay.requests.All()[from:] {
-			switch req.Code {
-			case protocol.ReqPull, protocol.ReqUpdateOffset:
-				require.NotEqual(t, h.Topic, req.Fields.Get("topic"), "request %d", req.Code)
-			case protocol.ReqLock, protocol.ReqUnlock:
-				require.NotContains(t, string(req.Body), cluster.ID("b"))
+			from := len(relay.requests.All())
+			harness.Sleep(time.Minute) // several rounds of rebalancing
+			for _, req := range relay.requests.All()[from:] {
+				switch req.Code {
+				case protocol.ReqPull, protocol.ReqUpdateOffset:
+					require.NotEqual(t, h.Topic, req.Fields.Get("topic"), "request %d", req.Code)
+				case protocol.ReqLock, protocol.ReqUnlock:
+					require.NotContains(t, string(req.Body), cluster.ID("b"))
+				}
 			}
+			h.Close(winner)
 		}
-		h.Close(winner)
-	}
-	assert.Equal(t, bodies, harness.Bodies(h.Calls.All()))
-	assert.Empty(t, lines.All())
+		assert.Equal(t, bodies, harness.Bodies(h.Calls.All()))
+		assert.Empty(t, lines.All())
+	})
 }
