@@ -21,18 +21,18 @@ import (
 )
 
 func TestAMissingTopicFollowsTheBrokersThatCouldCreateIt(t *testing.T) {
-	t.Parallel()
-	h := onOwnMock(t, mockbroker.Options{Brokers: 2})
-	h.Faults.Allow("route", "heartbeat")
-	p, msg := newProducer(h, producer.Options{MaxAttempts: 1}), &rocketmq.Message{Topic: "new", Body: []byte("x")}
-	h.Mock.Broker(1).Stop()
-	injectSend(h, 0, mockbroker.Fault{Effect: mockbroker.Busy})
-	_, err := p.Send(h.Ctx, msg)
-	require.Error(t, err)
+	inBubble(t, mockbroker.Options{Brokers: 2}, func(t *testing.T, h *harness.Harness) {
+		h.Faults.Allow("route", "heartbeat")
+		p, msg := newProducer(h, producer.Options{MaxAttempts: 1}), &rocketmq.Message{Topic: "new", Body: []byte("x")}
+		h.Mock.Broker(1).Stop()
+		injectSend(h, 0, mockbroker.Fault{Effect: mockbroker.Busy})
+		_, err := p.Send(h.Ctx, msg)
+		require.Error(t, err)
 
-	h.Mock.Broker(0).Stop()
-	require.NoError(t, h.Mock.Broker(1).Start())
-	testenv.Await(t, "a send to the other broker", func() bool { _, err := p.Send(h.Ctx, msg); return err == nil })
+		h.Mock.Broker(0).Stop()
+		require.NoError(t, h.Mock.Broker(1).Start())
+		testenv.Await(t, "a send to the other broker", func() bool { _, err := p.Send(h.Ctx, msg); return err == nil })
+	})
 }
 
 func TestAFailingNameServerNeitherReordersABatchNorCondemnsATarget(t *testing.T) {
@@ -57,18 +57,18 @@ func TestAFailingNameServerNeitherReordersABatchNorCondemnsATarget(t *testing.T)
 }
 
 func TestAnExpiredMessageHoldsItsRoomWhileARequestHoldsItsBytes(t *testing.T) {
-	t.Parallel()
-	h := onOwnMock(t, mockbroker.Options{})
-	h.Faults.Allow("route", "heartbeat")
-	p := newProducer(h, producer.Options{})
-	_, err := p.Send(h.Ctx, message("connect"))
-	require.NoError(t, err)
-	injectSend(h, 0, mockbroker.Fault{Effect: mockbroker.Hang})
-	got := <-sendAsync(h, withDeadline{h.Ctx, time.Now().Add(time.Second)}, p, message("x"))
-	require.ErrorIs(t, got.err, rocketmq.ErrOutcomeUnknown)
-	assert.Positive(t, p.Stats().BufferedBytes)
-	h.Mock.Broker(0).DropConnections()
-	testenv.Await(t, "the room", func() bool { return p.Stats().BufferedBytes == 0 })
+	inBubble(t, mockbroker.Options{}, func(t *testing.T, h *harness.Harness) {
+		h.Faults.Allow("route", "heartbeat")
+		p := newProducer(h, producer.Options{})
+		_, err := p.Send(h.Ctx, message("connect"))
+		require.NoError(t, err)
+		injectSend(h, 0, mockbroker.Fault{Effect: mockbroker.Hang})
+		got := <-sendAsync(h, withDeadline{h.Ctx, time.Now().Add(time.Second)}, p, message("x"))
+		require.ErrorIs(t, got.err, rocketmq.ErrOutcomeUnknown)
+		assert.Positive(t, p.Stats().BufferedBytes)
+		h.Mock.Broker(0).DropConnections()
+		testenv.Await(t, "the room", func() bool { return p.Stats().BufferedBytes == 0 })
+	})
 }
 
 func TestCallbacksThatAreFarBehindCanStillSend(t *testing.T) {

@@ -50,45 +50,46 @@ func TestSendsThatWaitLeaveAsOneRequest(t *testing.T) {
 }
 
 func TestAsyncSendsOutliveTheirCallersContext(t *testing.T) {
-	t.Parallel()
-	h := onOwnMock(t, mockbroker.Options{})
-	injectSend(h, 0, mockbroker.Fault{Delay: 200 * time.Millisecond})
-	p := newProducer(h, producer.Options{})
-	var all []<-chan completion
-	for range 100 {
-		ctx, cancel := context.WithCancel(h.Ctx)
-		all = append(all, sendAsync(h, ctx, p, message("x")))
-		cancel()
-	}
-	for _, done := range all {
-		require.NoError(t, (<-done).err)
-	}
+	inBubble(t, mockbroker.Options{}, func(t *testing.T, h *harness.Harness) {
+		injectSend(h, 0, mockbroker.Fault{Delay: 200 * time.Millisecond})
+		p := newProducer(h, producer.Options{})
+		var all []<-chan completion
+		for range 100 {
+			ctx, cancel := context.WithCancel(h.Ctx)
+			all = append(all, sendAsync(h, ctx, p, message("x")))
+			cancel()
+		}
+		for _, done := range all {
+			require.NoError(t, (<-done).err)
+		}
+	})
 }
 
 func TestADeadlineEndsASendInFlightOrInLineAndSparesItsNeighbours(t *testing.T) {
-	t.Parallel()
-	h := onOwnMock(t, mockbroker.Options{})
-	h.Faults.Allow("route", "heartbeat")
-	p := newProducer(h, producer.Options{})
-	_, err := p.Send(h.Ctx, keyed("k", "connect"))
-	require.NoError(t, err)
-	hung := injectSend(h, 0, mockbroker.Fault{Times: 1, Effect: mockbroker.Hang})
+	inBubble(t, mockbroker.Options{}, func(t *testing.T, h *harness.Harness) {
+		h.Faults.Allow("route", "heartbeat")
+		p := newProducer(h, producer.Options{})
+		_, err := p.Send(h.Ctx, keyed("k", "connect"))
+		require.NoError(t, err)
+		hung := injectSend(h, 0, mockbroker.Fault{Times: 1, Effect: mockbroker.Hang})
 
-	// The deadline is part of what the producer copies, so the context can be one that never fires.
-	short := withDeadline{h.Ctx, time.Now().Add(time.Second)}
-	flying := sendAsync(h, short, p, keyed("a", "flying"))
-	require.NoError(t, hung.Wait(h.Ctx, 1))
-	waiting, patient := sendAsync(h, short, p, keyed("b", "waiting")), sendAsync(h, h.Ctx, p, keyed("c", "patient"))
+		// The deadline is part of what the producer copies, so the context can be one that never fires.
+		short := withDeadline{h.Ctx, time.Now().Add(time.Second)}
+		flying := sendAsync(h, short, p, keyed("a", "flying"))
+		require.NoError(t, hung.Wait(h.Ctx, 1))
+		waiting, patient := sendAsync(h, short, p, keyed("b", "waiting")), sendAsync(h, h.Ctx, p, keyed("c", "patient"))
 
-	err = (<-flying).err
-	assert.ErrorIs(t, err, context.DeadlineExceeded)
-	assert.ErrorIs(t, err, rocketmq.ErrOutcomeUnknown)
-	err = (<-waiting).err
-	assert.ErrorIs(t, err, context.DeadlineExceeded)
-	assert.NotErrorIs(t, err, rocketmq.ErrOutcomeUnknown)
-	h.Mock.Broker(0).DropConnections()
-	assert.NoError(t, (<-patient).err)
-	assert.Equal(t, []string{"connect", "patient"}, storedBodies(h))
+		err = (<-flying).err
+		assert.ErrorIs(t, err, context.DeadlineExceeded)
+		assert.ErrorIs(t, err, rocketmq.ErrOutcomeUnknown)
+		err = (<-waiting).err
+		assert.ErrorIs(t, err, context.DeadlineExceeded)
+		assert.NotErrorIs(t, err, rocketmq.ErrOutcomeUnknown)
+		assert.Equal(t, short.at, time.Now())
+		h.Mock.Broker(0).DropConnections()
+		assert.NoError(t, (<-patient).err)
+		assert.Equal(t, []string{"connect", "patient"}, storedBodies(h))
+	})
 }
 
 type withDeadline struct {
@@ -124,16 +125,18 @@ func TestSendTimeoutBoundsASendWithNoDeadline(t *testing.T) {
 			return faults[0]
 		},
 	} {
-		t.Run(mode, func(t *testing.T) {
-			t.Parallel()
-			h := onOwnMock(t, mockbroker.Options{})
-			h.Faults.Allow("send")
-			// The broker answers within the default of 30 s, so a send that ignores the option succeeds.
-			injectSend(h, 0, mockbroker.Fault{Delay: 20 * time.Second})
-			p := newProducer(h, producer.Options{SendTimeout: 100 * time.Millisecond})
-			assert.ErrorIs(t, send(h, p), context.DeadlineExceeded)
-			assert.Zero(t, p.Stats().Sent)
-		})
+		for _, c := range []struct{ option, want time.Duration }{{0, 30 * time.Second}, {time.Minute, time.Minute}} {
+			t.Run(mode+" "+c.want.String(), func(t *testing.T) {
+				inBubble(t, mockbroker.Options{}, func(t *testing.T, h *harness.Harness) {
+					h.Faults.Allow("send")
+					injectSend(h, 0, mockbroker.Fault{Effect: mockbroker.Hang})
+					p := newProducer(h, producer.Options{SendTimeout: c.option, MaxAttempts: 100})
+					began := time.Now()
+					assert.ErrorIs(t, send(h, p), context.DeadlineExceeded)
+					assert.Equal(t, c.want, time.Since(began))
+				})
+			})
+		}
 	}
 }
 
@@ -145,46 +148,46 @@ func TestTheContextsDeadlineTakesThePlaceOfSendTimeout(t *testing.T) {
 }
 
 func TestEverySendCompletesOnceWhenTheBrokerStops(t *testing.T) {
-	t.Parallel()
-	h := onOwnMock(t, mockbroker.Options{})
-	h.Faults.Allow("route", "heartbeat")
-	p := newProducer(h, producer.Options{})
-	var completions [2000]int
-	for i := range completions {
-		if i == 1000 {
-			h.Mock.Broker(0).Stop()
+	inBubble(t, mockbroker.Options{}, func(t *testing.T, h *harness.Harness) {
+		h.Faults.Allow("route", "heartbeat")
+		p := newProducer(h, producer.Options{})
+		var completions [2000]int
+		for i := range completions {
+			if i == 1000 {
+				h.Mock.Broker(0).Stop()
+			}
+			require.NoError(t, p.SendAsync(h.Ctx, message("x"), func(producer.Result, error) { completions[i]++ }))
 		}
-		require.NoError(t, p.SendAsync(h.Ctx, message("x"), func(producer.Result, error) { completions[i]++ }))
-	}
-	require.NoError(t, p.Close(h.Ctx))
-	for i, n := range completions {
-		require.Equal(t, 1, n, "message %d", i)
-	}
-	stats := p.Stats()
-	assert.EqualValues(t, 2000, stats.Sent+stats.Failed)
-	assert.GreaterOrEqual(t, stats.Failed, int64(1000))
+		require.NoError(t, p.Close(h.Ctx))
+		for i, n := range completions {
+			require.Equal(t, 1, n, "message %d", i)
+		}
+		stats := p.Stats()
+		assert.EqualValues(t, 2000, stats.Sent+stats.Failed)
+		assert.GreaterOrEqual(t, stats.Failed, int64(1000))
+	})
 }
 
 func TestCloseFlushesAndThenRefuses(t *testing.T) {
-	t.Parallel()
-	h := onOwnMock(t, mockbroker.Options{})
-	injectSend(h, 0, mockbroker.Fault{Delay: 20 * time.Millisecond})
-	p, completed := newProducer(h, producer.Options{}), 0
-	for range 100 {
-		require.NoError(t, p.SendAsync(h.Ctx, message("x"), func(_ producer.Result, err error) { assert.NoError(t, err); completed++ }))
-	}
-	require.NoError(t, p.Close(h.Ctx))
-	assert.Equal(t, 100, completed)
-	assert.Len(t, h.Mock.Messages(topic), 100)
+	inBubble(t, mockbroker.Options{}, func(t *testing.T, h *harness.Harness) {
+		injectSend(h, 0, mockbroker.Fault{Delay: 20 * time.Millisecond})
+		p, completed := newProducer(h, producer.Options{}), 0
+		for range 100 {
+			require.NoError(t, p.SendAsync(h.Ctx, message("x"), func(_ producer.Result, err error) { assert.NoError(t, err); completed++ }))
+		}
+		require.NoError(t, p.Close(h.Ctx))
+		assert.Equal(t, 100, completed)
+		assert.Len(t, h.Mock.Messages(topic), 100)
 
-	require.NoError(t, p.Close(h.Ctx))
-	_, sendErr := p.Send(h.Ctx, message("x"))
-	_, batchErr := p.SendBatch(h.Ctx, producing.Numbered(topic, 1))
-	_, requestErr := p.Request(h.Ctx, message("x"))
-	_, queuesErr := p.Queues(h.Ctx, topic)
-	for _, err := range []error{sendErr, batchErr, requestErr, queuesErr, p.SendAsync(h.Ctx, message("x"), nil), p.Ping(h.Ctx)} {
-		assert.ErrorIs(t, err, rocketmq.ErrClosed)
-	}
+		require.NoError(t, p.Close(h.Ctx))
+		_, sendErr := p.Send(h.Ctx, message("x"))
+		_, batchErr := p.SendBatch(h.Ctx, producing.Numbered(topic, 1))
+		_, requestErr := p.Request(h.Ctx, message("x"))
+		_, queuesErr := p.Queues(h.Ctx, topic)
+		for _, err := range []error{sendErr, batchErr, requestErr, queuesErr, p.SendAsync(h.Ctx, message("x"), nil), p.Ping(h.Ctx)} {
+			assert.ErrorIs(t, err, rocketmq.ErrClosed)
+		}
+	})
 }
 
 func TestCloseOutOfTimeFailsWhatIsLeft(t *testing.T) {

@@ -32,6 +32,15 @@ func onOwnMock(t *testing.T, opts mockbroker.Options) *harness.Harness {
 	return h
 }
 
+// inBubble makes the test parallel, and is onOwnMock inside a synctest bubble, with the default timeouts.
+func inBubble(t *testing.T, opts mockbroker.Options, body harness.Body) {
+	t.Parallel()
+	harness.InBubble(t, opts, func(t *testing.T, h *harness.Harness) {
+		h.SetQueues(topic, 2)
+		body(t, h)
+	})
+}
+
 // newProducer returns a producer that is closed without a flush when the test ends, since its broker may never answer.
 func newProducer(h *harness.Harness, opts producer.Options) *producer.Producer {
 	p := h.Producer(opts)

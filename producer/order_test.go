@@ -16,20 +16,20 @@ import (
 	"github.com/rocketmq/rocketmq/internal/test/harness"
 	"github.com/rocketmq/rocketmq/internal/test/suite/producing"
 	"github.com/rocketmq/rocketmq/internal/test/testenv"
+	"github.com/rocketmq/rocketmq/internal/test/testrun"
 	"github.com/rocketmq/rocketmq/mockbroker"
 	"github.com/rocketmq/rocketmq/producer"
 )
 
 func TestOrderAndOutcomesHoldWhileConnectionsDrop(t *testing.T) {
 	t.Parallel()
-	const total, keys = 100_000, 100
+	const keys = 100
+	total := testrun.Size(12_500, 100_000)
 	h := onOwnMock(t, mockbroker.Options{Brokers: 2})
 	h.Faults.Allow("route", "heartbeat")
 	p := newProducer(h, producer.Options{MaxAttempts: 2, MaxBufferedBytes: 1 << 20})
-	var (
-		completions [total]int
-		errs        [total]error
-	)
+	completions := make([]int, total)
+	errs := make([]error, total)
 	for i := range total {
 		switch broker := i / 2500 % 2; {
 		case i%20000 == 10000: // enough in a row to fail some for good
@@ -50,10 +50,8 @@ func TestOrderAndOutcomesHoldWhileConnectionsDrop(t *testing.T) {
 	}
 	require.NoError(t, p.Flush(h.Ctx))
 
-	var (
-		copies [total]int
-		latest [keys]int
-	)
+	copies := make([]int, total)
+	var latest [keys]int
 	for _, m := range h.Mock.Messages(topic) {
 		i, _ := strconv.Atoi(string(m.Body))
 		if copies[i]++; copies[i] == 1 {

@@ -36,30 +36,30 @@ func TestErrorsTellWhetherAMessageMayBeStored(t *testing.T) {
 		for _, version := range []mockbroker.Version{mockbroker.V4, mockbroker.V5} {
 			for _, async := range []bool{false, true} {
 				t.Run(name, func(t *testing.T) {
-					t.Parallel()
-					h := onOwnMock(t, mockbroker.Options{Version: version})
-					h.Faults.Allow("route", "heartbeat")
-					for i, effect := range c.effects {
-						injectSend(h, 0, mockbroker.Fault{Skip: i, Times: 1, Effect: effect})
-					}
-					var got completion
-					p := newProducer(h, producer.Options{})
-					if async {
-						got = <-sendAsync(h, h.Ctx, p, message("x"))
-					} else {
-						got.Result, got.err = p.Send(h.Ctx, message("x"))
-					}
-					require.Error(t, got.err)
-					if c.is != nil {
-						assert.ErrorIs(t, got.err, c.is)
-					}
-					assert.Equal(t, c.unknown, errors.Is(got.err, rocketmq.ErrOutcomeUnknown), got.err)
-					attempts := int64(len(c.effects))
-					assert.Equal(t, producer.Stats{Failed: 1, Requests: attempts, Retries: attempts - 1}, p.Stats())
-					require.Len(t, h.Mock.Messages(topic), c.stored)
-					if c.stored > 0 {
-						assert.Equal(t, h.Mock.Messages(topic)[0].OffsetID(), got.OffsetID())
-					}
+					inBubble(t, mockbroker.Options{Version: version}, func(t *testing.T, h *harness.Harness) {
+						h.Faults.Allow("route", "heartbeat")
+						for i, effect := range c.effects {
+							injectSend(h, 0, mockbroker.Fault{Skip: i, Times: 1, Effect: effect})
+						}
+						var got completion
+						p := newProducer(h, producer.Options{})
+						if async {
+							got = <-sendAsync(h, h.Ctx, p, message("x"))
+						} else {
+							got.Result, got.err = p.Send(h.Ctx, message("x"))
+						}
+						require.Error(t, got.err)
+						if c.is != nil {
+							assert.ErrorIs(t, got.err, c.is)
+						}
+						assert.Equal(t, c.unknown, errors.Is(got.err, rocketmq.ErrOutcomeUnknown), got.err)
+						attempts := int64(len(c.effects))
+						assert.Equal(t, producer.Stats{Failed: 1, Requests: attempts, Retries: attempts - 1}, p.Stats())
+						require.Len(t, h.Mock.Messages(topic), c.stored)
+						if c.stored > 0 {
+							assert.Equal(t, h.Mock.Messages(topic)[0].OffsetID(), got.OffsetID())
+						}
+					})
 				})
 			}
 		}
@@ -96,61 +96,61 @@ func TestFreeMessagesLeaveAFailingBrokerAndKeyedOnesStay(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			h := onOwnMock(t, mockbroker.Options{Brokers: 2})
-			h.Faults.Allow("route", "heartbeat")
-			p := newProducer(h, producer.Options{})
-			onA := &rocketmq.Message{Topic: topic, Body: []byte("x"), ShardingKey: "d"} // hashes to 100, so the first of four
-			first, err := p.Send(h.Ctx, onA)
-			require.NoError(t, err)
-			require.Equal(t, "broker-a", first.Queue.Broker)
-
-			heal := spoil(h)
-			for range 20 {
-				res, err := p.Send(h.Ctx, message("free"))
+			inBubble(t, mockbroker.Options{Brokers: 2}, func(t *testing.T, h *harness.Harness) {
+				h.Faults.Allow("route", "heartbeat")
+				p := newProducer(h, producer.Options{})
+				onA := &rocketmq.Message{Topic: topic, Body: []byte("x"), ShardingKey: "d"} // hashes to 100, so the first of four
+				first, err := p.Send(h.Ctx, onA)
 				require.NoError(t, err)
-				require.Equal(t, "broker-b", res.Queue.Broker)
-			}
-			queues, err := p.Queues(h.Ctx, topic)
-			require.NoError(t, err)
-			assert.Len(t, queues, 4, "keys do not move")
-			_, err = p.Send(h.Ctx, onA)
-			require.Error(t, err)
+				require.Equal(t, "broker-a", first.Queue.Broker)
 
-			heal()
-			again, err := p.Send(h.Ctx, onA)
-			require.NoError(t, err)
-			assert.Equal(t, first.Queue, again.Queue)
-			testenv.Await(t, "free messages to return", func() bool {
-				res, err := p.Send(h.Ctx, message("free"))
-				return err == nil && res.Queue.Broker == "broker-a"
+				heal := spoil(h)
+				for range 20 {
+					res, err := p.Send(h.Ctx, message("free"))
+					require.NoError(t, err)
+					require.Equal(t, "broker-b", res.Queue.Broker)
+				}
+				queues, err := p.Queues(h.Ctx, topic)
+				require.NoError(t, err)
+				assert.Len(t, queues, 4, "keys do not move")
+				_, err = p.Send(h.Ctx, onA)
+				require.Error(t, err)
+
+				heal()
+				again, err := p.Send(h.Ctx, onA)
+				require.NoError(t, err)
+				assert.Equal(t, first.Queue, again.Queue)
+				testenv.Await(t, "free messages to return", func() bool {
+					res, err := p.Send(h.Ctx, message("free"))
+					return err == nil && res.Queue.Broker == "broker-a"
+				})
 			})
 		})
 	}
 }
 
 func TestASlowBrokerIsAvoided(t *testing.T) {
-	t.Parallel()
-	h := onOwnMock(t, mockbroker.Options{Brokers: 2})
-	p, slow := newProducer(h, producer.Options{}), injectSend(h, 0, mockbroker.Fault{Delay: time.Second})
-	for range 12 {
-		_, err := p.Send(h.Ctx, message("x"))
-		require.NoError(t, err)
-	}
-	assert.Less(t, slow.Hits(), 4, "in turn it would get 6")
+	inBubble(t, mockbroker.Options{Brokers: 2}, func(t *testing.T, h *harness.Harness) {
+		p, slow := newProducer(h, producer.Options{}), injectSend(h, 0, mockbroker.Fault{Delay: time.Second})
+		for range 12 {
+			_, err := p.Send(h.Ctx, message("x"))
+			require.NoError(t, err)
+		}
+		assert.Less(t, slow.Hits(), 4, "in turn it would get 6")
+	})
 }
 
 func TestASilentBrokerLeavesTimeForAnother(t *testing.T) {
-	t.Parallel()
-	h := onOwnMock(t, mockbroker.Options{Brokers: 2})
-	p, hung := newProducer(h, producer.Options{}), injectSend(h, 0, mockbroker.Fault{Effect: mockbroker.Hang})
-	for hung.Hits() == 0 {
-		ctx, cancel := context.WithTimeout(h.Ctx, 4*time.Second) // far less than RequestTimeout
-		res, err := p.Send(ctx, message("x"))
-		cancel()
-		require.NoError(t, err)
-		require.Equal(t, "broker-b", res.Queue.Broker)
-	}
+	inBubble(t, mockbroker.Options{Brokers: 2}, func(t *testing.T, h *harness.Harness) {
+		p, hung := newProducer(h, producer.Options{}), injectSend(h, 0, mockbroker.Fault{Effect: mockbroker.Hang})
+		for hung.Hits() == 0 {
+			ctx, cancel := context.WithTimeout(h.Ctx, 4*time.Second) // far less than RequestTimeout
+			res, err := p.Send(ctx, message("x"))
+			cancel()
+			require.NoError(t, err)
+			require.Equal(t, "broker-b", res.Queue.Broker)
+		}
+	})
 }
 
 func TestAHungBrokerDoesNotHoldUpTheOther(t *testing.T) {

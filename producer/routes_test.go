@@ -1,7 +1,9 @@
 package producer_test
 
 import (
+	"context"
 	"fmt"
+	"net"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -17,22 +19,33 @@ import (
 	"github.com/rocketmq/rocketmq/mockbroker"
 	"github.com/rocketmq/rocketmq/producer"
 	"github.com/rocketmq/rocketmq/remoting"
-	"github.com/rocketmq/rocketmq/remoting/eventloop"
 )
 
-// stubServer answers every request with serve, and returns its address.
-func stubServer(t testing.TB, serve func(*remoting.Command) *remoting.Command) string {
-	server, err := eventloop.Listen("127.0.0.1:0", remoting.Options{Handler: func(conn *remoting.Conn, req *remoting.Command) {
+// serveAt returns an address at which later producers reach handler. It needs a mock in memory.
+func serveAt(h *harness.Harness, handler remoting.Handler) string {
+	stubAddr := testenv.Name("stub") + ".invalid:1"
+	dialOther := h.Config.Dial
+	h.Config.Dial = func(ctx context.Context, network, addr string) (net.Conn, error) {
+		if addr != stubAddr {
+			return dialOther(ctx, network, addr)
+		}
+		near, far := net.Pipe()
+		_, err := remoting.NewConn(far, remoting.Options{Handler: handler})
+		return near, err
+	}
+	return stubAddr
+}
+
+// stubServer is serveAt for a server that answers every request with serve.
+func stubServer(h *harness.Harness, serve func(*remoting.Command) *remoting.Command) string {
+	return serveAt(h, func(conn *remoting.Conn, req *remoting.Command) {
 		_ = conn.Reply(req, serve(req)) // the client may have gone
-	}}, nil)
-	require.NoError(t, err)
-	t.Cleanup(func() { assert.NoError(t, server.Close()) })
-	return server.Addr().String()
+	})
 }
 
 // routeBy gives later producers a name server that answers with route.
 func routeBy(h *harness.Harness, route func() []byte) {
-	h.Config.NameServers = []string{stubServer(h.T, func(*remoting.Command) *remoting.Command { return &remoting.Command{Body: route()} })}
+	h.Config.NameServers = []string{stubServer(h, func(*remoting.Command) *remoting.Command { return &remoting.Command{Body: route()} })}
 }
 
 // routeOver lists the masters, with two queues each, in the order given.
@@ -50,54 +63,54 @@ func master(h *harness.Harness, i int) testenv.Broker {
 }
 
 func TestAKeyKeepsItsQueueWhileRoutesListBrokersInChangingOrder(t *testing.T) {
-	t.Parallel()
-	h := onOwnMock(t, mockbroker.Options{Brokers: 3})
-	masters := []testenv.Broker{master(h, 0), master(h, 1), master(h, 2)}
-	h.Config.RouteRefresh = 5 * time.Millisecond
-	for first := range int64(len(masters)) { // each producer meets another order first
-		var queries atomic.Int64
-		routeBy(h, func() []byte {
-			turn := (first + queries.Add(1)) % 3
-			return routeOver(slices.Concat(masters[turn:], masters[:turn])...)
-		})
-		p := newProducer(h, producer.Options{})
-		for range 4 {
-			for i := range 6 {
-				key := string(rune('f' + i)) // hashes to 102 + i, so to the ith of six
-				res, err := p.Send(h.Ctx, &rocketmq.Message{Topic: topic, ShardingKey: key, Body: []byte("x")})
-				require.NoError(t, err)
-				require.Equal(t, rocketmq.Queue{Topic: topic, Broker: masters[i/2].Name, ID: i % 2}, res.Queue)
+	inBubble(t, mockbroker.Options{Brokers: 3}, func(t *testing.T, h *harness.Harness) {
+		masters := []testenv.Broker{master(h, 0), master(h, 1), master(h, 2)}
+		for first := range int64(len(masters)) { // each producer meets another order first
+			var queries atomic.Int64
+			routeBy(h, func() []byte {
+				turn := (first + queries.Add(1)) % 3
+				return routeOver(slices.Concat(masters[turn:], masters[:turn])...)
+			})
+			p := newProducer(h, producer.Options{})
+			for range 4 {
+				for i := range 6 {
+					key := string(rune('f' + i)) // hashes to 102 + i, so to the ith of six
+					res, err := p.Send(h.Ctx, &rocketmq.Message{Topic: topic, ShardingKey: key, Body: []byte("x")})
+					require.NoError(t, err)
+					require.Equal(t, rocketmq.Queue{Topic: topic, Broker: masters[i/2].Name, ID: i % 2}, res.Queue)
+				}
+				asked := queries.Load()
+				harness.Sleep(31 * time.Second)
+				require.Greater(t, queries.Load(), asked, "a refresh")
 			}
-			asked := queries.Load()
-			testenv.Await(t, "a refresh", func() bool { return queries.Load() >= asked+2 })
+			require.NoError(t, p.Close(h.Ctx))
 		}
-		require.NoError(t, p.Close(h.Ctx))
-	}
+	})
 }
 
 func TestSendsGoToTheMasterHoweverARouteWritesBrokerIDs(t *testing.T) {
 	t.Parallel()
 	for name, addrs := range map[string]string{"bare": `{1:%q,0:%q}`, "quoted": `{"1":%q,"0":%q}`} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			h := onOwnMock(t, mockbroker.Options{})
-			replica := stubServer(t, func(req *remoting.Command) *remoting.Command {
-				assert.NotEqual(t, protocol.ReqSend, req.Code, "a send reached the replica")
-				return &remoting.Command{}
-			})
-			routeBy(h, func() []byte {
-				return fmt.Appendf(nil, `{"brokerDatas":[{"brokerAddrs":`+addrs+`,"brokerName":"broker-a","zone":null}],"new":{7:[true]},
+			inBubble(t, mockbroker.Options{}, func(t *testing.T, h *harness.Harness) {
+				replica := stubServer(h, func(req *remoting.Command) *remoting.Command {
+					assert.NotEqual(t, protocol.ReqSend, req.Code, "a send reached the replica")
+					return &remoting.Command{}
+				})
+				routeBy(h, func() []byte {
+					return fmt.Appendf(nil, `{"brokerDatas":[{"brokerAddrs":`+addrs+`,"brokerName":"broker-a","zone":null}],"new":{7:[true]},
 					"queueDatas":[{"brokerName":"broker-a","perm":6,"readQueueNums":2,"writeQueueNums":2,"weight":1.5}]}`, replica, h.Mock.Broker(0).Addr())
-			})
-			p := newProducer(h, producer.Options{MaxAttempts: 1})
-			queues, err := p.Queues(h.Ctx, topic)
-			require.NoError(t, err)
-			assert.Equal(t, []rocketmq.Queue{{Topic: topic, Broker: "broker-a"}, {Topic: topic, Broker: "broker-a", ID: 1}}, queues)
-			for range 10 {
-				_, err := p.Send(h.Ctx, message("x"))
+				})
+				p := newProducer(h, producer.Options{MaxAttempts: 1})
+				queues, err := p.Queues(h.Ctx, topic)
 				require.NoError(t, err)
-			}
-			assert.Len(t, h.Mock.Messages(topic), 10)
+				assert.Equal(t, []rocketmq.Queue{{Topic: topic, Broker: "broker-a"}, {Topic: topic, Broker: "broker-a", ID: 1}}, queues)
+				for range 10 {
+					_, err := p.Send(h.Ctx, message("x"))
+					require.NoError(t, err)
+				}
+				assert.Len(t, h.Mock.Messages(topic), 10)
+			})
 		})
 	}
 }
@@ -109,42 +122,43 @@ func TestTheFirstSendGetsPastABadNameServer(t *testing.T) {
 		"silent":   func(s *mockbroker.Server) { s.Inject(mockbroker.Fault{Effect: mockbroker.Hang}) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			h := onOwnMock(t, mockbroker.Options{NameServers: 2})
-			h.Faults.Allow("route", "heartbeat")
-			h.Config.RequestTimeout = 2 * testenv.Patience // waiting for it would miss the deadline
-			spoil(h.Mock.NameServer(0))
-			_, err := newProducer(h, producer.Options{}).Send(h.Ctx, message("x"))
-			require.NoError(t, err)
-			assert.Equal(t, []string{"x"}, storedBodies(h))
+			inBubble(t, mockbroker.Options{NameServers: 2}, func(t *testing.T, h *harness.Harness) {
+				h.Faults.Allow("route", "heartbeat")
+				spoil(h.Mock.NameServer(0))
+				began := time.Now()
+				_, err := newProducer(h, producer.Options{}).Send(h.Ctx, message("x"))
+				require.NoError(t, err)
+				assert.LessOrEqual(t, time.Since(began), 250*time.Millisecond)
+				assert.Equal(t, []string{"x"}, storedBodies(h))
+			})
 		})
 	}
 }
 
 func TestASendThatABusyBrokerRefusedReachesTheOtherUnderTheSameID(t *testing.T) {
-	t.Parallel()
-	h := onOwnMock(t, mockbroker.Options{})
-	var refused atomic.Pointer[protocol.SendRequest]
-	busy := testenv.Broker{Name: "busy", Addr: stubServer(t, func(req *remoting.Command) *remoting.Command {
-		if req.Code != protocol.ReqSend {
-			return &remoting.Command{}
-		}
-		var header protocol.SendRequest
-		assert.NoError(t, protocol.DecodeFields(req.Fields, &header))
-		refused.Store(&header)
-		return &remoting.Command{Code: protocol.SystemBusy}
-	})}
-	routeBy(h, func() []byte { return routeOver(busy, master(h, 0)) })
+	inBubble(t, mockbroker.Options{}, func(t *testing.T, h *harness.Harness) {
+		var refused atomic.Pointer[protocol.SendRequest]
+		busy := testenv.Broker{Name: "busy", Addr: stubServer(h, func(req *remoting.Command) *remoting.Command {
+			if req.Code != protocol.ReqSend {
+				return &remoting.Command{}
+			}
+			var header protocol.SendRequest
+			assert.NoError(t, protocol.DecodeFields(req.Fields, &header))
+			refused.Store(&header)
+			return &remoting.Command{Code: protocol.SystemBusy}
+		})}
+		routeBy(h, func() []byte { return routeOver(busy, master(h, 0)) })
 
-	p := newProducer(h, producer.Options{})
-	var last producer.Result
-	testenv.Await(t, "the busy broker's turn", func() bool {
-		var err error
-		last, err = p.Send(h.Ctx, message("x"))
-		require.NoError(t, err)
-		return refused.Load() != nil
+		p := newProducer(h, producer.Options{})
+		var last producer.Result
+		testenv.Await(t, "the busy broker's turn", func() bool {
+			var err error
+			last, err = p.Send(h.Ctx, message("x"))
+			require.NoError(t, err)
+			return refused.Load() != nil
+		})
+		assert.Equal(t, "broker-a", last.Queue.Broker)
+		assert.Equal(t, rocketmq.SystemProperties(refused.Load().Properties).Get(protocol.PropID), last.ID)
+		assert.True(t, slices.ContainsFunc(h.Mock.Messages(topic), func(m *rocketmq.Received) bool { return m.ID == last.ID }))
 	})
-	assert.Equal(t, "broker-a", last.Queue.Broker)
-	assert.Equal(t, rocketmq.SystemProperties(refused.Load().Properties).Get(protocol.PropID), last.ID)
-	assert.True(t, slices.ContainsFunc(h.Mock.Messages(topic), func(m *rocketmq.Received) bool { return m.ID == last.ID }))
 }
