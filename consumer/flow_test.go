@@ -1,6 +1,7 @@
 package consumer_test
 
 import (
+	"cmp"
 	"context"
 	"flag"
 	"fmt"
@@ -19,21 +20,23 @@ import (
 	"github.com/rocketmq/rocketmq/internal/protocol"
 	"github.com/rocketmq/rocketmq/internal/test/harness"
 	"github.com/rocketmq/rocketmq/internal/test/testenv"
+	"github.com/rocketmq/rocketmq/internal/test/testrun"
 	"github.com/rocketmq/rocketmq/mockbroker"
 )
 
-var backlog = flag.Int("backlog", 20_000, "how many messages the test of a quick handler drains")
+var backlogFlag = flag.Int("backlog", 0, "how many messages the test of a quick handler drains, if not the usual number")
 
 func TestAQuickHandlerDrainsABacklogToItsEnd(t *testing.T) {
 	h := inParallel(t, 8)
-	h.Send(*backlog)
+	backlog := cmp.Or(*backlogFlag, testrun.Size(3000, 20_000))
+	h.Send(backlog)
 	c, err := consumer.NewPush(h.Config, consumer.PushOptions{Group: h.Group, Start: rocketmq.Earliest(), CommitInterval: 20 * time.Millisecond})
 	require.NoError(t, err)
 	defer h.Close(c)
 	require.NoError(t, c.Subscribe(h.Ctx, consumer.Subscription{Topic: h.Topic, Handler: harness.Accept}))
 	require.NoError(t, c.Start(h.Ctx))
 	h.AwaitCaughtUp()
-	assert.EqualValues(t, *backlog, c.Stats().Handled)
+	assert.EqualValues(t, backlog, c.Stats().Handled)
 	assert.Zero(t, c.BufferedBytes())
 }
 
@@ -150,7 +153,9 @@ func TestHandlerCallsAreTraced(t *testing.T) {
 
 // It measures the heap of the process, so it runs alone.
 func TestOneBudgetHoldsForAllQueues(t *testing.T) {
-	const budget, size = 8 << 20, 1 << 20
+	queues := testrun.Size(24, 64)
+	size := testrun.Size(256<<10, 1<<20)
+	budget := 8 * size
 	packed, err := new(protocol.Compressor).Pack(protocol.Zstd, nil, make([]byte, size))
 	require.NoError(t, err)
 	for name, tc := range map[string]struct {
@@ -164,7 +169,7 @@ func TestOneBudgetHoldsForAllQueues(t *testing.T) {
 		"pulls that the broker holds": {protocol.Plain, make([]byte, size), 1, true},
 	} {
 		t.Run(name, func(t *testing.T) {
-			h := onOwnMock(t, mockbroker.Options{}, 64)
+			h := onOwnMock(t, mockbroker.Options{}, queues)
 			fill := func() {
 				for _, q := range slices.Repeat(h.Queues, tc.each) {
 					h.StoreRaw(q, tc.codec.SysFlag(), tc.body)
@@ -190,12 +195,12 @@ func TestOneBudgetHoldsForAllQueues(t *testing.T) {
 				return !slices.ContainsFunc(c.Stats().Queues, func(s consumer.QueueStats) bool { return s.Queue.Topic == h.Topic && s.End == 0 })
 			})
 			grown := testenv.LiveHeap() - before
-			t.Logf("the heap grew by %.1f MiB under a budget of %d MiB", float64(grown)/size, budget/size)
+			t.Logf("the heap grew by %.1f MiB under a budget of %d MiB", float64(grown)/(1<<20), budget>>20)
 			assert.Less(t, grown, 2*budget)
 
 			gate.Open()
 			h.AwaitCaughtUp()
-			assert.EqualValues(t, 64*tc.each, c.Stats().Handled)
+			assert.EqualValues(t, queues*tc.each, c.Stats().Handled)
 			assert.Zero(t, c.BufferedBytes())
 		})
 	}
@@ -215,14 +220,15 @@ func TestAMessageLargerThanTheBudgetIsStillDelivered(t *testing.T) {
 }
 
 // It counts the goroutines of the process, so it runs alone.
-func TestAThousandQueuesCostOneGoroutineEachAndNoneStarves(t *testing.T) {
-	h := onOwnMock(t, mockbroker.Options{}, 1000)
+func TestManyQueuesCostOneGoroutineEachAndNoneStarves(t *testing.T) {
+	queues := testrun.Size(200, 1000)
+	h := onOwnMock(t, mockbroker.Options{}, queues)
 	locks, before := inject(h, mockbroker.Lock, mockbroker.NoEffect), runtime.NumGoroutine()
 	c := h.Push(consumer.PushOptions{MaxBufferedBytes: 64 << 10}, nil)
-	h.Await("the goroutines of the start to end", func() bool { return runtime.NumGoroutine()-before < 1050 })
-	assert.Less(t, locks.Hits(), 500)
-	h.Send(1000)
-	h.Await("every queue", func() bool { return c.Stats().Handled == 1000 })
+	h.Await("the goroutines of the start to end", func() bool { return runtime.NumGoroutine()-before < queues+50 })
+	assert.Less(t, locks.Hits(), queues/2)
+	h.Send(queues)
+	h.Await("every queue", func() bool { return c.Stats().Handled == int64(queues) })
 }
 
 func TestMessagesOfVeryDifferentSizesKeepTheirOrder(t *testing.T) {

@@ -20,6 +20,7 @@ import (
 	"github.com/rocketmq/rocketmq/internal/protocol"
 	"github.com/rocketmq/rocketmq/internal/test/harness"
 	"github.com/rocketmq/rocketmq/internal/test/testenv"
+	"github.com/rocketmq/rocketmq/internal/test/testrun"
 	"github.com/rocketmq/rocketmq/mockbroker"
 	"github.com/rocketmq/rocketmq/offsetstore"
 	"github.com/rocketmq/rocketmq/producer"
@@ -133,9 +134,9 @@ func TestStartingAndClosingLeavesNothingBehind(t *testing.T) {
 	h := onOwnMock(t, mockbroker.Options{}, 2)
 	busy := h.NewTopic(2)
 	busyQueues := h.QueuesOf(busy)
-	h.Send(2000, busyQueues...)
+	h.Send(testrun.Size(500, 2000), busyQueues...)
 	before := goleak.IgnoreCurrent()
-	for i := range 100 {
+	for i := range testrun.Size(26, 100) {
 		h.Group, h.Config.TraceTopic = testenv.Name("group"), []string{"", rocketmq.DefaultTraceTopic}[i%2]
 		c := h.PushTo(consumer.PushOptions{Orderly: i%5 == 0, Broadcast: i%25 == 0}, consumer.Subscription{Topic: []string{h.Topic, busy}[i/2%2]})
 		h.Close(c)
@@ -242,7 +243,8 @@ func TestASecondBroadcastMemberOnOneFileIsToldToSetInstance(t *testing.T) {
 
 func TestBroadcastMembersAnswerTheBrokerWhileTheyWork(t *testing.T) {
 	h := inParallel(t, 2)
-	h.Send(1000)
+	backlog := testrun.Size(200, 1000)
+	h.Send(backlog)
 	for i := range 5 {
 		h.Push(consumer.PushOptions{Broadcast: true, Instance: strconv.Itoa(i), Offsets: offsetstore.NewMemory()}, nil)
 	}
@@ -256,7 +258,7 @@ func TestBroadcastMembersAnswerTheBrokerWhileTheyWork(t *testing.T) {
 			require.Len(t, info.Subscriptions, 1)
 		}
 	}
-	h.AwaitCalls(5 * (1000 + len(stop())))
+	h.AwaitCalls(5 * (backlog + len(stop())))
 }
 
 func TestEachClientLogsOnlyItsOwnFaults(t *testing.T) {

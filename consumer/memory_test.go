@@ -11,12 +11,14 @@ import (
 	"github.com/rocketmq/rocketmq/consumer"
 	"github.com/rocketmq/rocketmq/internal/test/harness"
 	"github.com/rocketmq/rocketmq/internal/test/testenv"
+	"github.com/rocketmq/rocketmq/internal/test/testrun"
 	"github.com/rocketmq/rocketmq/mockbroker"
 )
 
 // It measures the heap of the process, so it runs alone.
 func TestABusyConsumersLiveHeapIsItsMessages(t *testing.T) {
-	const count, size, slack = 512, 64 << 10, 4 << 20
+	const size, slack = 64 << 10, 4 << 20
+	count := testrun.Size[int64](128, 512)
 	h := onOwnMock(t, mockbroker.Options{}, 1)
 	for range count {
 		h.StoreRaw(h.Queues[0], 0, make([]byte, size))
@@ -28,7 +30,7 @@ func TestABusyConsumersLiveHeapIsItsMessages(t *testing.T) {
 	before := testenv.LiveHeap()
 	measured := harness.NewGate(t)
 	require.NoError(t, c.Subscribe(h.Ctx, consumer.Subscription{Topic: h.Topic, Handler: func(_ context.Context, m *rocketmq.Received) error {
-		if m.Offset == count-1 { // 32 MiB have just passed, and nothing is being fetched
+		if m.Offset == count-1 { // more than the slack has just passed, and nothing is being fetched
 			grown := testenv.LiveHeap() - before
 			t.Logf("the heap grew by %d KiB, and the messages are charged %d KiB", grown>>10, c.BufferedBytes()>>10)
 			assert.Less(t, grown, c.BufferedBytes()+slack)

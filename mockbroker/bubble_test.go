@@ -173,6 +173,7 @@ func TestInABubbleCallsThatWaitForEachOtherLetTimePass(t *testing.T) {
 		checks.Open()
 
 		c := h.Push(consumer.PushOptions{}, nil)
+		harness.Sleep(5 * time.Second) // until it has nothing to commit
 		h.Mock.NameServer(0).Inject(mockbroker.Fault{Effect: mockbroker.Hang})
 		h.Mock.Broker(0).Inject(mockbroker.Fault{Effect: mockbroker.Hang})
 		twiceAtOnce(func() {

@@ -29,12 +29,16 @@ func readTable(path string) (table, error) {
 		return nil, err
 	}
 	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
+	info, err := file.Stat()
 	if err != nil {
 		return nil, err
 	}
-	if len(data) > maxFileBytes {
+	if info.Size() > maxFileBytes {
 		return nil, fmt.Errorf("%w: offset file %s is over %d bytes", rocketmq.ErrTooLarge, path, maxFileBytes)
+	}
+	data, err := io.ReadAll(io.LimitReader(file, maxFileBytes)) // a device has no size, and may have no end
+	if err != nil {
+		return nil, err
 	}
 	t, err := decodeTable(data)
 	if err != nil {

@@ -5,9 +5,10 @@ import (
 	"errors"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"sync"
-	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -15,6 +16,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/rocketmq/rocketmq/mockbroker"
+	"github.com/rocketmq/rocketmq/producer"
 )
 
 const (
@@ -64,22 +66,53 @@ func (s *runningService) order(t *testing.T, id string) int {
 
 func succeed(context.Context, string) error { return nil }
 
-func TestAFailedChargeIsRetriedAfterTheBackOff(t *testing.T) {
-	var calls atomic.Int32
-	s := start(t, func(context.Context, string) error {
-		if calls.Add(1) == 1 {
-			return errors.New("the bank is down")
-		}
-		return nil
-	})
-	require.Equal(t, http.StatusAccepted, s.order(t, "order-1"))
-	require.NoError(t, s.cluster.WaitConsumed(s.ctx, group, topic)) // sent back for a retry, and committed
+// Inside a synctest bubble, with the mock in memory, these ten minutes take a few milliseconds and every time is exact.
+func TestAChargeIsRetriedUntilTheBankIsBack(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cluster := mockbroker.Run(t, mockbroker.Options{InMemory: true})
+		require.NoError(t, cluster.CreateTopic(topic, 2))
+		began := time.Now()
+		attempts := make(chan time.Duration, 17)
+		svc := &service{topic: topic, group: group, charge: func(context.Context, string) error {
+			attempts <- time.Since(began)
+			if time.Since(began) < time.Minute {
+				return errors.New("the bank is down")
+			}
+			return nil
+		}}
+		p, err := producer.New(cluster.Config(), producer.Options{})
+		require.NoError(t, err)
+		defer p.Close(t.Context())
+		response := httptest.NewRecorder()
+		svc.routes(p).ServeHTTP(response, httptest.NewRequest(http.MethodPut, "/orders/order-1", nil))
+		require.Equal(t, http.StatusAccepted, response.Code)
 
-	s.cluster.Advance(10 * time.Second)
-	require.NoError(t, s.cluster.WaitConsumed(s.ctx, group, topic))
-	assert.EqualValues(t, 2, calls.Load())
-	assert.Empty(t, s.cluster.Scheduled(topic))
+		serving, stop := context.WithTimeout(t.Context(), 10*time.Minute)
+		defer stop()
+		require.NoError(t, svc.serve(serving, cluster.Config(), silentListener{closed: make(chan struct{})}))
+
+		require.Len(t, attempts, 4)
+		for _, want := range []time.Duration{0, 10 * time.Second, 40 * time.Second, 100 * time.Second} {
+			assert.Equal(t, want, <-attempts)
+		}
+		assert.Empty(t, cluster.Scheduled(topic), "no further retry")
+	})
 }
+
+// A silentListener never has a connection. Waiting on a real socket would keep a bubble's time from moving.
+type silentListener struct{ closed chan struct{} }
+
+func (l silentListener) Accept() (net.Conn, error) {
+	<-l.closed
+	return nil, net.ErrClosed
+}
+
+func (l silentListener) Close() error {
+	close(l.closed)
+	return nil
+}
+
+func (silentListener) Addr() net.Addr { return &net.TCPAddr{} }
 
 func TestABusyBrokerIsTriedAgain(t *testing.T) {
 	s := start(t, succeed)

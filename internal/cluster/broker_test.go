@@ -2,6 +2,7 @@ package cluster_test
 
 import (
 	"testing"
+	"testing/synctest"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -44,20 +45,22 @@ func TestBrokerForAndMasterGiveEachQueueItsOwnBroker(t *testing.T) {
 
 func TestBrokerForFollowsTheRouteAndRemembersALostMaster(t *testing.T) {
 	t.Parallel()
-	mock := mockWithTopic(t, mockbroker.Options{Replicas: true})
-	ctx := testenv.Context(t)
-	master, replica := mock.Broker(0).Addr(), mock.Replica(0).Addr()
-	c := open(t, mock.Config(), cluster.Options{})
-	_, err := c.Route(ctx, queue.Topic)
-	require.NoError(t, err)
-	before := c.BrokerFor(queue)
+	synctest.Test(t, func(t *testing.T) {
+		mock := mockWithTopic(t, mockbroker.Options{InMemory: true, Replicas: true})
+		ctx := testenv.Context(t)
+		master, replica := mock.Broker(0).Addr(), mock.Replica(0).Addr()
+		c := open(t, mock.Config(), cluster.Options{})
+		_, err := c.Route(ctx, queue.Topic)
+		require.NoError(t, err)
+		before := c.BrokerFor(queue)
 
-	mock.Broker(0).Stop()
-	testenv.Await(t, "the master to leave the route", func() bool { return c.BrokerFor(queue).Addrs[0] == "" })
-	after := c.BrokerFor(queue)
-	assert.Equal(t, master, after.Master)
-	assert.Equal(t, []string{replica, master}, after.ReadAddrs())
-	assert.Equal(t, []string{master, replica}, before.ReadAddrs(), "a Broker never changes")
+		mock.Broker(0).Stop()
+		testenv.Await(t, "the master to leave the route", func() bool { return c.BrokerFor(queue).Addrs[0] == "" })
+		after := c.BrokerFor(queue)
+		assert.Equal(t, master, after.Master)
+		assert.Equal(t, []string{replica, master}, after.ReadAddrs())
+		assert.Equal(t, []string{master, replica}, before.ReadAddrs(), "a Broker never changes")
+	})
 }
 
 func TestReadAddrsPutAListedMasterFirstAndALostOneLast(t *testing.T) {

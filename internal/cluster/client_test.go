@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -82,23 +83,24 @@ func TestABrokerGivenAsANameServerIsPointedOut(t *testing.T) {
 
 func TestARouteOutlivesTheNameServersAndTheirFailureIsReportedOnce(t *testing.T) {
 	t.Parallel()
-	mock, ctx := mockWithTopic(t, mockbroker.Options{}), testenv.Context(t)
-	var reports atomic.Int32
-	cfg := mock.Config()
-	cfg.RouteRefresh = 5 * time.Millisecond
-	c := open(t, cfg, cluster.Options{OnError: func(error) { reports.Add(1) }})
-	_, err := c.Route(ctx, queue.Topic)
-	require.NoError(t, err)
+	synctest.Test(t, func(t *testing.T) {
+		mock, ctx := mockWithTopic(t, mockbroker.Options{InMemory: true}), t.Context()
+		var reports atomic.Int32
+		c := open(t, mock.Config(), cluster.Options{OnError: func(error) { reports.Add(1) }})
+		_, err := c.Route(ctx, queue.Topic)
+		require.NoError(t, err)
 
-	failing := mock.NameServer(0).Inject(mockbroker.Fault{Effect: mockbroker.Fail})
-	require.NoError(t, failing.Wait(ctx, 5))
-	_, err = c.MaxOffset(ctx, queue)
-	require.NoError(t, err)
-	assert.EqualValues(t, 1, reports.Load())
+		failing := mock.NameServer(0).Inject(mockbroker.Fault{Effect: mockbroker.Fail})
+		time.Sleep(5 * time.Minute)
+		require.GreaterOrEqual(t, failing.Hits(), 5)
+		_, err = c.MaxOffset(ctx, queue)
+		require.NoError(t, err)
+		assert.EqualValues(t, 1, reports.Load())
 
-	failing.Clear()
-	require.NoError(t, mock.CreateTopic(queue.Topic, 3))
-	testenv.Await(t, "the new route", func() bool { return len(c.Cached(queue.Topic).Read) == 3 })
+		failing.Clear()
+		require.NoError(t, mock.CreateTopic(queue.Topic, 3))
+		testenv.Await(t, "the new route", func() bool { return len(c.Cached(queue.Topic).Read) == 3 })
+	})
 }
 
 func TestAMemberRejoinsByItselfOnEitherTransport(t *testing.T) {
@@ -125,19 +127,20 @@ func TestAMemberRejoinsByItselfOnEitherTransport(t *testing.T) {
 
 func TestABrokerThatLeftTheRouteIsSeenToReturn(t *testing.T) {
 	t.Parallel()
-	mock := mockWithTopic(t, mockbroker.Options{Brokers: 2})
-	cfg := mock.Config()
-	cfg.RouteRefresh = time.Hour
-	c := open(t, cfg, cluster.Options{Groups: inGroup})
-	c.Watch(queue.Topic)
-	awaitQueues := func(n int) {
-		testenv.Await(t, "the route", func() bool { r := c.Cached(queue.Topic); return r != nil && len(r.Read) == n })
-	}
-	awaitQueues(2)
-	mock.Broker(0).Stop()
-	awaitQueues(1)
-	require.NoError(t, mock.Broker(0).Start())
-	awaitQueues(2)
+	synctest.Test(t, func(t *testing.T) {
+		mock := mockWithTopic(t, mockbroker.Options{InMemory: true, Brokers: 2})
+		c := open(t, mock.Config(), cluster.Options{Groups: inGroup})
+		c.Watch(queue.Topic)
+		expectQueuesSoon := func(n int) {
+			time.Sleep(5 * time.Second) // all three waits end before the regular refresh
+			require.Len(t, c.Cached(queue.Topic).Read, n)
+		}
+		expectQueuesSoon(2)
+		mock.Broker(0).Stop()
+		expectQueuesSoon(1)
+		require.NoError(t, mock.Broker(0).Start())
+		expectQueuesSoon(2)
+	})
 }
 
 // A stub is a server whose nth connection is served by serve(n, ...). A nil response is silence.
@@ -181,35 +184,32 @@ func TestGoAwayIsRepeatedOnceOnANewConnection(t *testing.T) {
 
 func TestAConnectionThatStopsReadingAndWritingIsReplaced(t *testing.T) {
 	t.Parallel()
-	mock, ctx := mockWithTopic(t, mockbroker.Options{}), testenv.Context(t)
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(t, err)
-	var relays sync.WaitGroup
-	t.Cleanup(func() { listener.Close(); relays.Wait() })
-	relays.Go(func() {
-		for allowed := int64(4096); ; allowed = 1 << 40 { // the first connection freezes after its heartbeat
-			in, err := listener.Accept()
-			if err != nil {
-				return
+	synctest.Test(t, func(t *testing.T) {
+		mock, ctx := mockWithTopic(t, mockbroker.Options{InMemory: true}), testenv.Context(t)
+		var dials atomic.Int32
+		cfg := mock.Config()
+		cfg.Dial = func(ctx context.Context, network, addr string) (net.Conn, error) {
+			broker, err := mock.Config().Dial(ctx, network, addr)
+			if err != nil || dials.Add(1) > 1 {
+				return broker, err
 			}
-			out, err := net.Dial("tcp", mock.Broker(0).Addr())
-			if !assert.NoError(t, err) {
-				return
-			}
-			context.AfterFunc(t.Context(), func() { in.Close(); out.Close() })
-			limit := allowed
-			relays.Go(func() { _, _ = io.CopyN(out, in, limit) })
-			relays.Go(func() { _, _ = io.Copy(in, out) })
+			near, far := net.Pipe()
+			context.AfterFunc(t.Context(), func() { far.Close() })
+			go func() { _, _ = io.CopyN(broker, far, 4096) }() // the first connection freezes after its heartbeat
+			go func() { _, _ = io.Copy(far, broker) }()
+			return near, nil
 		}
-	})
 
-	cfg, addr := mock.Config(), listener.Addr().String()
-	cfg.RequestTimeout = time.Second
-	c := open(t, cfg, cluster.Options{})
-	_, err = c.Call(ctx, addr, &remoting.Command{Code: protocol.ReqRuntimeInfo, Body: make([]byte, 15<<20)}) // more than sockets buffer
-	require.ErrorIs(t, err, context.DeadlineExceeded)
-	require.NoError(t, ctx.Err())
-	testenv.Await(t, "a new connection", func() bool { return c.HeartbeatTo(ctx, addr) == nil })
+		c, addr, began := open(t, cfg, cluster.Options{}), mock.Broker(0).Addr(), time.Now()
+		_, err := c.Call(ctx, addr, &remoting.Command{Code: protocol.ReqRuntimeInfo, Body: make([]byte, 8192)})
+		require.ErrorIs(t, err, context.DeadlineExceeded)
+		assert.Equal(t, 6*time.Second, time.Since(began), "RequestTimeout")
+
+		time.Sleep(6 * time.Second) // for the heartbeat that tests the connection
+		synctest.Wait()
+		assert.NoError(t, c.HeartbeatTo(ctx, addr))
+		assert.EqualValues(t, 2, dials.Load())
+	})
 }
 
 func TestASlowCallDoesNotCostTheConnection(t *testing.T) {

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rocketmq/rocketmq"
+	"github.com/rocketmq/rocketmq/internal/test/testrun"
 	"github.com/rocketmq/rocketmq/remoting"
 )
 
@@ -111,8 +112,9 @@ func TestAnInnerBatchIsSplit(t *testing.T) {
 var compressor Compressor
 
 func TestBodiesUnpackWithinTheirLimitOnly(t *testing.T) {
+	sizes := testrun.Size([]int{1, 70_000, scratchBytes + 1}, []int{1, 70_000, scratchBytes, scratchBytes + 1})
 	for _, codec := range []Codec{Zlib, Zstd, LZ4, Snappy} {
-		for _, size := range []int{1, 70_000, scratchBytes, scratchBytes + 1} {
+		for _, size := range sizes {
 			body := bytes.Repeat([]byte{7}, size)
 			packed, err := compressor.Pack(codec, []byte("prefix"), body)
 			require.NoError(t, err)

@@ -17,6 +17,7 @@ import (
 	"github.com/rocketmq/rocketmq/consumer/internal/queue"
 	"github.com/rocketmq/rocketmq/consumer/internal/test/parttest"
 	"github.com/rocketmq/rocketmq/internal/test/harness"
+	"github.com/rocketmq/rocketmq/internal/test/testrun"
 	"github.com/rocketmq/rocketmq/remoting"
 )
 
@@ -205,7 +206,7 @@ func TestAResetNeverCommitsAQueueThatIsGivenUpBeforeItIsLocked(t *testing.T) {
 			runtime.Gosched()
 		}
 	})
-	for range 20_000 {
+	for range testrun.Size(1000, 20_000) {
 		r.assign(r.q)
 		r.assign()
 		r.awaitEmpty()

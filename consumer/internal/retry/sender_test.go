@@ -27,9 +27,14 @@ type sending struct {
 	messages []retry.Message // by broker
 }
 
-func newSending(t *testing.T, requestTimeout time.Duration) *sending {
+// whileSending makes the test parallel, and runs body in a synctest bubble.
+func whileSending(t *testing.T, body func(*testing.T, *sending)) {
 	t.Parallel()
-	s := &sending{Harness: harness.OnMock(t, mockbroker.Options{Brokers: 2})}
+	harness.InBubble(t, mockbroker.Options{Brokers: 2}, func(t *testing.T, h *harness.Harness) { body(t, newSending(t, h)) })
+}
+
+func newSending(t *testing.T, h *harness.Harness) *sending {
+	s := &sending{Harness: h}
 	s.UseNewTopic(1)
 	s.Send(2)
 	s.messages = make([]retry.Message, 2)
@@ -41,9 +46,7 @@ func newSending(t *testing.T, requestTimeout time.Duration) *sending {
 		}
 	}
 
-	cfg := s.Config
-	cfg.RequestTimeout = requestTimeout
-	client, err := cluster.New(cfg, cluster.Options{OnError: s.reported.Add})
+	client, err := cluster.New(s.Config, cluster.Options{OnError: s.reported.Add})
 	require.NoError(t, err)
 	env := part.NewEnv(client, s.Group)
 	t.Cleanup(func() {
@@ -67,50 +70,55 @@ func (s *sending) sendLater(ctx context.Context, msgs ...retry.Message) <-chan o
 }
 
 func TestSendingStopsAtTheFirstFailureAndReportsIt(t *testing.T) {
-	s := newSending(t, time.Minute)
-	good := s.messages[0]
-	damaged := retry.Message{Queue: good.Queue, Offset: 7, LogOffset: -1}
-	result := <-s.sendLater(s.Ctx, good, damaged, good)
+	whileSending(t, func(t *testing.T, s *sending) {
+		good := s.messages[0]
+		damaged := retry.Message{Queue: good.Queue, Offset: 7, LogOffset: -1}
+		result := <-s.sendLater(s.Ctx, good, damaged, good)
 
-	assert.Equal(t, 1, result.sent)
-	assert.ErrorContains(t, result.err, "too damaged")
-	assert.Len(t, s.Mock.DeadLetters(s.Group), 1)
-	assert.EqualValues(t, 1, s.meter.Totals().DeadLettered)
-	require.Len(t, s.reported.All(), 1)
-	var report *rocketmq.OpError
-	require.ErrorAs(t, s.reported.All()[0], &report)
-	assert.Equal(t, fault.OpSendBack, report.Op)
-	assert.ErrorContains(t, report, "offset 7 is kept")
+		assert.Equal(t, 1, result.sent)
+		assert.ErrorContains(t, result.err, "too damaged")
+		assert.Len(t, s.Mock.DeadLetters(s.Group), 1)
+		assert.EqualValues(t, 1, s.meter.Totals().DeadLettered)
+		require.Len(t, s.reported.All(), 1)
+		var report *rocketmq.OpError
+		require.ErrorAs(t, s.reported.All()[0], &report)
+		assert.Equal(t, fault.OpSendBack, report.Op)
+		assert.ErrorContains(t, report, "offset 7 is kept")
+	})
 }
 
 func TestASilentBrokerHoldsUpOnlyItsOwnMessagesAndGetsFewRequests(t *testing.T) {
-	s := newSending(t, time.Hour)
-	silence := s.Mock.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.SendBack, Effect: mockbroker.Hang})
-	ctx, cancel := context.WithCancel(s.Ctx)
-	var stuck []<-chan outcome
-	for range 100 {
-		stuck = append(stuck, s.sendLater(ctx, s.messages[0]))
-	}
-	require.NoError(t, silence.Wait(s.Ctx, 32))
-	assert.Equal(t, outcome{sent: 1}, <-s.sendLater(s.Ctx, s.messages[1]))
+	whileSending(t, func(t *testing.T, s *sending) {
+		silence := s.Mock.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.SendBack, Effect: mockbroker.Hang})
+		ctx, cancel := context.WithCancel(s.Ctx)
+		var stuck []<-chan outcome
+		for range 100 {
+			stuck = append(stuck, s.sendLater(ctx, s.messages[0]))
+		}
+		require.NoError(t, silence.Wait(s.Ctx, 32))
+		assert.Equal(t, outcome{sent: 1}, <-s.sendLater(s.Ctx, s.messages[1]))
 
-	cancel()
-	for _, done := range stuck {
-		assert.ErrorIs(t, (<-done).err, context.Canceled)
-	}
-	assert.Equal(t, 32, silence.Hits())
-	assert.Empty(t, s.reported.All(), "a cancelled send-back is no fault")
+		cancel()
+		for _, done := range stuck {
+			assert.ErrorIs(t, (<-done).err, context.Canceled)
+		}
+		assert.Equal(t, 32, silence.Hits())
+		assert.Empty(t, s.reported.All(), "a cancelled send-back is no fault")
+	})
 }
 
 func TestATimeoutAlsoFailsWhatWaitsForThatBroker(t *testing.T) {
-	s := newSending(t, time.Second)
-	silence := s.Mock.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.SendBack, Effect: mockbroker.Hang})
-	var stuck []<-chan outcome
-	for range 200 {
-		stuck = append(stuck, s.sendLater(s.Ctx, s.messages[0]))
-	}
-	for _, done := range stuck {
-		assert.ErrorIs(t, (<-done).err, context.DeadlineExceeded)
-	}
-	assert.Less(t, silence.Hits(), 100)
+	whileSending(t, func(t *testing.T, s *sending) {
+		silence := s.Mock.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.SendBack, Effect: mockbroker.Hang})
+		var stuck []<-chan outcome
+		for range 200 {
+			stuck = append(stuck, s.sendLater(s.Ctx, s.messages[0]))
+		}
+		began := time.Now()
+		for _, done := range stuck {
+			assert.ErrorIs(t, (<-done).err, context.DeadlineExceeded)
+		}
+		assert.Equal(t, 6*time.Second, time.Since(began), "one RequestTimeout")
+		assert.Less(t, silence.Hits(), 100)
+	})
 }

@@ -32,17 +32,19 @@ func runOnMock(t *testing.T, opts Options) *Report {
 
 func TestGuaranteesHoldThroughFaults(t *testing.T) {
 	t.Parallel()
-	report := runOnMock(t, Options{Seed: *seed, Plan: ShortPlan(*seed), Messages: 1000, Rate: 200})
+	messages := testrun.Size(400, 1000)
+	report := runOnMock(t, Options{Seed: *seed, Plan: ShortPlan(*seed), Messages: messages, Rate: messages / 5})
 	require.NoError(t, report.Err())
 	require.Equal(t, 9, report.Faults)
-	require.GreaterOrEqual(t, report.Acknowledged, 1000)
+	require.GreaterOrEqual(t, report.Acknowledged, messages)
 	require.Positive(t, report.RolledBack)
 }
 
 func TestGuaranteesHoldThroughFailovers(t *testing.T) {
 	t.Parallel()
 	calm := Plan{bursts: make([][]fault, 2), timeout: time.Second}
-	report := runOnMock(t, Options{Seed: *seed, Plan: calm.WithFailovers(*seed), Messages: 1000, Rate: 200})
+	messages := testrun.Size(200, 1000)
+	report := runOnMock(t, Options{Seed: *seed, Plan: calm.WithFailovers(*seed), Messages: messages, Rate: testrun.Size(80, 200)})
 	require.NoError(t, report.Err())
 	require.Equal(t, 2, report.Faults)
 }

@@ -25,7 +25,6 @@ const QueuesPerTopic = 10
 type Usage struct {
 	Bytes      int // of heap and stacks
 	Goroutines int
-	Requests   int
 	Log        string        // of the clients' whole life, at every level
 	CPU        time.Duration // of the process's whole life, so with its start and end
 	Idle       time.Duration
@@ -42,8 +41,8 @@ func role() child.Role[spec, Usage] { return child.Role[spec, Usage]{Name: "idle
 // Serve runs the clients and exits, if this process was started for that. Call it first in main or TestMain.
 func Serve() { role().Serve() }
 
-// Measure leaves clients of new topics idle for a while. requests, unless nil, says how many the servers have had.
-func Measure(ctx context.Context, env testenv.Env, topics int, idle time.Duration, requests func() int) (u Usage, err error) {
+// Measure leaves clients of new topics idle for a while.
+func Measure(ctx context.Context, env testenv.Env, topics int, idle time.Duration) (u Usage, err error) {
 	s := spec{NameServers: env.NameServers, Idle: idle}
 	for range topics {
 		topic := testenv.Name("idle")
@@ -52,9 +51,6 @@ func Measure(ctx context.Context, env testenv.Env, topics int, idle time.Duratio
 		}
 		s.Topics = append(s.Topics, topic)
 	}
-	if requests == nil {
-		requests = func() int { return 0 }
-	}
 	home, err := os.MkdirTemp("", "idle-")
 	if err != nil {
 		return u, err
@@ -62,7 +58,7 @@ func Measure(ctx context.Context, env testenv.Env, topics int, idle time.Duratio
 	defer os.RemoveAll(home)
 	var began time.Time
 	p, err := role().Start(home, s, func(e Usage) {
-		if e.Requests = requests() - u.Requests; began.IsZero() {
+		if began.IsZero() {
 			began = time.Now()
 		}
 		u, u.Idle = e, time.Since(began)

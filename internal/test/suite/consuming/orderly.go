@@ -15,6 +15,7 @@ import (
 	"github.com/rocketmq/rocketmq/internal/protocol"
 	"github.com/rocketmq/rocketmq/internal/test/harness"
 	"github.com/rocketmq/rocketmq/internal/test/testenv"
+	"github.com/rocketmq/rocketmq/internal/test/testrun"
 )
 
 // canLock reports whether another client would be granted q under a lock group, and leaves it as it was.
@@ -100,7 +101,7 @@ func rollingRestart(t *testing.T, h *harness.Harness, orderly bool) {
 	}
 	members := []*consumer.Push{start(), start(), start()}
 	stop := h.Traffic(15 * time.Millisecond)
-	for i := range 10 {
+	for i := range testrun.Size(4, 10) {
 		h.Close(members[i%3])
 		members[i%3] = start()
 		if i%2 == 0 { // the others follow at once

@@ -17,6 +17,7 @@ import (
 	"github.com/rocketmq/rocketmq/internal/protocol"
 	"github.com/rocketmq/rocketmq/internal/test/harness"
 	"github.com/rocketmq/rocketmq/internal/test/testenv"
+	"github.com/rocketmq/rocketmq/internal/test/testrun"
 )
 
 func pushDeliversAndCommits(t *testing.T, h *harness.Harness) {
@@ -86,7 +87,7 @@ func packedBodiesArrive(t *testing.T, h *harness.Harness) {
 	var bodies []string
 	for _, codec := range []protocol.Codec{protocol.Zlib, protocol.LZ4, protocol.Zstd} {
 		for i := range 5 {
-			body := strings.Repeat(fmt.Sprintf("codec %d, message %d; ", codec, i), 20_000)
+			body := strings.Repeat(fmt.Sprintf("codec %d, message %d; ", codec, i), testrun.Size(2000, 20_000))
 			packed, err := new(protocol.Compressor).Pack(codec, nil, []byte(body))
 			require.NoError(t, err)
 			h.StoreRaw(h.Queues[0], codec.SysFlag(), packed)

@@ -14,13 +14,14 @@ import (
 	"github.com/rocketmq/rocketmq"
 	"github.com/rocketmq/rocketmq/internal/test/harness"
 	"github.com/rocketmq/rocketmq/internal/test/testenv"
+	"github.com/rocketmq/rocketmq/internal/test/testrun"
 	"github.com/rocketmq/rocketmq/producer"
 )
 
 func hugeBatchArrivesWhole(t *testing.T, h *harness.Harness, read Reader) {
 	topic, random := h.NewTopic(2), rand.New(rand.NewPCG(1, 2))
 	var msgs []*rocketmq.Message
-	for rest := Noise(2, 50<<20); len(rest) > 0; {
+	for rest := Noise(2, testrun.Size(6<<20, 50<<20)); len(rest) > 0; {
 		n := min(1+random.IntN(1<<(8+random.IntN(13))), len(rest))
 		msgs, rest = append(msgs, &rocketmq.Message{Topic: topic, Body: rest[:n]}), rest[n:]
 	}
@@ -29,7 +30,7 @@ func hugeBatchArrivesWhole(t *testing.T, h *harness.Harness, read Reader) {
 	results, err := p.SendBatch(testenv.Context(t), msgs)
 	require.NoError(t, err)
 	requireStored(h, read, topic, msgs, results)
-	assert.Less(t, p.Stats().Requests, int64(30), "no request was refused and repeated singly")
+	assert.Less(t, p.Stats().Requests, testrun.Size[int64](8, 30), "no request was refused and repeated singly")
 }
 
 func batchSplitsAtLimit(t *testing.T, h *harness.Harness, read Reader) {
@@ -99,7 +100,7 @@ func oversizedRequestGoesSingly(t *testing.T, h *harness.Harness, read Reader) {
 
 // coalescingDoesNotShow is a property: any mix of messages is stored alike with and without coalescing.
 func coalescingDoesNotShow(t *testing.T, h *harness.Harness, read Reader) {
-	for seed := range uint64(4) {
+	for seed := range testrun.Size[uint64](1, 4) {
 		var requests [2]int64
 		for i, opts := range []producer.Options{{}, {DisableCoalescing: true}} {
 			topic, p := h.NewTopic(2), h.Producer(opts)

@@ -16,6 +16,7 @@ import (
 	"github.com/rocketmq/rocketmq/internal/protocol"
 	"github.com/rocketmq/rocketmq/internal/test/harness"
 	"github.com/rocketmq/rocketmq/internal/test/testenv"
+	"github.com/rocketmq/rocketmq/internal/test/testrun"
 	"github.com/rocketmq/rocketmq/producer"
 )
 
@@ -142,7 +143,7 @@ func largeBodiesAreCompressed(t *testing.T, h *harness.Harness, read Reader) {
 	for compression, codec := range map[producer.Compression]protocol.Codec{producer.Zlib: protocol.Zlib, producer.Zstd: protocol.Zstd, producer.LZ4: protocol.LZ4} {
 		msgs := Numbered(topic, 4)
 		for i, msg := range msgs {
-			msg.Body = bytes.Repeat(fmt.Appendf(nil, "压缩 %d ", i), 30000)
+			msg.Body = bytes.Repeat(fmt.Appendf(nil, "压缩 %d ", i), testrun.Size(3000, 30_000))
 		}
 		p := h.Producer(producer.Options{Compression: compression})
 		alone := sendEach(t, p, msgs[:1])

@@ -29,7 +29,7 @@ func Run(t *testing.T, h *harness.Harness, read Reader) {
 		"large bodies are compressed":                    largeBodiesAreCompressed,
 		"a delay level holds a message back":             delayLevelHoldsBack,
 		"DeliverAt works on 5.x only":                    deliverAt,
-		"a batch of 50 MiB arrives whole":                hugeBatchArrivesWhole,
+		"a batch above the limit arrives whole":          hugeBatchArrivesWhole,
 		"a batch splits at the size limit":               batchSplitsAtLimit,
 		"a batch splits at 1,024 messages":               batchSplitsByCount,
 		"a batch's odd members go their own way":         batchWithOddMembers,

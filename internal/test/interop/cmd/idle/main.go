@@ -39,7 +39,7 @@ func run(line interop.Line, topics int, idle time.Duration) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, cluster.Close()) }()
-	u, err := footprint.Measure(ctx, cluster.Env(), topics, idle, nil)
+	u, err := footprint.Measure(ctx, cluster.Env(), topics, idle)
 	if err != nil {
 		return err
 	}
