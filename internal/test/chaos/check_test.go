@@ -53,6 +53,7 @@ func TestCheckerTellsBrokenRulesFromAllowedBehaviour(t *testing.T) {
 		stopMember  = fault{kind: restart, target: target{member, 0}}
 		killBrokerA = fault{kind: kill, target: target{broker, 0}}
 		killBrokerB = fault{kind: kill, target: target{broker, 1}}
+		failOverA   = fault{kind: failover, target: target{broker, 0}}
 		cutBrokerA  = fault{kind: cut, target: target{broker, 0}}
 	)
 	// Queue 0, which is on the first broker, moves late after a burst from 0 to 10.
@@ -113,6 +114,9 @@ func TestCheckerTellsBrokenRulesFromAllowedBehaviour(t *testing.T) {
 		"a restart came before the kill":      {orderly, late(41, killBrokerA, killMember), ""},
 		"an owner could unlock":               {orderly, late(41, stopMember), noStall},
 		"an owner could not reach the broker": {orderly, late(41, stopMember, cutBrokerA), ""},
+		"a new master has no locks":           {orderly, late(41, failOverA), noStall},
+		"a returning master's locks lapse":    {orderly, late(90, failOverA, failOverA), ""},
+		"a queue moves late after those":      {orderly, late(92, failOverA, failOverA), noStall},
 		"only what was buffered is ever handled": {concurrent, func(s script) {
 			old := s.send(acknowledged)
 			s.suffer(0)

@@ -14,11 +14,14 @@ const (
 
 func (t track) broker() target { return target{broker, int(t.queue) / queuesPerBroker} }
 
-// dueFrom returns when a track is free to move after burst i: at its end, or when the lock of a dead owner lapses.
+// dueFrom returns when a track is free to move after burst i: at its end, or when the lock of a former owner lapses.
 func (h *history) dueFrom(t track, i int) time.Time {
 	from := h.bursts[i].end.Time
 	if t.group != orderly {
 		return from
+	}
+	if lapse := h.oldLocksLapse(t.broker(), i); lapse.After(from) {
+		from = lapse
 	}
 	for j, b := range h.bursts[:i+1] {
 		for _, death := range b.faults {
@@ -31,6 +34,23 @@ func (h *history) dueFrom(t track, i int) time.Time {
 	return from
 }
 
+// oldLocksLapse returns when a broker's master is sure to hold no lock from an earlier time as the master, as of
+// burst i. Clients unlock on the current master only. The time is zero if no server has been the master twice.
+func (h *history) oldLocksLapse(on target, i int) time.Time {
+	var changes []time.Time
+	for _, b := range h.bursts[:i+1] {
+		for _, f := range b.faults {
+			if f.kind.changesMaster() && f.target == on {
+				changes = append(changes, f.starting)
+			}
+		}
+	}
+	if len(changes) < 2 {
+		return time.Time{}
+	}
+	return slices.MaxFunc(changes, time.Time.Compare).Add(lockLifetime)
+}
+
 // leavesLocks reports whether f ended a consumer process that could not unlock its queues on a broker.
 func (b burst) leavesLocks(f happening, on target) bool {
 	return f.target.role == member && (f.kind == kill || b.has(func(other happening) bool { return other.target == on }))
@@ -41,20 +61,12 @@ func (h *history) lockGone(t track, death happening, since []burst) bool {
 	if at, ok := h.moved(t, death.struck); ok && at.Before(since[len(since)-1].end.Time) {
 		return true
 	}
-	// A restart clears the locks of one server. With a change of master, the other one may hold the lock.
-	if slices.ContainsFunc(since, func(b burst) bool { return b.changesMasterOf(t.broker()) }) {
-		return false
-	}
 	return slices.ContainsFunc(since, func(b burst) bool {
 		return b.has(func(f happening) bool { return f.restarts(t.broker()) && f.starting.After(death.struck.Time) })
 	})
 }
 
 func (b burst) has(match func(happening) bool) bool { return slices.ContainsFunc(b.faults, match) }
-
-func (b burst) changesMasterOf(t target) bool {
-	return b.has(func(f happening) bool { return f.kind.changesMaster() && f.target == t })
-}
 
 // restarts reports whether f gives t a master that does not know who holds the locks.
 func (f fault) restarts(t target) bool {
