@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 
 	"github.com/rocketmq/rocketmq/remoting"
 )
@@ -78,9 +79,12 @@ func (v *visitor) flag(key string, p *bool, need presence) {
 			v.put(key, strconv.FormatBool(*p))
 		}
 	} else if text, ok := v.get(key, need); ok {
-		*p, _ = strconv.ParseBool(text) // as in Java, anything else is false
+		*p = isTrue(text)
 	}
 }
+
+// isTrue reads a boolean as Java does: "true" in any letter case is true, and all else is false, "1" included.
+func isTrue(text string) bool { return strings.EqualFold(text, "true") }
 
 func number[T int32 | int64](v *visitor, key string, p *T, need presence) {
 	if !v.decoding {
@@ -110,7 +114,8 @@ func nullable[T int32 | int64](v *visitor, key string, p **T) {
 // unless is a boolean that the wire takes for true when absent; p holds its negation.
 func (v *visitor) unless(key string, p *bool) {
 	if v.decoding {
-		*p = v.fields.Get(key) == "false"
+		text := v.fields.Get(key)
+		*p = text != "" && !isTrue(text)
 	} else if *p {
 		v.put(key, "false")
 	}
