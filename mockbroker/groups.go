@@ -1,7 +1,6 @@
 package mockbroker
 
 import (
-	"encoding/json"
 	"errors"
 	"strings"
 
@@ -40,8 +39,8 @@ func (s *shard) findGroup(name string) (protocol.GroupConfig, bool) {
 }
 
 func (b *broker) createGroup(r *request) *remoting.Command {
-	g := protocol.NewGroupConfig("")
-	if err := json.Unmarshal(r.Body, &g); err != nil {
+	g, err := protocol.UnmarshalOver(protocol.NewGroupConfig(""), r.Body)
+	if err != nil {
 		return failure(err)
 	}
 	if refusal := b.refuseGroupName(g.Name); refusal != nil {

@@ -1,6 +1,7 @@
 package mockbroker
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -144,11 +145,23 @@ func (g *consumerGroup) subscribe(v Version, list []protocol.Subscription) (chan
 		old := g.subscriptions[sub.Topic]
 		changed = changed || old == nil
 		if next[sub.Topic] = old; old == nil || sub.Version > old.Version {
-			next[sub.Topic], _ = v.compile(sub) // pulls will hear of an error
+			next[sub.Topic], _ = v.compile(withDefaults(sub)) // pulls will hear of an error
 		}
 	}
 	changed, g.subscriptions = changed || len(next) != len(g.subscriptions), next
 	return changed
+}
+
+// withDefaults fills in what a client may leave out of a subscription, as the C++ client does.
+func withDefaults(sub protocol.Subscription) protocol.Subscription {
+	sub.Type = cmp.Or(sub.Type, protocol.ExpressionTag)
+	if sub.Tags == nil {
+		sub.Tags = []string{}
+	}
+	if sub.Codes == nil {
+		sub.Codes = []protocol.TagCode{}
+	}
+	return sub
 }
 
 // notify tells a group's members to rebalance.

@@ -53,7 +53,7 @@ func decodeTable(data []byte) (table, error) {
 	if len(bytes.TrimSpace(data)) == 0 {
 		return nil, errors.New("it is empty")
 	}
-	file, err := protocol.Unmarshal[struct {
+	file, err := protocol.UnmarshalStrict[struct {
 		Offsets map[string]*int64 `json:"offsetTable"`
 	}](data)
 	if err != nil {
@@ -80,7 +80,7 @@ func decodeTable(data []byte) (table, error) {
 }
 
 func decodeQueue(key string) (protocol.MessageQueue, error) {
-	q, err := protocol.Unmarshal[struct {
+	q, err := protocol.UnmarshalStrict[struct {
 		Topic  string `json:"topic"`
 		Broker string `json:"brokerName"`
 		ID     *int32 `json:"queueId"`

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 
 	jsoniter "github.com/json-iterator/go"
 
@@ -17,12 +16,22 @@ import (
 const MaxJSONDepth = 100
 
 var (
-	jsonAPI = jsoniter.Config{SortMapKeys: true}.Froze()
+	jsonAPI    = newJSONAPI(&fieldRules{})
+	lenientAPI = newJSONAPI(&fieldRules{}, &typeRules{})
 
 	errTooDeep      = fmt.Errorf("%w: JSON is nested deeper than %d", rocketmq.ErrTooLarge, MaxJSONDepth)
 	errUnbalanced   = errors.New("JSON has unbalanced brackets")
 	errUnterminated = errors.New("JSON has an unterminated string")
 )
+
+// newJSONAPI returns a configuration whose extensions no other user of jsoniter sees.
+func newJSONAPI(extensions ...jsoniter.Extension) jsoniter.API {
+	api := jsoniter.Config{SortMapKeys: true}.Froze()
+	for _, extension := range extensions {
+		api.RegisterExtension(extension)
+	}
+	return api
+}
 
 // Marshal encodes a body of this package as fastjson does.
 func Marshal[T any](body T) []byte {
@@ -33,12 +42,38 @@ func Marshal[T any](body T) []byte {
 	return data
 }
 
-// Unmarshal decodes JSON in which, as fastjson writes it, a key may be a bare integer or an object.
+// Unmarshal decodes a body as leniently as RocketMQ does. For example, a number may be in quotes, and an enum may be
+// its ordinal.
 func Unmarshal[T any](data []byte) (T, error) {
-	var body T
+	var zero T
+	return UnmarshalOver(zero, data)
+}
+
+// UnmarshalOver is Unmarshal for a body whose absent fields have defaults. Those must not be maps, slices or pointers.
+func UnmarshalOver[T any](defaults T, data []byte) (T, error) {
+	// Nearly every body is well formed, and pays nothing for the second reading.
+	body, err := decode(jsonAPI, defaults, data)
+	if err == nil || errors.Is(err, errTooDeep) {
+		return body, err
+	}
+	data = standardSyntax(data)
+	if isObject := bytes.HasPrefix(data, []byte("{")); !isObject {
+		return body, err
+	}
+	return decode(lenientAPI, defaults, data)
+}
+
+// UnmarshalStrict refuses a value of the wrong type, and loose syntax. It is for files, where those mean damage.
+// As fastjson writes it, a key may still be a bare integer or an object.
+func UnmarshalStrict[T any](data []byte) (T, error) {
+	var zero T
+	return decode(jsonAPI, zero, data)
+}
+
+func decode[T any](api jsoniter.API, body T, data []byte) (T, error) {
 	standard, err := quoteKeys(data)
 	if err == nil {
-		err = jsonAPI.Unmarshal(standard, &body)
+		err = api.Unmarshal(standard, &body)
 	}
 	return body, err
 }
@@ -118,8 +153,8 @@ func (m QueueMap[V]) MarshalJSON() ([]byte, error) {
 
 // UnmarshalJSON reads what quoteKeys made of the dialect.
 func (m *QueueMap[V]) UnmarshalJSON(data []byte) error {
-	var byText map[string]V
-	if err := jsonAPI.Unmarshal(data, &byText); err != nil {
+	byText, err := Unmarshal[map[string]V](data)
+	if err != nil {
 		return err
 	}
 	*m = make(QueueMap[V], len(byText))
@@ -160,10 +195,3 @@ func marshalPairs[K comparable, V any](m map[K]V, keys []K) []byte {
 
 // A TagCode is the Java hash of a tag. The official Go client writes it in quotes.
 type TagCode int32
-
-// UnmarshalJSON reads a number, quoted or not.
-func (c *TagCode) UnmarshalJSON(data []byte) error {
-	n, err := strconv.ParseInt(string(bytes.Trim(data, "\" \t\r\n")), 10, 64)
-	*c = TagCode(n)
-	return err
-}

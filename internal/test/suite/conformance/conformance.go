@@ -29,6 +29,7 @@ type Coverage struct {
 // and wait in real time.
 func Run(t *testing.T, h *harness.Harness) *Coverage {
 	return run(t, h, func(c *client) { c.configureTopic(nil).ok() }, map[string]cases{
+		"json": jsonCases, "boolean": booleanCases,
 		"frame": frameCases, "route": routeCases, "send": sendCases, "batch": batchCases, "pull": pullCases,
 		"filter": filterCases, "offset": offsetCases, "member": memberCases, "lock": lockCases, "delay": delayCases,
 		"retry": retryCases, "transaction": transactionCases, "admin": adminCases, "query": queryCases, "relay": relayCases,
