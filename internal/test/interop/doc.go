@@ -13,6 +13,8 @@
 // rocketmq-go-interop under [os.UserCacheDir], which is safe to delete while nothing runs. With ROCKETMQ_HOME set, the
 // jars of that installation's line come from there. A 5.x broker refuses to write on a disk over 90% full.
 //
+// The tests of the Python client need Python 3 with pip, on x86-64. They install PyPI's rocketmq into the same cache.
+//
 // Every server listens on loopback only, keeps its data in a temporary folder, and halts when its parent ends.
 //
 // # Writing a test
