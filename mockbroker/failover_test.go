@@ -1,6 +1,7 @@
 package mockbroker_test
 
 import (
+	"slices"
 	"strconv"
 	"sync"
 	"testing"
@@ -230,32 +231,56 @@ func TestAFailoverThatCannotBeMadeSaysWhy(t *testing.T) {
 	assert.ErrorIs(t, c.Failover(0), rocketmq.ErrClosed)
 }
 
+func TestInABubbleAReplicaCopiesEveryTenSeconds(t *testing.T) {
+	t.Parallel()
+	// The master commits the number of each second as that second begins, and stops after some time.
+	for runsFor, want := range map[time.Duration]map[rocketmq.Queue]int64{
+		9 * time.Second:  {},
+		10 * time.Second: committedAt(9),
+		29 * time.Second: committedAt(19),
+	} {
+		harness.InBubble(t, mockbroker.Options{Replicas: true}, func(t *testing.T, h *harness.Harness) {
+			require.NoError(t, h.Mock.CreateTopic(topic, 1))
+			w := connectInMemory(t, h.Mock)
+			w.ok(heartbeat("c"))
+			for second := range int64(runsFor / time.Second) {
+				w.ok(commit(topic, second))
+				time.Sleep(time.Second)
+			}
+			h.Mock.Broker(0).Stop()
+			require.NoError(t, h.Mock.Failover(0))
+			assert.Equal(t, want, h.Mock.Committed(group, topic), runsFor)
+		})
+	}
+}
+
 func TestClientsLoseNothingInFailovers(t *testing.T) {
 	eachVersion(t, func(t *testing.T, v mockbroker.Version) {
-		h := harness.OnMock(t, mockbroker.Options{Version: v, Replicas: true})
-		h.Faults.AllowAny()
-		h.Config.RouteRefresh = 20 * time.Millisecond
-		h.UseNewTopic(2)
-		p := h.Producer(producer.Options{})
-		h.Push(consumer.PushOptions{CommitInterval: 10 * time.Millisecond}, nil)
+		harness.InBubble(t, mockbroker.Options{Version: v, Replicas: true}, func(t *testing.T, h *harness.Harness) {
+			h.Faults.AllowAny()
+			h.UseNewTopic(2)
+			p := h.Producer(producer.Options{})
+			h.Push(consumer.PushOptions{}, harness.FailFirst(1))
 
-		var sent []string
-		sendAndConsume := func() {
-			for range 10 {
-				body := strconv.Itoa(len(sent))
-				h.Await("a send to the master", func() bool {
-					_, err := p.Send(h.Ctx, harness.Text(h.Topic, body))
-					return err == nil
-				})
-				sent = append(sent, body)
+			var sent []string
+			sendForAWhile := func() {
+				for range 15 {
+					body := strconv.Itoa(len(sent))
+					harness.SendOne(t, p, harness.Text(h.Topic, body))
+					sent = append(sent, body)
+					time.Sleep(time.Second)
+				}
 			}
-			h.AwaitBodies(sent)
-		}
-		sendAndConsume()
-		require.NoError(t, h.Mock.Failover(0))
-		sendAndConsume()
-		h.Mock.Broker(0).Stop()
-		require.NoError(t, h.Mock.Failover(0))
-		sendAndConsume()
+			sendForAWhile()
+			require.NoError(t, h.Mock.Failover(0))
+			sendForAWhile()
+			h.Mock.Broker(0).Stop()
+			require.NoError(t, h.Mock.Failover(0))
+			sendForAWhile()
+
+			harness.Sleep(2 * time.Minute)
+			retried := slices.DeleteFunc(slices.Clone(h.Calls.All()), func(call harness.Call) bool { return call.Attempt == 1 })
+			assert.Subset(t, harness.Bodies(retried), sent)
+		})
 	})
 }

@@ -1,7 +1,6 @@
 package mockbroker_test
 
 import (
-	"slices"
 	"testing"
 	"time"
 
@@ -9,45 +8,50 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rocketmq/rocketmq/internal/protocol"
+	"github.com/rocketmq/rocketmq/internal/test/harness"
 	"github.com/rocketmq/rocketmq/internal/test/testenv"
 	"github.com/rocketmq/rocketmq/mockbroker"
+	"github.com/rocketmq/rocketmq/remoting"
 )
 
-// heartbeatDelay is long enough for a test to overtake a heartbeat.
-const heartbeatDelay = 200 * time.Millisecond
-
-func awaitMembers(t *testing.T, c *mockbroker.Cluster, want ...string) {
-	t.Helper()
-	listed := func() bool { return slices.Equal(want, c.Members(group)) }
-	require.Eventually(t, listed, testenv.Patience, time.Millisecond, "waiting for the members %q", want)
+// connectInMemory returns a wire to the master of a cluster in a bubble.
+func connectInMemory(t *testing.T, c *mockbroker.Cluster) *wire {
+	conn, err := c.Config().Dial(t.Context(), "tcp", c.Broker(0).Addr())
+	require.NoError(t, err)
+	w := &wire{t: t, inbox: make(chan *remoting.Command, 100)}
+	w.Conn, err = remoting.NewConn(conn, remoting.Options{Handler: func(_ *remoting.Conn, req *remoting.Command) { w.inbox <- req }})
+	require.NoError(t, err)
+	t.Cleanup(func() { w.Close() })
+	return w
 }
 
-// sendDelayedHeartbeat returns once the broker has the heartbeat, and holds it back.
-func sendDelayedHeartbeat(t *testing.T, c *mockbroker.Cluster, w *wire, clientID string) {
+// overtakeHeartbeat delays a heartbeat of the client "ghost", lets leave overtake it, and returns once it is served.
+func overtakeHeartbeat(t *testing.T, c *mockbroker.Cluster, w *wire, leave func(*wire)) {
 	t.Helper()
-	delay := c.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Heartbeat, Times: 1, Delay: heartbeatDelay})
-	require.NoError(t, w.Oneway(t.Context(), heartbeat(clientID)))
-	require.NoError(t, delay.Wait(testenv.Context(t), 1))
+	delay := c.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Heartbeat, Times: 1, Delay: time.Second})
+	require.NoError(t, w.Oneway(t.Context(), heartbeat("ghost")))
+	require.NoError(t, delay.Wait(t.Context(), 1))
+	leave(w)
+	harness.Sleep(time.Second)
+}
+
+func leaveByClosing(w *wire) { w.Close() }
+
+func leaveByUnregistering(w *wire) {
+	w.ok(protocol.NewCommand(protocol.ReqUnregister, &protocol.UnregisterRequest{ClientID: "ghost", ConsumerGroup: group}, nil))
 }
 
 func TestAnOvertakenHeartbeatLeavesAMemberUntilItsTimeout(t *testing.T) {
 	t.Parallel()
-	const memberTimeout = 500 * time.Millisecond
-	for name, leave := range map[string]func(*wire){
-		"by the close": func(w *wire) { w.Close() },
-		"by an unregister": func(w *wire) {
-			w.ok(protocol.NewCommand(protocol.ReqUnregister, &protocol.UnregisterRequest{ClientID: "ghost", ConsumerGroup: group}, nil))
-		},
-	} {
+	for name, leave := range map[string]func(*wire){"by the close": leaveByClosing, "by an unregister": leaveByUnregistering} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			c, w := start(t, mockbroker.Options{MemberTimeout: memberTimeout})
-			began := time.Now()
-			sendDelayedHeartbeat(t, c, w, "ghost")
-			leave(w)
-			awaitMembers(t, c, "ghost")
-			awaitMembers(t, c)
-			assert.Greater(t, time.Since(began), heartbeatDelay+memberTimeout)
+			inBubble(t, mockbroker.Options{}, func(t *testing.T, h *harness.Harness) {
+				overtakeHeartbeat(t, h.Mock, connectInMemory(t, h.Mock), leave)
+				harness.Sleep(2 * time.Minute)
+				assert.Equal(t, []string{"ghost"}, h.Mock.Members(group))
+				harness.Sleep(10 * time.Second) // the broker looks for silent members this often
+				assert.Empty(t, h.Mock.Members(group))
+			})
 		})
 	}
 }
@@ -65,29 +69,27 @@ func TestWithoutAFaultAClosedConnectionLeavesNoMember(t *testing.T) {
 		require.NoError(t, arrived.Wait(testenv.Context(t), i+1))
 		c.Broker(0).DropConnections()
 	}
-	awaitMembers(t, c)
+	require.Eventually(t, func() bool { return len(c.Members(group)) == 0 }, testenv.Patience, time.Millisecond)
 }
 
 func TestAMemberWithoutAConnectionGetsNoCheckAndKeepsNoLock(t *testing.T) {
-	t.Parallel()
-	c, ghost := start(t, mockbroker.Options{})
-	live := connect(t, c.Broker(0))
-	live.ok(heartbeat("live"))
-	live.ok(half("first"))
-	live.ok(half("second"))
-	ghost.ok(lock("ghost"))
-	sendDelayedHeartbeat(t, c, ghost, "ghost")
-	ghost.Close()
-	awaitMembers(t, c, "ghost", "live")
+	inBubble(t, mockbroker.Options{}, func(t *testing.T, h *harness.Harness) {
+		live, ghost := connectInMemory(t, h.Mock), connectInMemory(t, h.Mock)
+		live.ok(heartbeat("live"))
+		live.ok(half("first"))
+		live.ok(half("second"))
+		ghost.ok(lock("ghost"))
+		overtakeHeartbeat(t, h.Mock, ghost, leaveByClosing)
+		require.Equal(t, []string{"ghost", "live"}, h.Mock.Members(group))
 
-	advanced := make(chan struct{})
-	go func() {
-		defer close(advanced)
-		c.Advance(2 * time.Minute)
-	}()
-	live.awaitRequest(protocol.ReqCheckTransaction)
-	live.awaitRequest(protocol.ReqCheckTransaction)
-	live.Close() // or Advance would wait for the answers
-	<-advanced
-	assert.Empty(t, c.Locks(group))
+		h.Mock.Advance(2 * time.Minute)
+		checks := 0
+		for range len(live.inbox) {
+			if req := <-live.inbox; req.Code == protocol.ReqCheckTransaction {
+				checks++
+			}
+		}
+		assert.Equal(t, 2, checks)
+		assert.Empty(t, h.Mock.Locks(group))
+	})
 }
