@@ -3,6 +3,7 @@ package mockbroker_test
 import (
 	"bytes"
 	"context"
+	"runtime/debug"
 	"sync"
 	"testing"
 	"time"
@@ -62,8 +63,9 @@ func useEveryClient(t *testing.T, h *harness.Harness) {
 }
 
 // A channel from one bubble that is used in another, or outside, ends the process.
+// This test turns off the garbage collector, so it runs alone.
 func TestBubblesAndSocketsFollowEachOtherInOneProcess(t *testing.T) {
-	t.Parallel()
+	defer debug.SetGCPercent(debug.SetGCPercent(-1)) // a collection would empty a pool that hands such a channel on
 	for _, v := range []mockbroker.Version{mockbroker.V4, mockbroker.V5} {
 		harness.InBubble(t, mockbroker.Options{Version: v}, useEveryClient)
 	}
@@ -172,15 +174,16 @@ func TestInABubbleCallsThatWaitForEachOtherLetTimePass(t *testing.T) {
 		twiceAtOnce(func() { h.Mock.Advance(time.Minute) })
 		checks.Open()
 
+		requester := h.Producer(producer.Options{Topics: []string{h.Topic}})
 		c := h.Push(consumer.PushOptions{}, nil)
 		harness.Sleep(5 * time.Second) // until it has nothing to commit
 		h.Mock.NameServer(0).Inject(mockbroker.Fault{Effect: mockbroker.Hang})
 		h.Mock.Broker(0).Inject(mockbroker.Fault{Effect: mockbroker.Hang})
+		twiceAtOnce(func() { h.Close(p) })
 		twiceAtOnce(func() {
-			_, err := p.Request(testenv.Context(t), harness.Text(h.Topic, "anybody there?"))
+			_, err := requester.Request(testenv.Context(t), harness.Text(h.Topic, "anybody there?"))
 			assert.Error(t, err)
 		})
-		twiceAtOnce(func() { h.Close(p) })
 		twiceAtOnce(func() { h.Close(c) })
 	})
 }
