@@ -1,12 +1,14 @@
 // Package mockbroker runs a RocketMQ cluster inside a Go process, for tests and local development.
 //
-// Its name servers and brokers listen on real sockets and speak the remoting protocol as RocketMQ 4.9.7 or 5.5.1
-// does, so any client works with them. Messages go to a commit log on disk. [Run] starts a cluster for one test in
-// a few milliseconds, and [Cluster.Config] connects a client to it. The test can then
+// Its name servers and brokers speak the remoting protocol as RocketMQ 4.9.7 or 5.5.1 does, so any client works with
+// them. They listen on real sockets. With [Options.InMemory] they use none, and work inside a [testing/synctest]
+// bubble, where [time.Sleep] moves the time of the cluster and of its clients. Messages go to a commit log on disk.
+//
+// [Run] starts a cluster for one test in a few milliseconds, and [Cluster.Config] connects a client to it. The test can then
 //
 //   - look inside: [Cluster.Messages], [Cluster.Scheduled], [Cluster.DeadLetters], [Cluster.Committed], [Cluster.Locks];
 //   - skip ahead: [Cluster.Advance];
-//   - break things: [Server.Stop], [Server.DropConnections], [Server.Inject].
+//   - break things: [Server.Stop], [Server.DropConnections], [Server.Inject], [Cluster.Failover].
 //
 // Topics and groups have their wire names here, so with a namespace they are "namespace%name".
 //

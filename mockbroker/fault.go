@@ -19,7 +19,7 @@ const (
 	AnyOp          Op = iota
 	Send              // of any kind; a batch is one request
 	Pull              // together with any offset that it carries
-	SendBack          // a consumer hands a failed message back
+	SendBack          // a consumer sends a failed message back
 	Commit            // a request that only stores an offset
 	QueryOffset       // for a group's stored offset
 	Heartbeat         // from a producer or consumer

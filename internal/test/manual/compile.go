@@ -44,7 +44,7 @@ const prelude = `var (
 // importable are the packages that a fragment may name.
 var importable = strings.Fields(strings.ReplaceAll(`
 	bytes cmp context crypto/tls crypto/x509 database/sql encoding/json errors expvar fmt io log log/slog maps net
-	net/http os os/signal slices strconv strings sync sync/atomic syscall testing time
+	net/http os os/signal slices strconv strings sync sync/atomic syscall testing testing/synctest time
 	github.com/stretchr/testify/assert github.com/stretchr/testify/require golang.org/x/sync/errgroup
 	@ @/admin @/consumer @/mockbroker @/offsetstore @/otelrocketmq @/producer @/rebalance @/remoting @/remoting/eventloop
 	go.opentelemetry.io/otel`, "@", module))
