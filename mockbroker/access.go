@@ -165,7 +165,7 @@ func needsOfSend(cmd *remoting.Command, topicField, groupField string) []need {
 
 func needsOfV4(cmd *remoting.Command) (needs []need, adminOnly bool) {
 	switch cmd.Code {
-	case protocol.ReqCreateTopic, protocol.ReqDeleteTopic, protocol.ReqCreateGroup, protocol.ReqDeleteGroup:
+	case protocol.ReqCreateTopic, protocol.ReqDeleteTopic, protocol.ReqCreateGroup, protocol.ReqDeleteGroup, protocol.ReqUpdateBrokerConfig:
 		return nil, true
 	case protocol.ReqSendV1:
 		return needsOfSend(cmd, "topic", "group"), false
@@ -185,7 +185,8 @@ func needsOfV5(cmd *remoting.Command) (needs []need, adminOnly bool) {
 	switch cmd.Code {
 	case protocol.ReqCreateTopic, protocol.ReqDeleteTopic, protocol.ReqDeleteGroup, protocol.ReqResetOffset,
 		protocol.ReqProducerConns, protocol.ReqCreateGroup, protocol.ReqAllTopicConfig, protocol.ReqAllGroupConfig,
-		protocol.ReqAllOffsets, protocol.ReqBrokerConfig, protocol.ReqRuntimeInfo:
+		protocol.ReqAllOffsets, protocol.ReqBrokerConfig, protocol.ReqUpdateBrokerConfig, protocol.ReqRuntimeInfo,
+		protocol.ReqBrokerStats, protocol.ReqBrokerConsumeStats, protocol.ReqAllProducers:
 		return nil, true
 	case protocol.ReqSendV1:
 		return needsOfSend(cmd, "topic", "group"), false

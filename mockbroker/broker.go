@@ -8,12 +8,15 @@ import (
 	"github.com/rocketmq/rocketmq/remoting"
 )
 
-// A broker is a master or replica. What it holds itself is lost when it stops.
+// A broker is a master or replica. What it holds itself is lost when it stops, but for its permission.
 type broker struct {
 	*shard
 	server     *Server
 	id         int64 // masterID or replicaID; a failover changes it
 	advertised string
+	permission int // the setting brokerPermission
+
+	stats stats
 
 	consumers    map[string]*consumerGroup
 	producers    map[string]*producerGroup
@@ -57,13 +60,11 @@ var brokerHandlers = map[int32]handler[*broker]{
 	protocol.ReqUnlock:            withBody((*broker).unlock),
 
 	protocol.ReqCreateTopic:    onMaster(withHeader((*broker).createTopic)),
-	protocol.ReqDeleteTopic:    onMaster(withHeader((*broker).deleteTopic)),
+	protocol.ReqDeleteTopic:    withHeader((*broker).deleteTopic),
 	protocol.ReqCreateGroup:    onMaster((*broker).createGroup),
 	protocol.ReqDeleteGroup:    onMaster(withHeader((*broker).deleteGroup)),
 	protocol.ReqAllTopicConfig: (*broker).allTopics,
 	protocol.ReqAllGroupConfig: (*broker).allGroups,
-	protocol.ReqBrokerConfig:   (*broker).settings,
-	protocol.ReqRuntimeInfo:    (*broker).runtimeInfo,
 	protocol.ReqTopicStats:     withHeader((*broker).topicStats),
 	protocol.ReqConsumeStats:   withHeader((*broker).consumeStats),
 	protocol.ReqConsumerConns:  withHeader((*broker).consumerConnections),
@@ -71,6 +72,13 @@ var brokerHandlers = map[int32]handler[*broker]{
 	reqGroupsOfTopic:           withHeader((*broker).groupsOfTopic),
 	protocol.ReqQueryMessage:   withHeader((*broker).queryMessage),
 	protocol.ReqViewMessage:    withHeader((*broker).viewMessage),
+
+	protocol.ReqBrokerConfig:       (*broker).getSettings,
+	protocol.ReqUpdateBrokerConfig: (*broker).updateSettings,
+	protocol.ReqRuntimeInfo:        (*broker).runtimeInfo,
+	protocol.ReqBrokerStats:        withHeader((*broker).viewStats),
+	protocol.ReqBrokerConsumeStats: withHeader((*broker).brokerConsumeStats),
+	protocol.ReqAllProducers:       (*broker).allProducers,
 
 	protocol.ReqResetOffset:     withHeader((*broker).resetOffset),
 	protocol.ReqConsumerStatus:  withHeader((*broker).consumerStatus),
@@ -84,17 +92,21 @@ var v5BrokerHandlers = map[int32]handler[*broker]{
 	protocol.ReqGroupConfig: (*broker).groupConfig,
 }
 
+func notOnReplica() *remoting.Command {
+	return refuse(protocol.SystemError, "Can't modify topic or subscription group from slave broker, please execute it from master broker.")
+}
+
 func onMaster(serve handler[*broker]) handler[*broker] {
 	return func(b *broker, r *request) *remoting.Command {
 		if b.isReplica() {
-			return refuse(protocol.SystemError, "Can't modify topic or subscription group from slave broker, please execute it from master broker.")
+			return notOnReplica()
 		}
 		return serve(b, r)
 	}
 }
 
 func (s *shard) addBroker(bind string) {
-	b := &broker{shard: s, id: int64(len(s.brokers))}
+	b := &broker{shard: s, id: int64(len(s.brokers)), permission: readWrite}
 	b.server = &Server{cluster: s.cluster, name: s.name, role: b, bind: bind, mu: &s.mu}
 	b.forget()
 	s.brokers = append(s.brokers, b)
@@ -113,6 +125,7 @@ func (b *broker) starting(addr netip.AddrPort) {
 }
 
 func (b *broker) started() {
+	b.stats = newStats(b.now())
 	b.registerAll()
 	b.server.spawn(b.expireClients)
 	b.scheduleCopies()

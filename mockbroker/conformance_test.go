@@ -60,6 +60,13 @@ func TestAccessControlConforms(t *testing.T) {
 	})
 }
 
+func TestOperationsConform(t *testing.T) {
+	eachVersion(t, func(t *testing.T, v mockbroker.Version) {
+		h := harness.OnMock(t, mockbroker.Options{Version: v})
+		t.Log(conformance.RunOperations(t, h).Cases, "cases")
+	})
+}
+
 func TestReplicaConforms(t *testing.T) {
 	eachVersion(t, func(t *testing.T, v mockbroker.Version) {
 		h := harness.OnMock(t, mockbroker.Options{Version: v, Replicas: true})

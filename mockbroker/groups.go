@@ -52,6 +52,7 @@ func (b *broker) createGroup(r *request) *remoting.Command {
 
 func (b *broker) deleteGroup(_ *request, h *protocol.DeleteGroupRequest) *remoting.Command {
 	delete(b.groups, h.Group)
+	b.removeCounters(func(c counter) bool { return c == groupGets(c.topic, h.Group) })
 	err := b.store.State.Set(groupTable, h.Group, "")
 	if pick(b.Version, h.RemoveOffsets, h.CleanOffsets) {
 		err = errors.Join(err, b.removeOffsets(func(k groupQueue) bool { return k.group == h.Group }))

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
+	"strconv"
 	"sync"
 
 	"github.com/rocketmq/rocketmq/internal/protocol"
@@ -15,9 +16,23 @@ type nameServer struct {
 	server  *Server
 	cluster *Cluster
 
-	mu      sync.Mutex                               // taken after a shard's, never before
+	mu sync.Mutex // taken after a shard's, never before
+
+	// A name server forgets these when it stops.
 	brokers map[string]protocol.BrokerAddrs          // by name
 	topics  map[string]map[string]protocol.QueueData // by topic, then broker name
+	masters map[string]masterVersion                 // by broker name
+	edited  bool                                     // an operator has changed a route, so it may differ from what its broker registered
+
+	// It keeps these, as RocketMQ does in its files.
+	kvConfig      map[string]map[string]string // by namespace, then key
+	orderMessages bool                         // routes carry their topic's order configuration
+}
+
+// A masterVersion tells which state of a master's topics was registered last.
+type masterVersion struct {
+	addr        string
+	dataVersion int64
 }
 
 var nameServerHandlers = map[int32]handler[*nameServer]{
@@ -26,10 +41,18 @@ var nameServerHandlers = map[int32]handler[*nameServer]{
 	protocol.ReqTopicList:        (*nameServer).topicList,
 	protocol.ReqTopicsByCluster:  (*nameServer).topicsByCluster,
 	protocol.ReqDeleteTopicRoute: withHeader((*nameServer).deleteTopic),
+	protocol.ReqWipeWritePerm:    withHeader((*nameServer).wipeWritePerm),
+	protocol.ReqAddWritePerm:     withHeader((*nameServer).addWritePerm),
+
+	protocol.ReqPutKVConfig:            withHeader((*nameServer).putKVConfig),
+	protocol.ReqGetKVConfig:            withHeader((*nameServer).getKVConfig),
+	protocol.ReqDeleteKVConfig:         withHeader((*nameServer).deleteKVConfig),
+	protocol.ReqNameServerConfig:       (*nameServer).getSettings,
+	protocol.ReqUpdateNameServerConfig: (*nameServer).updateSettings,
 }
 
 func newNameServer(c *Cluster, bind string) *nameServer {
-	n := &nameServer{cluster: c}
+	n := &nameServer{cluster: c, kvConfig: map[string]map[string]string{}}
 	n.server = &Server{cluster: c, name: "name server", role: n, bind: bind, mu: &n.mu}
 	n.stopped()
 	return n
@@ -39,9 +62,11 @@ func newNameServer(c *Cluster, bind string) *nameServer {
 func (n *nameServer) starting(netip.AddrPort) {
 	for _, s := range n.cluster.shards {
 		s.mu.Lock()
-		for _, b := range s.brokers {
-			n.register(b, slices.Collect(maps.Values(s.topics)))
-		}
+		// A registration of one topic may have come while the name server was stopped. It must not hide the others.
+		n.mu.Lock()
+		delete(n.masters, s.name)
+		n.mu.Unlock()
+		s.registerWith([]*nameServer{n}, s.topicList())
 		s.mu.Unlock()
 	}
 }
@@ -50,30 +75,36 @@ func (n *nameServer) started()                    {}
 func (n *nameServer) disconnected(*remoting.Conn) {}
 
 func (n *nameServer) stopped() {
-	n.brokers, n.topics = map[string]protocol.BrokerAddrs{}, map[string]map[string]protocol.QueueData{}
+	n.brokers = map[string]protocol.BrokerAddrs{}
+	n.topics = map[string]map[string]protocol.QueueData{}
+	n.masters = map[string]masterVersion{}
+	n.edited = false
 }
 
-// register records a running broker and some of its topics. The broker's lock is held.
-func (n *nameServer) register(b *broker, topics []protocol.TopicConfig) {
-	if !b.server.running {
-		return
-	}
+// register records a broker. It takes a master's topics only if their data version has changed, so an operator's
+// changes to the routes last until then. 5.x also takes any topic that it does not route to that master.
+func (n *nameServer) register(r registration) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.brokers[b.name] == nil {
-		n.brokers[b.name] = protocol.BrokerAddrs{}
+	if n.brokers[r.broker] == nil {
+		n.brokers[r.broker] = protocol.BrokerAddrs{}
 	}
-	n.brokers[b.name][b.id] = b.advertised
-	if b.isReplica() {
+	n.brokers[r.broker][r.id] = r.addr
+	if r.id != masterID {
 		return
 	}
-	for _, t := range topics {
-		if n.topics[t.Name] == nil {
-			n.topics[t.Name] = map[string]protocol.QueueData{}
+	version := masterVersion{r.addr, r.dataVersion}
+	changed := n.masters[r.broker] != version
+	n.masters[r.broker] = version
+	for topic, queues := range r.queues {
+		_, routed := n.topics[topic][r.broker]
+		if !changed && (routed || n.cluster.opts.Version == V4) {
+			continue
 		}
-		n.topics[t.Name][b.name] = protocol.QueueData{
-			Broker: b.name, Perm: t.Perm, ReadQueues: t.ReadQueues, WriteQueues: t.WriteQueues, SysFlag: t.SysFlag,
+		if n.topics[topic] == nil {
+			n.topics[topic] = map[string]protocol.QueueData{}
 		}
+		n.topics[topic][r.broker] = queues
 	}
 }
 
@@ -81,12 +112,17 @@ func (n *nameServer) register(b *broker, topics []protocol.TopicConfig) {
 func (n *nameServer) unregister(b *broker) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if delete(n.brokers[b.name], b.id); len(n.brokers[b.name]) > 0 {
+	if !b.isReplica() {
+		delete(n.masters, b.name)
+	}
+	delete(n.brokers[b.name], b.id)
+	if len(n.brokers[b.name]) > 0 {
 		return
 	}
 	delete(n.brokers, b.name)
 	for topic, queues := range n.topics {
-		if delete(queues, b.name); len(queues) == 0 {
+		delete(queues, b.name)
+		if len(queues) == 0 {
 			delete(n.topics, topic)
 		}
 	}
@@ -110,6 +146,9 @@ func (n *nameServer) route(r *request, h *protocol.TopicRequest) *remoting.Comma
 	route := protocol.TopicRoute{FilterServers: map[string][]string{}}
 	for name, queues := range n.topics[h.Topic] { // in no fixed order, which a client must not rely on
 		route.Queues, route.Brokers = append(route.Queues, queues), append(route.Brokers, n.brokerData(name))
+	}
+	if n.orderMessages {
+		route.OrderConf = n.kvConfig[protocol.OrderTopicNamespace][h.Topic]
 	}
 	const firstStandardJSON = 401
 	if h.StandardJSON || r.Version >= firstStandardJSON {
@@ -141,8 +180,34 @@ func (n *nameServer) topicsByCluster(r *request) *remoting.Command {
 func (n *nameServer) deleteTopic(_ *request, h *protocol.TopicRequest) *remoting.Command {
 	if h.Cluster == "" || h.Cluster == clusterName {
 		delete(n.topics, h.Topic)
+		n.edited = true
 	}
 	return success()
+}
+
+// wipeWritePerm changes routes only. The broker does not hear of it, and goes on storing what it is sent.
+func (n *nameServer) wipeWritePerm(_ *request, h *protocol.WritePermRequest) *remoting.Command {
+	count := n.changePerms(h.Broker, func(perm int) int { return perm &^ protocol.PermWrite })
+	return &remoting.Command{Fields: remoting.Fields{{Key: "wipeTopicCount", Value: strconv.Itoa(count)}}}
+}
+
+// addWritePerm does not restore the old permission. As on RocketMQ, each route gets read and write, and nothing else.
+func (n *nameServer) addWritePerm(_ *request, h *protocol.WritePermRequest) *remoting.Command {
+	count := n.changePerms(h.Broker, func(int) int { return readWrite })
+	return &remoting.Command{Fields: remoting.Fields{{Key: "addTopicCount", Value: strconv.Itoa(count)}}}
+}
+
+// changePerms changes the permission of a broker's queues in every route, and returns the number of those routes.
+func (n *nameServer) changePerms(brokerName string, change func(perm int) int) (count int) {
+	for _, byBroker := range n.topics {
+		if queues, routed := byBroker[brokerName]; routed {
+			queues.Perm = change(queues.Perm)
+			byBroker[brokerName] = queues
+			n.edited = true
+			count++
+		}
+	}
+	return count
 }
 
 // sortedKeys never returns nil, which JSON would write as null.

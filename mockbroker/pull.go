@@ -138,6 +138,7 @@ func (b *broker) read(r *request, h *protocol.PullRequest) (resp *remoting.Comma
 		code, status = protocol.PullRetryImmediately, "NO_MATCHED_MESSAGE"
 	default:
 		code, status = protocol.Success, "FOUND"
+		b.countGet(h.Topic, h.Group, batch.Count)
 	}
 	if b.isReplica() && code == protocol.PullOffsetMoved { // it corrects no offset
 		code, batch.Next = protocol.PullRetryImmediately, h.Offset
@@ -162,6 +163,9 @@ func (v Version) forbidden(reason, format, name string) *remoting.Command {
 
 // selection checks a pull, in RocketMQ's order, and returns what it selects.
 func (b *broker) selection(r *request, h *protocol.PullRequest) (sel store.Selection, refusal *remoting.Command) {
+	if b.permission&protocol.PermRead == 0 {
+		return sel, b.Version.forbidden("1", "the broker[%s] pulling message is forbidden", b.server.addr.Addr().String())
+	}
 	g, hasGroup := b.findGroup(h.Group)
 	topic, hasTopic := b.topics[h.Topic]
 	switch v := b.Version; {

@@ -1,10 +1,6 @@
 package mockbroker
 
 import (
-	"fmt"
-	"strconv"
-	"strings"
-
 	"github.com/rocketmq/rocketmq/internal/protocol"
 	"github.com/rocketmq/rocketmq/mockbroker/internal/store"
 	"github.com/rocketmq/rocketmq/remoting"
@@ -66,38 +62,9 @@ func (b *broker) topicStats(_ *request, h *protocol.TopicRequest) *remoting.Comm
 		first, end := b.store.Range(q)
 		stats.Queues[b.messageQueue(q)] = protocol.QueueStats{MinOffset: first, MaxOffset: end, LastTime: b.storeTime(q, end-1, 0)}
 	}
-	return successWith(stats)
-}
-
-// consumeStats covers the topic asked for, or else those with offsets. While the group has members, it leaves out
-// topics that they do not subscribe to.
-func (b *broker) consumeStats(r *request, h *protocol.GroupRequest) *remoting.Command {
-	topics := map[string]bool{h.Topic: true}
-	for k := range b.offsets {
-		if k.group == h.Group && h.Topic == "" {
-			topics[k.Topic] = true
-		}
-	}
-	if g := b.consumers[h.Group]; g != nil && len(g.subscriptions) > 0 {
-		for topic := range topics {
-			topics[topic] = g.subscriptions[topic] != nil
-		}
-	}
-	if list := r.Fields.Get("topicList"); list != "" && b.Version == V5 {
-		clear(topics)
-		for topic := range strings.SplitSeq(list, ";") {
-			topics[topic] = true
-		}
-	}
-	stats := protocol.ConsumeStats{Queues: protocol.QueueMap[protocol.QueueProgress]{}}
-	for topic, wanted := range topics {
-		for id := 0; wanted && id < b.topics[topic].ReadQueues; id++ {
-			k := groupQueue{h.Group, store.Queue{Topic: topic, ID: id}}
-			p := protocol.QueueProgress{Committed: max(b.committed(k), 0)}
-			_, p.End = b.store.Range(k.Queue)
-			p.LastTime, p.Pulled = b.storeTime(k.Queue, p.Committed-1, 0), pick(b.Version, 0, max(p.Committed, b.pulled[k]))
-			stats.Queues[b.messageQueue(k.Queue)] = p
-		}
+	if b.Version == V5 {
+		rate := b.rate(topicPuts(h.Topic))
+		stats.Rate = &rate
 	}
 	return successWith(stats)
 }
@@ -141,26 +108,14 @@ func (b *broker) producerConnections(r *request) *remoting.Command {
 	return successWith(protocol.Connections{Connections: g.connections()})
 }
 
-func (b *broker) runtimeInfo(*request) *remoting.Command {
-	logEnd, _ := b.store.Newest()
-	return successWith(protocol.Table{Values: map[string]string{
-		"brokerVersion":      strconv.Itoa(b.Version.number()),
-		"brokerVersionDesc":  pick(b.Version, "V4_9_7", "V5_5_1"),
-		"commitLogMaxOffset": strconv.FormatInt(logEnd, 10),
-	}})
-}
-
-// settings answers in the form of a Java properties file.
-func (b *broker) settings(*request) *remoting.Command {
-	levels := make([]string, len(b.DelayLevels))
-	for i, d := range b.DelayLevels {
-		levels[i] = fmt.Sprintf("%.0fs", d.Seconds())
+func (b *broker) allProducers(*request) *remoting.Command {
+	table := protocol.ProducerTable{Groups: map[string][]protocol.ProducerInfo{}}
+	for name, g := range b.producers {
+		for _, c := range g.clients {
+			table.Groups[name] = append(table.Groups[name], protocol.ProducerInfo{
+				ClientID: c.ClientID, Addr: "/" + c.Addr, Language: c.Language, Version: c.Version, LastHeartbeat: c.heard.UnixMilli(),
+			})
+		}
 	}
-	return &remoting.Command{Body: fmt.Appendf(nil,
-		"brokerClusterName=%s\nbrokerName=%s\nbrokerId=%d\nlistenPort=%d\nautoCreateTopicEnable=%t\nautoCreateSubscriptionGroup=%t\n"+
-			"enablePropertyFilter=%t\ntraceTopicEnable=true\nmaxMessageSize=%d\nmessageDelayLevel=%s\nfileReservedTime=%.0f\n"+
-			"transactionTimeOut=%d\ntransactionCheckInterval=%d\ntransactionCheckMax=%d\n",
-		clusterName, b.name, b.id, b.server.addr.Port(), !b.DisableTopicCreation, !b.DisableGroupCreation,
-		!b.DisableSQL, b.MaxMessageBytes, strings.Join(levels, " "), b.Retention.Hours(),
-		b.CheckAfter.Milliseconds(), b.CheckInterval.Milliseconds(), b.MaxChecks)}
+	return successWith(table)
 }

@@ -36,6 +36,9 @@ func (b *broker) sendBack(r *request, h *protocol.SendBackRequest) *remoting.Com
 	if !ok {
 		return b.noSuchGroup(h.Group)
 	}
+	if b.permission&protocol.PermWrite == 0 {
+		return b.readOnly()
+	}
 	if g.RetryQueues <= 0 {
 		return success()
 	}

@@ -69,6 +69,10 @@ func (b *broker) refuseOnReplica() *remoting.Command {
 		refuse(protocol.SystemBusy, "[REJECTREQUEST]system busy, start flow control for a while"))
 }
 
+func (b *broker) readOnly() *remoting.Command {
+	return refuse(protocol.NoPermission, "the broker[%s] sending message is forbidden", b.server.addr.Addr())
+}
+
 func (s *shard) illegal() *remoting.Command {
 	return refuse(protocol.MessageIllegal, "the message is illegal, maybe msg body or properties length not matched. "+
 		"msg body length limit %dB, msg properties length limit 32KB.", s.MaxMessageBytes)
@@ -130,6 +134,10 @@ func (b *broker) send(r *request) *remoting.Command {
 // topicForSend checks a send's topic and queue, and creates the topic if it may.
 func (b *broker) topicForSend(r *request, h *protocol.SendRequest) (protocol.TopicConfig, *remoting.Command) {
 	topic, exists := b.topics[h.Topic]
+	// A read-only broker stores every other send. It is the route that keeps producers away.
+	if topic.Order && b.permission&protocol.PermWrite == 0 {
+		return topic, b.readOnly()
+	}
 	if protocol.IsUnsendable(h.Topic) {
 		return topic, refuse(protocol.NoPermission, "Sending message to topic[%s] is forbidden.", h.Topic)
 	}
@@ -145,7 +153,7 @@ func (b *broker) topicForSend(r *request, h *protocol.SendRequest) (protocol.Top
 		default:
 			return topic, refuse(protocol.TopicNotExist, "topic[%s] not exist, apply first please!%s", h.Topic, b.Version.faq())
 		}
-		if err := b.putTopic(topic); err != nil {
+		if err := b.autoCreateTopic(topic); err != nil {
 			return topic, failure(err)
 		}
 	}

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"sync"
 	"time"
 
@@ -22,8 +20,7 @@ const (
 )
 
 const (
-	choreInterval    = time.Second // the longest that the master goes without looking for due work
-	registerInterval = 30 * time.Second
+	choreInterval = time.Second // the longest that the master goes without looking for due work
 	// segmentsPerRetention splits the log by age, so that even a small one expires in steps.
 	segmentsPerRetention = 72
 )
@@ -44,6 +41,9 @@ type shard struct {
 	delays  []int64 // the next offset of each level
 	timers  timerHeap
 	halves  map[int64]*half // the undecided, by offset in the half queue
+
+	// dataVersion grows with each change to topics. Name servers tell by it whether a registration brings news.
+	dataVersion int64
 
 	// copiedOffsets is the replica's last copy of offsets. Only a failover uses it: asked for an offset, a replica
 	// answers with its master's.
@@ -91,12 +91,16 @@ func (s *shard) append(records ...*protocol.Record) error {
 	for _, r := range records {
 		r.StoreHost = s.master().server.addr
 	}
-	if err := s.store.Append(s.now(), records...); err != nil {
+	now := s.now()
+	if err := s.store.Append(now, records...); err != nil {
 		return err
 	}
 	q := store.QueueOf(records[0])
 	for _, b := range s.brokers {
-		b.wakePulls(q)
+		if b.server.running {
+			b.countPut(now, q.Topic, records[0], len(records))
+			b.wakePulls(q)
+		}
 	}
 	return nil
 }
@@ -120,20 +124,6 @@ func (s *shard) each(q store.Queue, from int64, visit func(*protocol.Record)) er
 		from = batch.Next
 	}
 	return nil
-}
-
-// register tells the name servers about the running brokers and some topics.
-func (s *shard) register(topics ...protocol.TopicConfig) {
-	for _, n := range s.cluster.nameServers {
-		for _, b := range s.brokers {
-			n.register(b, topics)
-		}
-	}
-}
-
-func (s *shard) registerAll() {
-	s.register(slices.Collect(maps.Values(s.topics))...)
-	s.nextRegistration = s.now() + registerInterval.Milliseconds()
 }
 
 // startChores begins a master's background work, which lasts until the master stops or stopChores is called.
@@ -170,7 +160,17 @@ func (s *shard) runDue() {
 	if now >= s.nextRegistration {
 		s.registerAll()
 	}
-	s.report(errors.Join(s.deliverDelayed(now), s.deliverTimers(now), s.checkHalves(now), s.store.Expire(now-s.Retention.Milliseconds())))
+	s.report(errors.Join(s.deliverDelayed(now), s.fireTimers(now), s.checkHalves(now), s.store.Expire(now-s.Retention.Milliseconds())))
+}
+
+// fireTimers delivers the timed messages that are due, and counts them.
+func (s *shard) fireTimers(now int64) error {
+	waiting := len(s.timers)
+	err := s.deliverTimers(now)
+	if fired := waiting - len(s.timers); fired > 0 {
+		s.master().stats.timersFired.add(now, fired)
+	}
+	return err
 }
 
 // wakeAt makes sure that runDue runs by a time.

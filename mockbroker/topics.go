@@ -1,6 +1,7 @@
 package mockbroker
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -60,7 +61,8 @@ func loadJSON[T any](table map[string]string, into map[string]T) error {
 	return nil
 }
 
-func (s *shard) putTopic(t protocol.TopicConfig) error {
+// saveTopic creates or changes a topic, and tells no name server.
+func (s *shard) saveTopic(t protocol.TopicConfig) error {
 	if n := max(t.ReadQueues, t.WriteQueues); n > maxQueues {
 		return fmt.Errorf("%w: topic %s cannot have %d queues on a broker; the mock's limit is %d", rocketmq.ErrInvalid, t.Name, n, maxQueues)
 	}
@@ -68,7 +70,33 @@ func (s *shard) putTopic(t protocol.TopicConfig) error {
 		return err
 	}
 	s.topics[t.Name] = t
-	s.register(t)
+	s.dataVersion++
+	return nil
+}
+
+// putTopic creates or changes a topic for an operator.
+func (s *shard) putTopic(t protocol.TopicConfig) error {
+	if err := s.saveTopic(t); err != nil {
+		return err
+	}
+	s.registerTopic(t)
+	return nil
+}
+
+// autoCreateTopic creates a topic because a client needs it. 4.9 then registers all topics, and 5.x only this one.
+func (s *shard) autoCreateTopic(t protocol.TopicConfig) error {
+	if s.Version == V5 {
+		return s.putTopic(t)
+	}
+	if err := s.saveTopic(t); err != nil {
+		return err
+	}
+	// Registering the other topics again is slow when there are thousands, and changes only routes that were edited.
+	if s.cluster.hasEditedRoutes() {
+		s.registerAllTopics()
+	} else {
+		s.registerWith(s.cluster.nameServers, []protocol.TopicConfig{t})
+	}
 	return nil
 }
 
@@ -78,7 +106,7 @@ func (s *shard) ensureTopic(name string, queues int) (protocol.TopicConfig, erro
 		return t, nil
 	}
 	t := newTopic(name, queues, readWrite)
-	return t, s.putTopic(t)
+	return t, s.autoCreateTopic(t)
 }
 
 // refuseName returns the refusal of a topic's or group's name, or nil.
@@ -102,11 +130,15 @@ func (v Version) topicLimit(name string) int {
 	return protocol.MaxTopicLength
 }
 
+func (s *shard) isSystemTopic(name string) bool {
+	return protocol.IsSystemName(name) || name == clusterName || name == s.name || name == replyTopic
+}
+
 func (s *shard) refuseTopicChange(name string) *remoting.Command {
 	if refusal := s.Version.refuseName("topic", name, s.Version.topicLimit(name)); refusal != nil {
 		return refusal
 	}
-	if protocol.IsSystemName(name) || name == clusterName || name == s.name || name == replyTopic {
+	if s.isSystemTopic(name) {
 		return refuse(s.Version.invalid(), "The topic[%s] is conflict with system topic.", name)
 	}
 	return nil
@@ -123,12 +155,19 @@ func (b *broker) createTopic(_ *request, h *protocol.CreateTopicRequest) *remoti
 		Name: h.Topic, ReadQueues: int(h.ReadQueues), WriteQueues: int(h.WriteQueues), Perm: int(h.Perm),
 		FilterType: h.FilterType, SysFlag: int(h.SysFlag),
 	}
-	if b.Version == V5 {
-		var err error
-		if t.Attributes, err = changeAttributes(b.topics[h.Topic].Attributes, h.Attributes); err != nil {
-			return failure(err)
-		}
-		t.Order = h.Order
+	if b.Version == V4 {
+		return outcome(b.putTopic(t))
+	}
+	old := b.topics[h.Topic]
+	attributes, err := changeAttributes(old.Attributes, h.Attributes)
+	if err != nil {
+		return failure(err)
+	}
+	t.Attributes = attributes
+	t.Order = h.Order
+	// 5.x registers nothing if the request repeats the topic's settings. It never sees that in a topic with attributes.
+	if h.Attributes == "" && len(old.Attributes) == 0 && bytes.Equal(protocol.Marshal(t), protocol.Marshal(old)) {
+		return success()
 	}
 	return outcome(b.putTopic(t))
 }
@@ -157,10 +196,20 @@ func changeAttributes(old map[string]string, changes string) (map[string]string,
 
 // deleteTopic leaves the route on the name servers, which have a request of their own for that.
 func (b *broker) deleteTopic(_ *request, h *protocol.TopicRequest) *remoting.Command {
+	if b.isReplica() && b.Version == V4 {
+		return notOnReplica()
+	}
 	if refusal := b.refuseTopicChange(h.Topic); refusal != nil {
 		return refusal
 	}
-	delete(b.topics, h.Topic)
+	if b.isReplica() { // 5.x's mqadmin asks it too. Here it loses the topic when its master does.
+		return success()
+	}
+	if _, exists := b.topics[h.Topic]; exists {
+		delete(b.topics, h.Topic)
+		b.dataVersion++
+	}
+	b.removeCounters(func(c counter) bool { return c.topic == h.Topic })
 	err := errors.Join(b.store.DropTopic(h.Topic), b.store.State.Set(topicTable, h.Topic, ""))
 	if b.Version == V5 {
 		err = errors.Join(err, b.removeOffsets(func(k groupQueue) bool { return k.Topic == h.Topic }))
@@ -168,7 +217,7 @@ func (b *broker) deleteTopic(_ *request, h *protocol.TopicRequest) *remoting.Com
 	return outcome(err)
 }
 
-// dataVersion is what RocketMQ's tools compare to see whether a table has changed. The mock's never does.
+// dataVersion is what RocketMQ's tools compare to see whether a table has changed. The mock always reports zero.
 type dataVersion struct {
 	Counter   int64 `json:"counter"`
 	Timestamp int64 `json:"timestamp"`

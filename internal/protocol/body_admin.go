@@ -37,6 +37,7 @@ func NewGroupConfig(name string) GroupConfig {
 // TopicStats answers ReqTopicStats.
 type TopicStats struct {
 	Queues QueueMap[QueueStats] `json:"offsetTable"`
+	Rate   *float64             `json:"topicPutTps,omitempty"` // 5.x
 }
 
 // QueueStats is the extent of a queue.
@@ -50,6 +51,15 @@ type QueueStats struct {
 type ConsumeStats struct {
 	Rate   float64                 `json:"consumeTps"`
 	Queues QueueMap[QueueProgress] `json:"offsetTable"`
+}
+
+// BrokerConsumeStats answers ReqBrokerConsumeStats.
+type BrokerConsumeStats struct {
+	Addr string `json:"brokerAddr"`
+	// Groups has a map for each group. Its one key is the group's name, and its value has an entry for each topic.
+	Groups   []map[string][]ConsumeStats `json:"consumeStatsList"`
+	Lag      int64                       `json:"totalDiff"`
+	Inflight *int64                      `json:"totalInflightDiff,omitempty"` // 5.x
 }
 
 // QueueProgress is a group's progress on a queue.
@@ -75,6 +85,34 @@ type Connection struct {
 	ClientID string `json:"clientId"`
 	Language string `json:"language"`
 	Version  int    `json:"version"`
+}
+
+// ProducerTable answers ReqAllProducers.
+type ProducerTable struct {
+	Groups map[string][]ProducerInfo `json:"data"`
+}
+
+// ProducerInfo is one producer on a broker.
+type ProducerInfo struct {
+	ClientID      string `json:"clientId"`
+	Language      string `json:"language"`
+	LastHeartbeat int64  `json:"lastUpdateTimestamp"`
+	Addr          string `json:"remoteIP"` // with a slash before it
+	Version       int    `json:"version"`
+}
+
+// BrokerStats answers ReqBrokerStats with one counter's figures for the last day, hour and minute.
+type BrokerStats struct {
+	Day    StatsItem `json:"statsDay"`
+	Hour   StatsItem `json:"statsHour"`
+	Minute StatsItem `json:"statsMinute"`
+}
+
+// StatsItem is a counter's figures for one period.
+type StatsItem struct {
+	Average float64 `json:"avgpt"` // for each request
+	Sum     int64   `json:"sum"`
+	Rate    float64 `json:"tps"` // for each second
 }
 
 // ConsumerStatus answers ReqClientStatus with Queues, and ReqConsumerStatus with Clients.

@@ -134,3 +134,46 @@ func (h *ConsumeDirectlyRequest) visit(v *visitor) {
 	v.text("brokerName", &h.Broker, optional)
 	v.text("topic", &h.Topic, optional)
 }
+
+// OrderTopicNamespace is the namespace of the KV config that holds each ordered topic's orderTopicConf.
+const OrderTopicNamespace = "ORDER_TOPIC_CONFIG"
+
+// KVConfigRequest is the header of ReqPutKVConfig, ReqGetKVConfig and ReqDeleteKVConfig.
+type KVConfigRequest struct {
+	Namespace, Key string
+	Value          string // ReqPutKVConfig only
+}
+
+func (h *KVConfigRequest) visit(v *visitor) {
+	v.text("namespace", &h.Namespace, required)
+	v.text("key", &h.Key, required)
+	v.text("value", &h.Value, optional)
+}
+
+// WritePermRequest is the header of ReqWipeWritePerm and ReqAddWritePerm.
+type WritePermRequest struct{ Broker string }
+
+func (h *WritePermRequest) visit(v *visitor) {
+	v.text("brokerName", &h.Broker, required)
+}
+
+// Names of a broker's counters.
+const (
+	StatsTopicPuts = "TOPIC_PUT_NUMS" // its key is a topic
+	StatsGroupGets = "GROUP_GET_NUMS" // its key is "topic@group"
+)
+
+// BrokerStatsRequest is the header of ReqBrokerStats.
+type BrokerStatsRequest struct{ Name, Key string }
+
+func (h *BrokerStatsRequest) visit(v *visitor) {
+	v.text("statsName", &h.Name, required)
+	v.text("statsKey", &h.Key, required)
+}
+
+// BrokerConsumeStatsRequest is the header of ReqBrokerConsumeStats.
+type BrokerConsumeStatsRequest struct{ OnlyOrdered bool }
+
+func (h *BrokerConsumeStatsRequest) visit(v *visitor) {
+	v.flag("isOrder", &h.OnlyOrdered, required)
+}

@@ -279,7 +279,6 @@ func leaves(t *testing.T, path string, text json.RawMessage, into map[string]str
 }
 
 func TestRecordedBodiesSurviveOurTypes(t *testing.T) {
-	unused := strings.Fields("/topicPutTps")
 	eachRecording(t, func(r *recording) bool { return r.Java.JSON != nil }, func(t *testing.T, r *recording, cmd *remoting.Command) {
 		through := typedBodies[r.RequestCode][0]
 		if cmd.Response {
@@ -289,7 +288,6 @@ func TestRecordedBodiesSurviveOurTypes(t *testing.T) {
 		got, err := through(cmd.Body)
 		require.NoError(t, err)
 		want := leaves(t, "", r.Java.JSON, map[string]string{})
-		maps.DeleteFunc(want, func(path, _ string) bool { return slices.Contains(unused, path) })
 		assert.Equal(t, want, leaves(t, "", got, map[string]string{}))
 	})
 }

@@ -22,10 +22,12 @@ func TestConformance(t *testing.T) {
 	OnBothLines(t, func(t *testing.T, h *harness.Harness) { t.Log(conformance.Run(t, h).Cases, "cases") })
 }
 
-func TestConformanceOfAReplica(t *testing.T) {
+// The two sets of cases share a cluster, because starting one costs more than either.
+func TestConformanceOfAReplicaAndOfOperations(t *testing.T) {
 	ForEachLine(t, func(t *testing.T, line Line) {
 		h, servers := Private(t, Options{Line: line, Replica: true})
 		t.Log(conformance.RunReplica(t, h, servers.Replica.Addr).Cases, "cases")
+		t.Log(conformance.RunOperations(t, h).Cases, "cases")
 	})
 }
 

@@ -37,6 +37,17 @@ func (s *Store) Newest() (logEnd, storedAt int64) {
 	return s.log.last().end(), s.storedAt
 }
 
+// Oldest returns the start of the log and the store time of its first record. That time is -1 if the log is empty.
+func (s *Store) Oldest() (logStart, storedAt int64) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	first := s.log.segments[0]
+	if first.size == 0 {
+		return first.base, -1
+	}
+	return first.base, first.oldest
+}
+
 // A Selection says which records a Read takes.
 type Selection struct {
 	MaxCount, MaxBytes int                         // the first record is taken whatever its size

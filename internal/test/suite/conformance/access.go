@@ -30,7 +30,7 @@ func RunAccess(t *testing.T, h *harness.Harness) *Coverage {
 	for name, r := range rightsNeeded {
 		rights[name] = r.check
 	}
-	return run(t, h, func(c *client) { c.h.Topic, c.h.Group = Granted, Granted }, map[string]cases{"signature": signatureCases, "rights": rights})
+	return run(t, h, manyAtOnce, func(c *client) { c.h.Topic, c.h.Group = Granted, Granted }, map[string]cases{"signature": signatureCases, "rights": rights})
 }
 
 func (c *client) as(account string) *client {
@@ -69,7 +69,11 @@ var signatureCases = cases{
 	"covers the unique key flag on 5.x only": func(c *client) {
 		require.Equal(c.h.T, !c.h.V5, c.as(Admin).call(12, find(c, "key", fields{"_UNIQUE_KEY_QUERY": "true"})).isRefusal())
 	},
-	"is not asked for by name servers": func(c *client) { c.nameServer().call(106, nil).ok() },
+	"is not asked for by name servers": func(c *client) {
+		ns := c.nameServer()
+		ns.call(106, nil).ok()
+		ns.call(205, fields{"brokerName": "absent"}).ok()
+	},
 	"does not make up for naming no group on 5.x": func(c *client) {
 		require.Equal(c.h.T, c.h.V5, c.as(Admin).post(34, `{"clientID":"c"}`).isRefusal())
 		require.Equal(c.h.T, c.h.V5, c.call(35, fields{"clientID": "c"}).isRefusal())
@@ -115,39 +119,43 @@ func posting(code int32, body func(*client) string) func(*client) *remoting.Comm
 }
 
 var rightsNeeded = map[string]right{
-	"send":                       {"p", "p", sending(310)},
-	"send by the batch code":     {"psi", "p", sending(320)},
-	"send to a retry topic":      {"s", "s", sending(310, fields{"b": "%RETRY%" + Granted})},
-	"send a trace":               {"psi", "", sending(310, fields{"b": "RMQ_SYS_TRACE_TOPIC"})},
-	"reply":                      {"psi", "", sending(325, fields{"b": "DefaultCluster_REPLY_TOPIC"})},
-	"end a transaction":          {"psi", "p", naming(37, fields{"producerGroup": "p", "commitOrRollback": commit, "commitLogOffset": "1099511627776", "tranStateTableOffset": "0", "msgId": "ID"})},
-	"pull":                       {"s", "s", func(c *client) *remoting.Command { return c.pullRequest() }},
-	"pull for another group":     {"", "", func(c *client) *remoting.Command { return c.pullRequest(fields{"consumerGroup": "other"}) }},
-	"pull retries":               {"s", "s", func(c *client) *remoting.Command { return c.pullRequest(fields{"topic": retries(c)}) }},
-	"send back":                  {"s", "s", naming(36, fields{"delayLevel": "0", "offset": "1099511627776"})},
-	"commit":                     {"s", "s", naming(15, fields{"commitOffset": "0"})},
-	"query an offset":            {"psi", "si", naming(14)},
-	"list all offsets":           {"psi", "", naming(43)},
-	"list members":               {"s", "si", naming(38)},
-	"unregister a consumer":      {"s", "s", naming(35)},
-	"unregister a producer":      {"psi", "psi", naming(35, fields{"consumerGroup": "", "producerGroup": "p"})},
-	"search by time":             {"psi", "si", naming(29)},
-	"ask for the end":            {"psi", "si", naming(30)},
-	"ask for the start":          {"psi", "i", naming(31)},
-	"view a message":             {"psi", "i", naming(33)},
-	"topic statistics":           {"psi", "i", naming(202)},
-	"group statistics":           {"psi", "i", naming(208)},
-	"list connections":           {"psi", "i", naming(203)},
-	"list topic settings":        {"psi", "", naming(21)},
-	"list group settings":        {"psi", "", naming(201)},
-	"read the broker's settings": {"psi", "", naming(26)},
-	"read runtime info":          {"psi", "", naming(28)},
-	"reset offsets":              {"psi", "", naming(222, fields{"isForce": "true", "queueId": "99"})},
-	"delete a topic":             {"", "", naming(215, fields{"topic": "absent"})},
-	"delete a group":             {"", "", naming(207, fields{"groupName": "absent"})},
-	"query by key":               {"s", "si", func(c *client) *remoting.Command { return find(c, "key").request(12, "") }},
-	"create a group":             {"", "", posting(200, func(*client) string { return `{"groupName":"created"}` })},
-	"lock":                       {"psi", "s", posting(41, func(c *client) string { return lockBody(c, "c", 0) })},
+	"send":                         {"p", "p", sending(310)},
+	"send by the batch code":       {"psi", "p", sending(320)},
+	"send to a retry topic":        {"s", "s", sending(310, fields{"b": "%RETRY%" + Granted})},
+	"send a trace":                 {"psi", "", sending(310, fields{"b": "RMQ_SYS_TRACE_TOPIC"})},
+	"reply":                        {"psi", "", sending(325, fields{"b": "DefaultCluster_REPLY_TOPIC"})},
+	"end a transaction":            {"psi", "p", naming(37, fields{"producerGroup": "p", "commitOrRollback": commit, "commitLogOffset": "1099511627776", "tranStateTableOffset": "0", "msgId": "ID"})},
+	"pull":                         {"s", "s", func(c *client) *remoting.Command { return c.pullRequest() }},
+	"pull for another group":       {"", "", func(c *client) *remoting.Command { return c.pullRequest(fields{"consumerGroup": "other"}) }},
+	"pull retries":                 {"s", "s", func(c *client) *remoting.Command { return c.pullRequest(fields{"topic": retries(c)}) }},
+	"send back":                    {"s", "s", naming(36, fields{"delayLevel": "0", "offset": "1099511627776"})},
+	"commit":                       {"s", "s", naming(15, fields{"commitOffset": "0"})},
+	"query an offset":              {"psi", "si", naming(14)},
+	"list all offsets":             {"psi", "", naming(43)},
+	"list members":                 {"s", "si", naming(38)},
+	"unregister a consumer":        {"s", "s", naming(35)},
+	"unregister a producer":        {"psi", "psi", naming(35, fields{"consumerGroup": "", "producerGroup": "p"})},
+	"search by time":               {"psi", "si", naming(29)},
+	"ask for the end":              {"psi", "si", naming(30)},
+	"ask for the start":            {"psi", "i", naming(31)},
+	"view a message":               {"psi", "i", naming(33)},
+	"topic statistics":             {"psi", "i", naming(202)},
+	"group statistics":             {"psi", "i", naming(208)},
+	"list connections":             {"psi", "i", naming(203)},
+	"list topic settings":          {"psi", "", naming(21)},
+	"list group settings":          {"psi", "", naming(201)},
+	"read the broker's settings":   {"psi", "", naming(26)},
+	"read runtime info":            {"psi", "", naming(28)},
+	"change the broker's settings": {"", "", naming(25)},
+	"list producers":               {"psi", "", naming(328)},
+	"read a counter":               {"psi", "", naming(315, fields{"statsName": "TOPIC_PUT_NUMS", "statsKey": Granted})},
+	"read every group's progress":  {"psi", "", naming(317, fields{"isOrder": "false"})},
+	"reset offsets":                {"psi", "", naming(222, fields{"isForce": "true", "queueId": "99"})},
+	"delete a topic":               {"", "", naming(215, fields{"topic": "absent"})},
+	"delete a group":               {"", "", naming(207, fields{"groupName": "absent"})},
+	"query by key":                 {"s", "si", func(c *client) *remoting.Command { return find(c, "key").request(12, "") }},
+	"create a group":               {"", "", posting(200, func(*client) string { return `{"groupName":"created"}` })},
+	"lock":                         {"psi", "s", posting(41, func(c *client) string { return lockBody(c, "c", 0) })},
 	"check a filter": {"psi", "s", posting(46, func(c *client) string {
 		return fmt.Sprintf(`{"clientId":"c","group":%q,"subscriptionData":%s}`, c.h.Group, subscription(c.h.Topic, "TAG", "*", 1, ""))
 	})},

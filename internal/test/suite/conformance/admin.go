@@ -84,7 +84,7 @@ var adminCases = cases{
 		c.call(26, nil).ok().holds("brokerName=broker-a\n", "brokerClusterName=DefaultCluster\n", "maxMessageSize=4194304\n", "messageDelayLevel=1s 3s 1s")
 	},
 	"runtime info names the release": func(c *client) {
-		c.call(28, nil).ok().holds(`{"table":{`, on(c, `"brokerVersionDesc":"V4_9_7"`, `"brokerVersionDesc":"V5_5_1"`))
+		c.until(0, 28, nil).holds(`{"table":{`, on(c, `"brokerVersionDesc":"V4_9_7"`, `"brokerVersionDesc":"V5_5_1"`))
 	},
 }
 

@@ -28,19 +28,25 @@ type Coverage struct {
 // Run runs every case as a subtest. The cluster needs two brokers, and a real one's delay levels: the cases share it
 // and wait in real time.
 func Run(t *testing.T, h *harness.Harness) *Coverage {
-	return run(t, h, func(c *client) { c.configureTopic(nil).ok() }, map[string]cases{
+	return run(t, h, manyAtOnce, func(c *client) { c.configureTopic(nil).ok() }, map[string]cases{
 		"json": jsonCases, "boolean": booleanCases,
 		"frame": frameCases, "route": routeCases, "send": sendCases, "batch": batchCases, "pull": pullCases,
 		"filter": filterCases, "offset": offsetCases, "member": memberCases, "lock": lockCases, "delay": delayCases,
 		"retry": retryCases, "transaction": transactionCases, "admin": adminCases, "query": queryCases, "relay": relayCases,
+		"config": configCases, "stats": statsCases,
 	})
 }
 
-func run(t *testing.T, h *harness.Harness, prepare func(*client), areas map[string]cases) *Coverage {
+// How many cases run at the same time. They mostly wait, so that can be more than t.Parallel would allow.
+const (
+	manyAtOnce = 24
+	oneAtATime = 1
+)
+
+func run(t *testing.T, h *harness.Harness, concurrency int, prepare func(*client), areas map[string]cases) *Coverage {
 	coverage := &Coverage{BrokerCodes: map[int32]bool{}, NameServerCodes: map[int32]bool{}}
-	// The cases mostly wait, so more run at once than t.Parallel would allow.
 	var running errgroup.Group
-	running.SetLimit(24)
+	running.SetLimit(concurrency)
 	for _, area := range slices.Sorted(maps.Keys(areas)) {
 		for _, name := range slices.Sorted(maps.Keys(areas[area])) {
 			coverage.Cases++

@@ -13,7 +13,7 @@ func RunReplica(t *testing.T, h *harness.Harness, addr string) *Coverage {
 	replica := func(c *client) *client { return dial(c.h, addr, c.coverage, c.coverage.BrokerCodes) }
 	// A real replica is slow to learn of new topics and groups, so these are ones that every broker has.
 	prepare := func(c *client) { c.h.Topic, c.h.Group = "BenchmarkTest", "TOOLS_CONSUMER" }
-	return run(t, h, prepare, map[string]cases{"replica": {
+	return run(t, h, manyAtOnce, prepare, map[string]cases{"replica": {
 		"is routed under id 1": func(c *client) { route(c, c.h.Topic).holds(`"1":"` + addr + `"`) },
 		"serves the master's messages and corrects no offset": func(c *client) {
 			c.fill(nil)
@@ -25,6 +25,12 @@ func RunReplica(t *testing.T, h *harness.Harness, addr string) *Coverage {
 		},
 		"refuses sends": func(c *client) {
 			replica(c).do(c.sendHeader(nil).request(310, "body")).is(on[int32](c, 14, 2))
+		},
+		"is not active on 5.x": func(c *client) {
+			require.Equal(c.h.T, on(c, "", "false"), runtimeInfo(replica(c)).Table["brokerActive"])
+		},
+		"accepts the deletion of a topic on 5.x": func(c *client) {
+			replica(c).call(215, fields{"topic": deadLetters(c)}).is(on[int32](c, 1, 0))
 		},
 		"ends no transaction": func(c *client) {
 			replica(c).call(37, endHeader(c, fields{"commitLogOffset": "0", "tranStateTableOffset": "0"}, commit)).is(11)
