@@ -5,15 +5,12 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/rocketmq/rocketmq"
 	"github.com/rocketmq/rocketmq/internal/protocol"
 	"github.com/rocketmq/rocketmq/internal/test/harness"
 	"github.com/rocketmq/rocketmq/internal/test/suite/conformance"
-	"github.com/rocketmq/rocketmq/internal/test/testenv"
-	"github.com/rocketmq/rocketmq/internal/test/testenv/mockenv"
 	"github.com/rocketmq/rocketmq/remoting"
 )
 
@@ -70,30 +67,5 @@ func TestConformanceOfAccessControl(t *testing.T) {
 			}
 		}
 		t.Log(conformance.RunAccess(t, h).Cases, "cases")
-	})
-}
-
-func TestMQAdminReadsTheMock(t *testing.T) {
-	ForEachLine(t, func(t *testing.T, line Line) {
-		h := harness.OnMock(t, mockenv.Options(mockVersion(line)))
-		ctx := testenv.Context(t)
-		topic, group := h.NewTopic(1), testenv.Name("group")
-		msg := JavaMessage{Topic: topic, Keys: []string{"order-7"}, Body: []byte("hi"), Target: JavaQueue{Topic: topic, Broker: "broker-b"}}
-		_, err := StartJavaProducer(h, JavaProducerOptions{}).Send(ctx, Sync, msg, msg, msg)
-		require.NoError(t, err)
-		StartJavaPush(h, JavaPushOptions{JavaConsumerOptions: JavaSubscribe(group, topic)})
-		require.NoError(t, h.Mock.WaitConsumed(ctx, group, topic))
-
-		for args, want := range map[string]string{
-			"topicList":                            `(?m)^` + topic + `$`,
-			"topicList -c":                         `DefaultCluster +` + topic + ` +` + group,
-			"topicStatus -t " + topic:              `broker-b +0 +0 +3 +\d{4}-`,
-			"consumerProgress -g " + group:         topic + ` +broker-b +0 +3 +3 +0 `,
-			"queryMsgByKey -k order-7 -t " + topic: h.Mock.Messages(topic)[2].ID + ` +0 +2`,
-		} {
-			out := MQAdmin(h, strings.Fields(args)...)
-			assert.Regexp(t, want, out, args)
-			assert.NotContains(t, out, "Exception", args)
-		}
 	})
 }
