@@ -64,14 +64,15 @@ func TestSlowHandlersGetAllWorkersFromOneQueueEvenAfterQuickOnes(t *testing.T) {
 func TestOneSlowMessageDoesNotStopItsQueue(t *testing.T) {
 	h := inParallel(t, 1)
 	gate := harness.NewGate(t)
-	h.Send(5000)
+	count := testrun.Size(3000, 5000)
+	h.Send(count)
 	c := h.Push(consumer.PushOptions{MaxBufferedBytes: 1 << 20}, func(_ context.Context, m *rocketmq.Received) error {
 		if m.Offset == 0 {
 			gate.Wait()
 		}
 		return nil
 	})
-	h.Await("the rest", func() bool { return c.Stats().Handled == 4999 })
+	h.Await("the rest", func() bool { return c.Stats().Handled == int64(count-1) })
 	assert.Zero(t, h.Committed(h.Queues[0]))
 	gate.Open()
 	h.AwaitCaughtUp()
@@ -234,15 +235,16 @@ func TestManyQueuesCostOneGoroutineEachAndNoneStarves(t *testing.T) {
 func TestMessagesOfVeryDifferentSizesKeepTheirOrder(t *testing.T) {
 	h := inParallel(t, 1)
 	random := rand.New(rand.NewPCG(1, 2))
-	for range 200 {
+	count := testrun.Size(60, 200)
+	for range count {
 		codec := []protocol.Codec{protocol.Plain, protocol.LZ4}[random.IntN(2)]
-		stored, err := new(protocol.Compressor).Pack(codec, nil, make([]byte, 1<<random.IntN(17)))
+		stored, err := h.Client.Pack(codec, nil, make([]byte, 1<<random.IntN(17)))
 		require.NoError(t, err)
 		h.StoreRaw(h.Queues[0], codec.SysFlag(), stored)
 	}
 	c := h.Push(consumer.PushOptions{Orderly: true, MaxBufferedBytes: 200 << 10}, nil)
 	h.AwaitCaughtUp()
-	require.Len(t, h.Calls.All(), 200)
+	require.Len(t, h.Calls.All(), count)
 	for i, call := range h.Calls.All() {
 		require.EqualValues(t, i, call.Offset)
 	}

@@ -1,7 +1,6 @@
 package consumer_test
 
 import (
-	"flag"
 	"os"
 	"testing"
 
@@ -12,14 +11,12 @@ import (
 	"github.com/rocketmq/rocketmq/mockbroker"
 )
 
-// TestMain gives broadcasting consumers a home folder of their own. The tests mostly wait, so unless -parallel is
-// given, more run at once than there are cores.
+// TestMain gives broadcasting consumers a home folder of their own.
 func TestMain(m *testing.M) {
 	home, err := os.MkdirTemp("", "consumer-home")
 	check(err)
 	check(os.Setenv("HOME", home))
 	check(os.Setenv("USERPROFILE", home))
-	check(flag.Set("test.parallel", "8"))
 	testrun.Main(m, func() { check(os.RemoveAll(home)) })
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/rocketmq/rocketmq/internal/cluster"
 	"github.com/rocketmq/rocketmq/internal/protocol"
 	"github.com/rocketmq/rocketmq/internal/test/harness"
+	"github.com/rocketmq/rocketmq/internal/test/testrun"
 	"github.com/rocketmq/rocketmq/mockbroker"
 )
 
@@ -59,7 +60,7 @@ func TestAnOrderlyMemberThatLostItsQueuesNeitherAsksForThemNorLogs(t *testing.T)
 		h.Config.Logger = slog.New(slog.NewTextHandler(&lines, &slog.HandlerOptions{Level: slog.LevelDebug}))
 		loser := h.Push(consumer.PushOptions{Orderly: true, Instance: "b"}, nil)
 		var bodies []string
-		for range 3 {
+		for range testrun.Size(2, 10) {
 			bodies = append(bodies, h.Send(5)...)
 			h.AwaitCaughtUp()
 			h.Await("both queues", func() bool { return len(loser.Stats().Queues) == 2 })
@@ -73,7 +74,7 @@ func TestAnOrderlyMemberThatLostItsQueuesNeitherAsksForThemNorLogs(t *testing.T)
 			require.Empty(t, loser.Stats().Queues)
 
 			from := len(relay.requests.All())
-			harness.Sleep(time.Minute) // several rounds of rebalancing
+			harness.Sleep(31 * time.Second) // several rounds of rebalancing
 			for _, req := range relay.requests.All()[from:] {
 				switch req.Code {
 				case protocol.ReqPull, protocol.ReqUpdateOffset:

@@ -17,6 +17,7 @@ import (
 	"github.com/rocketmq/rocketmq/internal/test/harness"
 	"github.com/rocketmq/rocketmq/internal/test/suite/producing"
 	"github.com/rocketmq/rocketmq/internal/test/testenv"
+	"github.com/rocketmq/rocketmq/internal/test/testrun"
 	"github.com/rocketmq/rocketmq/mockbroker"
 	"github.com/rocketmq/rocketmq/producer"
 	"github.com/rocketmq/rocketmq/remoting"
@@ -72,17 +73,17 @@ func deafBroker(t *testing.T) (addr string, stopped *atomic.Bool) {
 	return listener.Addr().String(), stopped
 }
 
-const bufferLimit = 8 << 20
+func bufferLimit() int { return testrun.Size(2<<20, 8<<20) }
 
 func eachBodySize(t *testing.T, test func(t *testing.T, body []byte)) {
-	for _, size := range []int{10, 1 << 10, 1 << 20} {
+	for _, size := range []int{10, 1 << 10, bufferLimit() / 8} {
 		t.Run(strconv.Itoa(size), func(t *testing.T) { test(t, producing.Noise(1, size)) })
 	}
 }
 
 func boundedProducer(h *harness.Harness) *producer.Producer {
 	h.SetQueues(topic, 64)
-	return newProducer(h, producer.Options{MaxBufferedBytes: bufferLimit, Compression: producer.NoCompression})
+	return newProducer(h, producer.Options{MaxBufferedBytes: bufferLimit(), Compression: producer.NoCompression})
 }
 
 // fill sends until a send has to wait, calls settle, and checks by how much the heap has grown.
@@ -91,18 +92,18 @@ func fill(h *harness.Harness, p *producer.Producer, body []byte, settle func()) 
 	var err error
 	for err == nil {
 		ctx, cancel := context.WithCancel(h.Ctx)
-		if int(p.Stats().BufferedBytes)+len(body)+1000 > bufferLimit { // the next may have to wait
+		if int(p.Stats().BufferedBytes)+len(body)+1000 > bufferLimit() { // the next may have to wait
 			time.AfterFunc(50*time.Millisecond, cancel)
 		}
 		err = p.SendAsync(ctx, &rocketmq.Message{Topic: topic, Body: body}, func(producer.Result, error) {})
 		cancel()
 	}
 	require.ErrorIs(t, err, context.Canceled)
-	assert.LessOrEqual(t, p.Stats().BufferedBytes, int64(bufferLimit))
+	assert.LessOrEqual(t, p.Stats().BufferedBytes, int64(bufferLimit()))
 	settle()
 	grown := testenv.LiveHeap() - start
-	t.Logf("the heap grew by %.2f times the limit", float64(grown)/bufferLimit)
-	assert.Less(t, grown, 2*bufferLimit)
-	assert.Greater(t, grown, bufferLimit/2, "the buffer was full")
+	t.Logf("the heap grew by %.2f times the limit", float64(grown)/float64(bufferLimit()))
+	assert.Less(t, grown, 2*bufferLimit())
+	assert.Greater(t, grown, bufferLimit()/2, "the buffer was full")
 	require.ErrorIs(t, p.Close(cancelled()), context.Canceled)
 }

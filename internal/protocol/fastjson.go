@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 
 	jsoniter "github.com/json-iterator/go"
 
@@ -195,3 +196,14 @@ func marshalPairs[K comparable, V any](m map[K]V, keys []K) []byte {
 
 // A TagCode is the Java hash of a tag. The official Go client writes it in quotes.
 type TagCode int32
+
+// UnmarshalJSON reads any integer of 64 bits, and keeps its low 32. So a client may write the hash without a sign.
+func (c *TagCode) UnmarshalJSON(data []byte) error {
+	value, err := toInteger(jsonValue(bytes.TrimSpace(data)))
+	if err != nil || value == jsonNull {
+		return err
+	}
+	n, err := strconv.ParseInt(string(value), 10, 64)
+	*c = TagCode(n)
+	return err
+}

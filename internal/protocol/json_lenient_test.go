@@ -144,3 +144,9 @@ func FuzzLenientJSON(f *testing.F) {
 		require.Equal(t, want, got, "the lenient reading of a well-formed body is the strict one")
 	})
 }
+
+func TestATagCodeMayBeWrittenWithoutItsSign(t *testing.T) {
+	sub, err := Unmarshal[Subscription]([]byte(`{"codeSet":[-1, 4294967295, "4294967295", "7"]}`))
+	require.NoError(t, err)
+	assert.Equal(t, []TagCode{-1, -1, -1, 7}, sub.Codes)
+}

@@ -33,7 +33,7 @@ func runOnMock(t *testing.T, opts Options) *Report {
 func TestGuaranteesHoldThroughFaults(t *testing.T) {
 	t.Parallel()
 	messages := testrun.Size(400, 1000)
-	report := runOnMock(t, Options{Seed: *seed, Plan: ShortPlan(*seed), Messages: messages, Rate: messages / 5})
+	report := runOnMock(t, Options{Seed: *seed, Plan: ShortPlan(*seed), Messages: messages, Rate: 200})
 	require.NoError(t, report.Err())
 	require.Equal(t, 9, report.Faults)
 	require.GreaterOrEqual(t, report.Acknowledged, messages)
@@ -42,11 +42,12 @@ func TestGuaranteesHoldThroughFaults(t *testing.T) {
 
 func TestGuaranteesHoldThroughFailovers(t *testing.T) {
 	t.Parallel()
-	calm := Plan{bursts: make([][]fault, 2), timeout: time.Second}
+	failovers := testrun.Size(1, 2)
+	calm := Plan{bursts: make([][]fault, failovers), timeout: time.Second}
 	messages := testrun.Size(200, 1000)
-	report := runOnMock(t, Options{Seed: *seed, Plan: calm.WithFailovers(*seed), Messages: messages, Rate: testrun.Size(80, 200)})
+	report := runOnMock(t, Options{Seed: *seed, Plan: calm.WithFailovers(*seed), Messages: messages, Rate: 200})
 	require.NoError(t, report.Err())
-	require.Equal(t, 2, report.Faults)
+	require.Equal(t, failovers, report.Faults)
 }
 
 func TestCheckerCatchesPlantedBugs(t *testing.T) {

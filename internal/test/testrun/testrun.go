@@ -3,7 +3,10 @@
 package testrun
 
 import (
+	"flag"
 	"os"
+	"runtime"
+	"strconv"
 	"syscall"
 	"testing"
 
@@ -26,6 +29,10 @@ func Size[T any](quick, full T) T {
 // Main is the body of a TestMain. It runs the tests, fails if they leave a goroutine behind, runs the clean-ups and
 // ends the process.
 func Main(m *testing.M, cleanups ...func()) {
+	// Many tests mostly wait, so unless -parallel is given, more run at once than there are cores.
+	if err := flag.Set("test.parallel", strconv.Itoa(max(8, runtime.GOMAXPROCS(0)))); err != nil {
+		panic(err)
+	}
 	// The race detector makes a process wait for a second at its end, in case a goroutine that is still running races.
 	// Here none is left by then, so the wait is left out: by this variable in the processes that tests start, and by
 	// syscall.Exit in this one.

@@ -88,7 +88,7 @@ func packedBodiesArrive(t *testing.T, h *harness.Harness) {
 	for _, codec := range []protocol.Codec{protocol.Zlib, protocol.LZ4, protocol.Zstd} {
 		for i := range 5 {
 			body := strings.Repeat(fmt.Sprintf("codec %d, message %d; ", codec, i), testrun.Size(2000, 20_000))
-			packed, err := new(protocol.Compressor).Pack(codec, nil, []byte(body))
+			packed, err := h.Client.Pack(codec, nil, []byte(body))
 			require.NoError(t, err)
 			h.StoreRaw(h.Queues[0], codec.SysFlag(), packed)
 			bodies = append(bodies, body)

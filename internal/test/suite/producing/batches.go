@@ -21,7 +21,7 @@ import (
 func hugeBatchArrivesWhole(t *testing.T, h *harness.Harness, read Reader) {
 	topic, random := h.NewTopic(2), rand.New(rand.NewPCG(1, 2))
 	var msgs []*rocketmq.Message
-	for rest := Noise(2, testrun.Size(6<<20, 50<<20)); len(rest) > 0; {
+	for rest := Noise(2, testrun.Size(5<<20, 50<<20)); len(rest) > 0; {
 		n := min(1+random.IntN(1<<(8+random.IntN(13))), len(rest))
 		msgs, rest = append(msgs, &rocketmq.Message{Topic: topic, Body: rest[:n]}), rest[n:]
 	}

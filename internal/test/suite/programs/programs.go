@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -17,29 +18,49 @@ import (
 // Examples are built programs.
 type Examples struct {
 	Names []string
-	bin   string
+	paths map[string]string // of the executables, by name
 }
 
-// Build builds every program in dir. Linking is most of the cost, so they get no race detector and no debug data.
+// Build builds every program in dir.
 func Build(t *testing.T, dir string) Examples {
 	sources, err := filepath.Glob(filepath.Join(dir, "*", "main.go"))
 	require.NoError(t, err)
 	require.NotEmpty(t, sources)
-	e := Examples{bin: t.TempDir()}
+	e := Examples{paths: map[string]string{}}
 	for _, source := range sources {
-		e.Names = append(e.Names, filepath.Base(filepath.Dir(source)))
+		name := filepath.Base(filepath.Dir(source))
+		e.Names = append(e.Names, name)
+		e.paths[name] = executable(t, filepath.Dir(source))
 	}
-	build := exec.CommandContext(t.Context(), "go", "build", "-C", dir, "-buildvcs=false", "-ldflags=-s -w", "-o", e.bin, "./...")
-	out, err := build.CombinedOutput()
-	require.NoError(t, err, "%s", out)
 	return e
 }
+
+// executable returns the path of the program in dir, in Go's build cache.
+//
+// Linking is most of the cost, and only "go run" keeps what it has linked. With -exec, it runs "go version" on the
+// program, which prints the path. Just after linking that path is a temporary one, so then the command is repeated.
+func executable(t *testing.T, dir string) string {
+	locate := func() string {
+		out, err := exec.CommandContext(t.Context(), "go", "run", "-C", dir, "-exec", "go version", ".").CombinedOutput()
+		require.NoError(t, err, "%s", out)
+		found := versionLine.FindSubmatch(out)
+		require.NotNil(t, found, "%s", out)
+		return string(found[1])
+	}
+	path := locate()
+	if _, err := os.Stat(path); err != nil {
+		path = locate()
+	}
+	return path
+}
+
+var versionLine = regexp.MustCompile(`(?m)^(.+): (devel )?go1\.`)
 
 // Run returns all that a program printed. With no name servers it starts its own mock.
 // The test fails if the program leaves anything in its home or temporary folder.
 func (e Examples) Run(t *testing.T, name string, nameServers ...string) (string, error) {
 	home := t.TempDir()
-	cmd := exec.CommandContext(testenv.Context(t), filepath.Join(e.bin, name))
+	cmd := exec.CommandContext(testenv.Context(t), e.paths[name])
 	cmd.Dir = home
 	cmd.Env = append(os.Environ(), "NAMESRV_ADDR="+strings.Join(nameServers, ";"))
 	for _, variable := range []string{"HOME", "USERPROFILE", "TMPDIR", "TMP"} {
