@@ -26,7 +26,7 @@ func TestMain(m *testing.M) { testrun.Main(m) }
 
 func TestOnTheMock(t *testing.T) {
 	t.Parallel()
-	harness.OnBothMocks(t, operating.Admin)
+	harness.OnEachMock(t, operating.Admin)
 }
 
 // start makes the test parallel, and returns a 5.x mock that has the topic T, and an admin client of it.

@@ -22,7 +22,7 @@ func TestMain(m *testing.M) {
 
 func TestOnTheMock(t *testing.T) {
 	t.Parallel()
-	for _, v := range []mockbroker.Version{mockbroker.V4, mockbroker.V5} {
+	for _, v := range mockenv.SuiteVersions() {
 		t.Run(v.String(), func(t *testing.T) {
 			t.Parallel()
 			consuming.Run(t, func(t testing.TB) *harness.Harness { return harness.OnMock(t, mockenv.Options(v)) })

@@ -10,6 +10,8 @@
 //   - skip ahead: [Cluster.Advance];
 //   - break things: [Server.Stop], [Server.DropConnections], [Server.Inject], [Cluster.Failover].
 //
+// "Real time" here is what [time.Now] gives, so inside a bubble it is the bubble's time.
+//
 // Topics and groups have their wire names here, so with a namespace they are "namespace%name".
 //
 // The mock is not for production: it never syncs its files, and its replicas share their master's disk.

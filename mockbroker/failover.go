@@ -22,8 +22,8 @@ const copyInterval = 10 * time.Second
 // at once. The replica must be running. The master may be stopped, and is then a replica when it starts again.
 //
 // No message is lost, but offsets can be. A replica copies its master's offsets every 10 s on the cluster's clock, while
-// both run. The new master has only its last copy, and the commits that it took itself since then. To lose no offset,
-// first call Advance(10 * time.Second).
+// both run. The new master has only its last copy, and the commits that it received as a replica since then. To lose
+// no offset, call Advance(10 * time.Second) while the master still runs.
 //
 // The old master keeps its connections. It refuses sends. It accepts commits, but the new master never sees them.
 // Members, locks and injected faults stay with the server that has them.

@@ -13,8 +13,9 @@ import (
 	"github.com/rocketmq/rocketmq/mockbroker/internal/store"
 )
 
-// Messages returns the messages of a topic that a consumer could read, consumed or not, in the order in which they
-// were stored. Compressed bodies are unpacked; one that cannot be is left as it is.
+// Messages returns the messages of a topic that a consumer could read, consumed or not, by store time. Those
+// with the same store time are listed broker by broker, and each broker's in the order in which it stored them.
+// Compressed bodies are unpacked; one that cannot be is left as it is.
 func (c *Cluster) Messages(topic string) []*rocketmq.Received {
 	return c.collect(func(s *shard) (msgs []*rocketmq.Received, err error) {
 		for _, q := range s.store.Queues(topic) {
@@ -97,7 +98,7 @@ func (s *shard) received(r *protocol.Record) *rocketmq.Received {
 	return &m.Received
 }
 
-// collect returns what find gives for all shards, in the order in which it was stored.
+// collect returns what find gives for all shards, in the order of Messages.
 func (c *Cluster) collect(find func(*shard) ([]*rocketmq.Received, error)) []*rocketmq.Received {
 	var msgs []*rocketmq.Received
 	c.eachShard(func(s *shard) {

@@ -19,7 +19,7 @@ func TestMain(m *testing.M) { testrun.Main(m) }
 
 func TestEveryModeOnTheMock(t *testing.T) {
 	t.Parallel()
-	harness.OnBothMocks(t, func(t *testing.T, h *harness.Harness) { producing.Run(t, h, (*harness.Harness).Stored) })
+	harness.OnEachMock(t, func(t *testing.T, h *harness.Harness) { producing.Run(t, h, (*harness.Harness).Stored) })
 }
 
 const topic = "orders"

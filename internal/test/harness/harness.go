@@ -87,10 +87,10 @@ func OnMock(t testing.TB, opts mockbroker.Options) *Harness {
 // A Body is a test that can run on any harness.
 type Body = func(*testing.T, *Harness)
 
-// OnBothMocks runs body in the parallel subtests V4 and V5, each on a mock cluster with [mockenv.Options].
-func OnBothMocks(t *testing.T, body Body) {
-	for name, v := range map[string]mockbroker.Version{"V4": mockbroker.V4, "V5": mockbroker.V5} {
-		t.Run(name, func(t *testing.T) {
+// OnEachMock runs body in a parallel subtest for each of [mockenv.SuiteVersions], on a mock cluster with [mockenv.Options].
+func OnEachMock(t *testing.T, body Body) {
+	for _, v := range mockenv.SuiteVersions() {
+		t.Run(v.String(), func(t *testing.T) {
 			t.Parallel()
 			body(t, OnMock(t, mockenv.Options(v)))
 		})

@@ -13,12 +13,12 @@ func TestMain(m *testing.M) { testrun.Main(m) }
 
 func TestInANamespace(t *testing.T) {
 	t.Parallel()
-	harness.OnBothMocks(t, Namespaced)
+	harness.OnEachMock(t, Namespaced)
 }
 
 func TestOnASecuredCluster(t *testing.T) {
 	t.Parallel()
-	for _, version := range []mockbroker.Version{mockbroker.V4, mockbroker.V5} {
+	for _, version := range mockenv.SuiteVersions() {
 		t.Run(version.String(), func(t *testing.T) {
 			t.Parallel()
 			const all = mockbroker.Publish | mockbroker.Subscribe | mockbroker.Inspect

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/rocketmq/rocketmq/internal/test/testenv"
+	"github.com/rocketmq/rocketmq/internal/test/testrun"
 	"github.com/rocketmq/rocketmq/mockbroker"
 )
 
@@ -13,6 +14,12 @@ import (
 // It never gives up on a transaction, because a test that waits moves the clock quickly.
 func Options(v mockbroker.Version) mockbroker.Options {
 	return mockbroker.Options{Brokers: 2, Version: v, CheckAfter: time.Second, CheckInterval: time.Second, MaxChecks: 1 << 30}
+}
+
+// SuiteVersions returns the versions on which a whole suite runs: the default one, and at full size both.
+// A test of something in which the versions differ names both itself.
+func SuiteVersions() []mockbroker.Version {
+	return testrun.Size([]mockbroker.Version{mockbroker.V5}, []mockbroker.Version{mockbroker.V4, mockbroker.V5})
 }
 
 // Start runs a cluster for the length of a test, and returns it with its Env.
