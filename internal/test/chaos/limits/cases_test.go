@@ -16,7 +16,6 @@ import (
 	"github.com/rocketmq/rocketmq"
 	"github.com/rocketmq/rocketmq/consumer"
 	"github.com/rocketmq/rocketmq/internal/protocol"
-	"github.com/rocketmq/rocketmq/internal/test/testrun"
 	"github.com/rocketmq/rocketmq/mockbroker"
 	"github.com/rocketmq/rocketmq/offsetstore"
 	"github.com/rocketmq/rocketmq/producer"
@@ -173,10 +172,6 @@ func bomb(codec protocol.Codec) ([]byte, error) {
 	return bytes.Repeat(packed, bombBytes/len(piece)), err
 }
 
-// bombFrameBytes is the client's MaxFrameBytes, which at full size is the default. Refusing a bomb takes as long as
-// decompressing four times that much.
-func bombFrameBytes() int { return testrun.Size(3<<20, 0) }
-
 func consumeBomb(codec protocol.Codec) trial {
 	return func(ctx context.Context, cluster *mockbroker.Cluster) (func() error, error) {
 		h := protocol.SendRequest{Topic: topic, Group: group, SysFlag: codec.SysFlag()}
@@ -184,9 +179,7 @@ func consumeBomb(codec protocol.Codec) trial {
 			h.Properties = string(protocol.AppendProperty(nil, protocol.PropCodec, protocol.SnappyMark))
 		}
 		body, err := bomb(codec)
-		cfg := cluster.Config()
-		cfg.MaxFrameBytes = bombFrameBytes()
-		return firstFault(ctx, cfg), errors.Join(err, call(ctx, cluster, protocol.NewCommand(protocol.ReqSend, &h, body)))
+		return firstFault(ctx, cluster.Config()), errors.Join(err, call(ctx, cluster, protocol.NewCommand(protocol.ReqSend, &h, body)))
 	}
 }
 

@@ -71,7 +71,6 @@ func runCase(t *testing.T, name string) (o outcome, err error) {
 }
 
 func TestInputPastALimitIsRefusedBeforeItIsAllocated(t *testing.T) {
-	t.Log("MaxFrameBytes:", bombFrameBytes()) // only child processes use it, which go test would not notice
 	for name, c := range cases() {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
