@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/rocketmq/rocketmq/internal/test/testrun"
 	"github.com/rocketmq/rocketmq/remoting"
 )
 
@@ -145,7 +146,7 @@ func TestCallersWaitForRoom(t *testing.T) {
 		c, _ := m.withPeer(t, remoting.Options{})
 		calls := []<-chan outcome{clog(t.Context(), t, c)}
 		big := &remoting.Command{Body: make([]byte, clogging)}
-		for range 20 {
+		for range testrun.Size(4, 20) {
 			calls = append(calls, start(t.Context(), c, big))
 		}
 		ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)

@@ -3,6 +3,8 @@ package chaos
 import (
 	"context"
 	"flag"
+	"maps"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -33,7 +35,7 @@ func runOnMock(t *testing.T, opts Options) *Report {
 func TestGuaranteesHoldThroughFaults(t *testing.T) {
 	t.Parallel()
 	messages := testrun.Size(400, 1000)
-	report := runOnMock(t, Options{Seed: *seed, Plan: ShortPlan(*seed), Messages: messages, Rate: 200})
+	report := runOnMock(t, Options{Seed: *seed, Plan: ShortPlan(*seed), Messages: messages, Rate: testrun.Size(150, 200)})
 	require.NoError(t, report.Err())
 	require.Equal(t, 9, report.Faults)
 	require.GreaterOrEqual(t, report.Acknowledged, messages)
@@ -45,7 +47,8 @@ func TestGuaranteesHoldThroughFailovers(t *testing.T) {
 	failovers := testrun.Size(1, 2)
 	calm := Plan{bursts: make([][]fault, failovers), timeout: time.Second}
 	messages := testrun.Size(200, 1000)
-	report := runOnMock(t, Options{Seed: *seed, Plan: calm.WithFailovers(*seed), Messages: messages, Rate: 200})
+	groups := testrun.Size([]group{concurrent}, nil) // nil is all of them
+	report := runOnMock(t, Options{groups: groups, Seed: *seed, Plan: calm.WithFailovers(*seed), Messages: messages, Rate: testrun.Size(80, 200)})
 	require.NoError(t, report.Err())
 	require.Equal(t, failovers, report.Faults)
 }
@@ -69,7 +72,9 @@ func TestCheckerCatchesPlantedBugs(t *testing.T) {
 	}
 	// The runs mostly wait, so they do not queue up for a core as parallel tests would.
 	var runs sync.WaitGroup
-	for name, c := range cases {
+	names := testrun.Size([]string{"committing early", "sending a batch back to front"}, slices.Collect(maps.Keys(cases)))
+	for _, name := range names {
+		c := cases[name]
 		runs.Go(func() {
 			t.Run(name, func(t *testing.T) {
 				c.groups, c.Rate = []group{c.group}, 80

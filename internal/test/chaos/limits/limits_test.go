@@ -71,7 +71,12 @@ func runCase(t *testing.T, name string) (o outcome, err error) {
 }
 
 func TestInputPastALimitIsRefusedBeforeItIsAllocated(t *testing.T) {
-	for name, c := range cases() {
+	all := cases()
+	// A bomb is decompressed up to the limit, which takes long with these codecs under the race detector.
+	for _, name := range testrun.Size([]string{"a client gets a zlib bomb", "a client gets an LZ4 bomb"}, nil) {
+		delete(all, name)
+	}
+	for name, c := range all {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			o, err := runCase(t, name)

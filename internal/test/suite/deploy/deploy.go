@@ -10,6 +10,7 @@ import (
 
 	"github.com/rocketmq/rocketmq/internal/test/chaos/rolling"
 	"github.com/rocketmq/rocketmq/internal/test/testenv"
+	"github.com/rocketmq/rocketmq/internal/test/testrun"
 )
 
 // RepeatsAndMissesNothing restarts each member of a concurrent and of an orderly group once, under light traffic.
@@ -19,7 +20,9 @@ func RepeatsAndMissesNothing(t *testing.T, env testenv.Env) {
 			t.Parallel()
 			ctx, cancel := context.WithTimeout(t.Context(), 3*testenv.Patience)
 			defer cancel()
-			c.Rate, c.Restarts, c.Pause = 150, 3, 400*time.Millisecond
+			c.Rate = testrun.Size(80, 150)
+			c.Restarts = 3
+			c.Pause = testrun.Size(100*time.Millisecond, 400*time.Millisecond)
 			c.Timeouts = testenv.Patience // the defaults would make this a test of the broker's speed
 			result, err := c.Run(ctx, env)
 			require.NoError(t, err)
