@@ -16,6 +16,7 @@ import (
 	"github.com/rocketmq/rocketmq/consumer"
 	"github.com/rocketmq/rocketmq/internal/test/harness"
 	"github.com/rocketmq/rocketmq/internal/test/testenv"
+	"github.com/rocketmq/rocketmq/internal/test/testrun"
 	"github.com/rocketmq/rocketmq/mockbroker"
 	"github.com/rocketmq/rocketmq/producer"
 )
@@ -73,23 +74,27 @@ func TestBubblesAndSocketsFollowEachOtherInOneProcess(t *testing.T) {
 	useEveryClient(t, harness.OnMock(t, mockbroker.Options{InMemory: true}))
 }
 
-func TestInABubbleSeventeenAttemptsLeadToTheDeadLetterQueue(t *testing.T) {
+func TestInABubbleRetriesBackOffAndEndInTheDeadLetterQueue(t *testing.T) {
 	inBubble(t, mockbroker.Options{}, func(t *testing.T, h *harness.Harness) {
-		h.Push(consumer.PushOptions{}, harness.FailFirst(100))
+		// At full size the options are the defaults, which give 17 attempts in 4 h 46 min.
+		h.Push(consumer.PushOptions{MaxAttempts: testrun.Size(10, 0)}, harness.FailFirst(100))
 		h.Send(1)
+		pauses := []time.Duration{10 * time.Second, 30 * time.Second}
+		for _, minutes := range []time.Duration{1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 20, 30, 60, 120} {
+			pauses = append(pauses, minutes*time.Minute)
+		}
+		pauses = pauses[:testrun.Size(9, 16)]
+		var wholeChain time.Duration
+		for _, pause := range pauses {
+			wholeChain += pause
+		}
 
-		const wholeChain = 4*time.Hour + 45*time.Minute + 40*time.Second
 		harness.Sleep(wholeChain - time.Second)
-		require.Len(t, h.Calls.All(), 16)
+		require.Len(t, h.Calls.All(), len(pauses))
 		require.Empty(t, h.Mock.DeadLetters(h.Group))
 		harness.Sleep(time.Second)
 		assert.Len(t, h.Mock.DeadLetters(h.Group), 1)
-
-		want := []time.Duration{10 * time.Second, 30 * time.Second}
-		for _, minutes := range []time.Duration{1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 20, 30, 60, 120} {
-			want = append(want, minutes*time.Minute)
-		}
-		assert.Equal(t, want, pausesBetween(h.Calls.All()))
+		assert.Equal(t, pauses, pausesBetween(h.Calls.All()))
 	})
 }
 
