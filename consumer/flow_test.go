@@ -154,7 +154,7 @@ func TestHandlerCallsAreTraced(t *testing.T) {
 
 // It measures the heap of the process, so it runs alone.
 func TestOneBudgetHoldsForAllQueues(t *testing.T) {
-	queues := testrun.Size(24, 64)
+	queues := testrun.Size(20, 64)
 	size := testrun.Size(256<<10, 1<<20)
 	budget := 8 * size
 	packed, err := new(protocol.Compressor).Pack(protocol.Zstd, nil, make([]byte, size))

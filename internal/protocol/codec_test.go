@@ -3,6 +3,7 @@ package protocol
 import (
 	"bytes"
 	"net/netip"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -112,8 +113,12 @@ func TestAnInnerBatchIsSplit(t *testing.T) {
 var compressor Compressor
 
 func TestBodiesUnpackWithinTheirLimitOnly(t *testing.T) {
-	sizes := testrun.Size([]int{1, 70_000, scratchBytes + 1}, []int{1, 70_000, scratchBytes, scratchBytes + 1})
+	alsoLarge := testrun.Size([]Codec{Zstd}, []Codec{Zlib, Zstd, LZ4, Snappy})
 	for _, codec := range []Codec{Zlib, Zstd, LZ4, Snappy} {
+		sizes := []int{1, 70_000}
+		if slices.Contains(alsoLarge, codec) {
+			sizes = append(sizes, scratchBytes, scratchBytes+1)
+		}
 		for _, size := range sizes {
 			body := bytes.Repeat([]byte{7}, size)
 			packed, err := compressor.Pack(codec, []byte("prefix"), body)
