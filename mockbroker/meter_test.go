@@ -11,8 +11,8 @@ func TestAMeterKeepsItsSizeAndItsRateUnderSteadyLoad(t *testing.T) {
 	t.Parallel()
 	var m meter
 	var now int64
-	for ; now < (26 * time.Hour).Milliseconds(); now += 500 {
-		m.add(now, 4)
+	for ; now < (26 * time.Hour).Milliseconds(); now += 250 {
+		m.add(now, 2)
 	}
 	for p := range periodCount {
 		assert.LessOrEqual(t, len(m.buckets[p]), bucketsPerPeriod, p.length())
