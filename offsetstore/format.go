@@ -34,17 +34,24 @@ func readTable(path string) (table, error) {
 		return nil, err
 	}
 	if info.Size() > maxFileBytes {
-		return nil, fmt.Errorf("%w: offset file %s is over %d bytes", rocketmq.ErrTooLarge, path, maxFileBytes)
+		return nil, errOverLimit(path)
 	}
-	data, err := io.ReadAll(io.LimitReader(file, maxFileBytes)) // a device has no size, and may have no end
+	data, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
 	if err != nil {
 		return nil, err
+	}
+	if len(data) > maxFileBytes { // a device has no size, and a file may have grown
+		return nil, errOverLimit(path)
 	}
 	t, err := decodeTable(data)
 	if err != nil {
 		return nil, fmt.Errorf("%s %w: %w", path, errDamaged, err)
 	}
 	return t, nil
+}
+
+func errOverLimit(path string) error {
+	return fmt.Errorf("%w: offset file %s is over %d bytes", rocketmq.ErrTooLarge, path, maxFileBytes)
 }
 
 // decodeTable is stricter than protocol.OffsetTable: a field that is missing must not pass for zero.
