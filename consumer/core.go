@@ -29,14 +29,13 @@ import (
 //
 // Its fields do not change once it is built. The state is in the parts, and each part guards its own.
 type core struct {
-	opts       PushOptions // complete, with the defaults filled in
-	env        *part.Env
-	lockTiming *lock.Timing
-	tracer     *trace.Tracer
-	meter      *meter.Meter
-	budget     *budget.Budget
-	store      offset.Store
-	loader     *offset.Loader
+	opts   PushOptions // complete, with the defaults filled in
+	env    *part.Env
+	tracer *trace.Tracer
+	meter  *meter.Meter
+	budget *budget.Budget
+	store  offset.Store
+	loader *offset.Loader
 	// orderlyLocks serves both of a Pull's modes. With one policy each, an unlock that one of them still repeats
 	// could free a lock that the other has taken since.
 	orderlyLocks lock.Policy
@@ -59,7 +58,7 @@ func newCore(cfg rocketmq.Config, opts PushOptions) (*core, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &core{lockTiming: lock.DefaultTiming(), meter: new(meter.Meter), closer: closer{done: make(chan struct{})}}
+	c := &core{meter: new(meter.Meter), closer: closer{done: make(chan struct{})}}
 	client, err := cluster.New(cfg, cluster.Options{
 		ID:       id,
 		Groups:   func() protocol.Heartbeat { return c.group.Heartbeat() },
@@ -79,7 +78,7 @@ func newCore(cfg rocketmq.Config, opts PushOptions) (*core, error) {
 		return nil, err
 	}
 	c.env = part.NewEnv(client, opts.Group)
-	c.orderlyLocks = lock.Orderly(c.env, c.lockTiming)
+	c.orderlyLocks = lock.Orderly(c.env, lock.DefaultTiming())
 	c.budget = budget.New(c.opts.MaxBufferedBytes)
 	c.store = offsetStore(c.env, c.opts)
 	c.loader = offset.NewLoader(c.env, c.store)

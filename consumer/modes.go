@@ -95,7 +95,7 @@ func (c *core) clusteringLocks() lock.Policy {
 	case c.opts.HandoverWait < 0:
 		return lock.None()
 	default:
-		return lock.Handover(c.env, c.lockTiming, c.opts.HandoverWait, c.group.Departed)
+		return lock.Handover(c.env, lock.DefaultTiming(), c.opts.HandoverWait, c.group.Departed)
 	}
 }
 

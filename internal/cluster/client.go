@@ -45,8 +45,7 @@ type Client struct {
 
 	lifetime   context.Context // ends when Close has left the groups
 	goroutines *goroutineGroup
-	closing    atomic.Bool // Close has been called
-	leaving    atomic.Bool // Close has noted the groups to leave, so heartbeats announce none any more
+	leaving    atomic.Bool // Close has begun, so heartbeats announce no group any more
 
 	nameServers  nameServerList
 	connections  *connectionTable
@@ -87,16 +86,15 @@ func (c *Client) ID() string { return c.opts.ID }
 // Namespace returns the namespace, which converts names to and from their form on the wire.
 func (c *Client) Namespace() protocol.Namespace { return protocol.Namespace(c.cfg.Namespace) }
 
-// MaxBodyBytes is the largest size that a body may have after it is decompressed.
-func (c *Client) MaxBodyBytes() int { return 4 * c.cfg.MaxFrameBytes }
-
 // Pack appends body, compressed with codec, to dst.
 func (c *Client) Pack(codec protocol.Codec, dst, body []byte) ([]byte, error) {
 	return c.compressor.Pack(codec, dst, body)
 }
 
-// Unpack decompresses the body of m, to at most MaxBodyBytes. It sets and returns m.Err.
-func (c *Client) Unpack(m *protocol.Pulled) error { return m.Unpack(&c.compressor, c.MaxBodyBytes()) }
+// Unpack decompresses the body of m, to at most four times MaxFrameBytes. It sets and returns m.Err.
+func (c *Client) Unpack(m *protocol.Pulled) error {
+	return m.Unpack(&c.compressor, 4*c.cfg.MaxFrameBytes)
+}
 
 // Report passes a background fault to OnError, or else to the logger.
 func (c *Client) Report(fault *rocketmq.OpError) {
@@ -155,9 +153,10 @@ func (c *Client) allMasters(ctx context.Context) ([]string, error) {
 // Close leaves the client's groups, closes its connections, and waits for its goroutines until ctx ends.
 // Calls that are in progress fail with ErrClosed.
 func (c *Client) Close(ctx context.Context) error {
-	isFirst := c.closing.CompareAndSwap(false, true)
+	groups := c.groups() // first, because there are none once the client is leaving
+	isFirst := c.leaving.CompareAndSwap(false, true)
 	if isFirst {
-		c.leaveGroups(ctx)
+		c.leaveGroups(ctx, groups)
 		c.goroutines.stop()
 	}
 	return c.goroutines.wait(ctx)

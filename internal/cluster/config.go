@@ -12,7 +12,7 @@ import (
 
 const (
 	nameServerEnv = "NAMESRV_ADDR"
-	// maxFrameLimit is the largest MaxFrameBytes. Four times this size, which is MaxBodyBytes, still fits a 32-bit int.
+	// maxFrameLimit is the largest MaxFrameBytes. Four times this size, the limit of Unpack, still fits a 32-bit int.
 	maxFrameLimit = 511 << 20
 )
 

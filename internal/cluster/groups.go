@@ -89,10 +89,7 @@ func (c *Client) probeRequest() *remoting.Command {
 }
 
 // leaveGroups tells every connected broker that the client leaves its groups. It ignores failures.
-func (c *Client) leaveGroups(ctx context.Context) {
-	groups := c.groups()
-	c.leaving.Store(true)
-
+func (c *Client) leaveGroups(ctx context.Context, groups protocol.Heartbeat) {
 	var headers []protocol.UnregisterRequest
 	for _, producer := range groups.Producers {
 		headers = append(headers, protocol.UnregisterRequest{ClientID: c.ID(), ProducerGroup: producer.Group})
