@@ -171,7 +171,7 @@ func (b *broker) putSingle(r *request, h *protocol.SendRequest, rec *protocol.Re
 		}
 	}
 	delayed := number(rec, protocol.PropDelayLevel) > 0
-	isHalf := strings.EqualFold(store.Property(rec, protocol.PropHalf), "true")
+	isHalf := protocol.IsTrue(store.Property(rec, protocol.PropHalf))
 	switch {
 	case b.Version == V5:
 		id := store.Property(rec, protocol.PropID)

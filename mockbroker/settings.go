@@ -124,7 +124,7 @@ func (n *nameServer) updateSettings(r *request) *remoting.Command {
 		return refusal
 	}
 	if text, given := changes[settingOrderMessages]; given {
-		n.orderMessages = strings.EqualFold(text, "true")
+		n.orderMessages = protocol.IsTrue(text)
 	}
 	return success()
 }

@@ -79,12 +79,12 @@ func (v *visitor) flag(key string, p *bool, need presence) {
 			v.put(key, strconv.FormatBool(*p))
 		}
 	} else if text, ok := v.get(key, need); ok {
-		*p = isTrue(text)
+		*p = IsTrue(text)
 	}
 }
 
-// isTrue reads a boolean as Java does: "true" in any letter case is true, and all else is false, "1" included.
-func isTrue(text string) bool { return strings.EqualFold(text, "true") }
+// IsTrue reads a boolean as Java does: "true" in any letter case is true, and all else is false, "1" included.
+func IsTrue(text string) bool { return strings.EqualFold(text, "true") }
 
 func number[T int32 | int64](v *visitor, key string, p *T, need presence) {
 	if !v.decoding {
@@ -115,7 +115,7 @@ func nullable[T int32 | int64](v *visitor, key string, p **T) {
 func (v *visitor) unless(key string, p *bool) {
 	if v.decoding {
 		text := v.fields.Get(key)
-		*p = text != "" && !isTrue(text)
+		*p = text != "" && !IsTrue(text)
 	} else if *p {
 		v.put(key, "false")
 	}
