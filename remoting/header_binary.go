@@ -5,10 +5,9 @@ import (
 	"errors"
 	"math"
 	"slices"
-)
 
-// languages lists RocketMQ's LanguageCode by number.
-var languages = [...]string{"JAVA", "CPP", "DOTNET", "PYTHON", "DELPHI", "ERLANG", "RUBY", "OTHER", "HTTP", "GO", "PHP", "OMS", "RUST", "NODE_JS"}
+	"github.com/rocketmq/rocketmq/internal/language"
+)
 
 const (
 	otherLanguage = 7
@@ -18,10 +17,10 @@ const (
 var errShortHeader = errors.New("a length in the binary header runs past its end")
 
 func languageName(code int) string {
-	if code < 0 || code >= len(languages) {
+	if code < 0 || code >= len(language.Names) {
 		code = otherLanguage
 	}
-	return languages[code]
+	return language.Names[code]
 }
 
 // fitsBinary reports whether the binary header's 16-bit numbers can hold c.
@@ -31,12 +30,12 @@ func (c *Command) fitsBinary() bool {
 }
 
 func (c *Command) appendBinaryHeader(b []byte) []byte {
-	language := slices.Index(languages[:], c.Language)
-	if language < 0 {
-		language = otherLanguage
+	languageCode := slices.Index(language.Names, c.Language)
+	if languageCode < 0 {
+		languageCode = otherLanguage
 	}
 	b = binary.BigEndian.AppendUint16(b, uint16(c.Code))
-	b = append(b, byte(language))
+	b = append(b, byte(languageCode))
 	b = binary.BigEndian.AppendUint16(b, uint16(c.Version))
 	b = binary.BigEndian.AppendUint32(b, uint32(c.Opaque))
 	b = binary.BigEndian.AppendUint32(b, uint32(c.flag()))

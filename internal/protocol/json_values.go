@@ -12,6 +12,8 @@ import (
 
 	jsoniter "github.com/json-iterator/go"
 	"github.com/modern-go/reflect2"
+
+	"github.com/rocketmq/rocketmq/internal/language"
 )
 
 // This file holds what RocketMQ's JSON readers forgive in a body's values and keys: fastjson on 4.9, and fastjson2 on
@@ -27,9 +29,7 @@ var enums = map[string][]string{
 	"messageModel":    {Broadcasting, Clustering, "LITE_SELECTIVE"},
 	"topicFilterType": {"SINGLE_TAG", "MULTI_TAG"},
 	"consumeResult":   {"CR_SUCCESS", "CR_LATER", "CR_ROLLBACK", "CR_COMMIT", "CR_THROW_EXCEPTION", "CR_RETURN_NULL"},
-	"language": {
-		"JAVA", "CPP", "DOTNET", "PYTHON", "DELPHI", "ERLANG", "RUBY", "OTHER", "HTTP", "GO", "PHP", "OMS", "RUST", "NODE_JS",
-	},
+	"language":        language.Names,
 }
 
 // fieldRules is the jsoniter extension for what a plain decoder would misread without an error: other spellings of a
