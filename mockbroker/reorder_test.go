@@ -11,18 +11,11 @@ import (
 	"github.com/rocketmq/rocketmq/internal/test/harness"
 	"github.com/rocketmq/rocketmq/internal/test/testenv"
 	"github.com/rocketmq/rocketmq/mockbroker"
-	"github.com/rocketmq/rocketmq/remoting"
 )
 
 // connectInMemory returns a wire to the master of a cluster in a bubble.
 func connectInMemory(t *testing.T, c *mockbroker.Cluster) *wire {
-	conn, err := c.Config().Dial(t.Context(), "tcp", c.Broker(0).Addr())
-	require.NoError(t, err)
-	w := &wire{t: t, inbox: make(chan *remoting.Command, 100)}
-	w.Conn, err = remoting.NewConn(conn, remoting.Options{Handler: func(_ *remoting.Conn, req *remoting.Command) { w.inbox <- req }})
-	require.NoError(t, err)
-	t.Cleanup(func() { w.Close() })
-	return w
+	return connectBy(t, c.Config().Dial, c.Broker(0))
 }
 
 // overtakeHeartbeat delays a heartbeat of the client "ghost", lets leave overtake it, and returns once it is served.

@@ -2,6 +2,7 @@ package mockbroker_test
 
 import (
 	"context"
+	"net"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -26,9 +27,14 @@ type wire struct {
 }
 
 func connect(t testing.TB, s *mockbroker.Server) *wire {
+	return connectBy(t, nil, s)
+}
+
+// connectBy is connect through a cluster's Dial, which is nil for one on sockets.
+func connectBy(t testing.TB, dial func(context.Context, string, string) (net.Conn, error), s *mockbroker.Server) *wire {
 	w := &wire{t: t, inbox: make(chan *remoting.Command, 100)}
 	var err error
-	w.Conn, err = remoting.Dial(t.Context(), s.Addr(), remoting.Options{Handler: func(_ *remoting.Conn, req *remoting.Command) { w.inbox <- req }})
+	w.Conn, err = remoting.Dial(t.Context(), s.Addr(), remoting.Options{Dial: dial, Handler: func(_ *remoting.Conn, req *remoting.Command) { w.inbox <- req }})
 	require.NoError(t, err)
 	t.Cleanup(func() { w.Close() })
 	return w
