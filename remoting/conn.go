@@ -28,7 +28,8 @@ var (
 
 // Options configure a connection. The zero value works.
 type Options struct {
-	// Dial makes the connection for the function [Dial], in place of a [net.Dialer]. TLS runs over what it returns.
+	// Dial, if not nil, makes the connection for the function [Dial], in place of a [net.Dialer]. TLS runs over the
+	// connection that it returns.
 	Dial func(ctx context.Context, network, addr string) (net.Conn, error)
 	// Transport moves the bytes. Nil uses a net.Conn, and so does every TLS connection.
 	Transport Transport

@@ -14,8 +14,9 @@ type Server struct {
 }
 
 // Listen serves connections to addr, where port 0 picks a free port. With opts.TLS it serves TLS only.
-// opts.Transport is not used: a server has its own loop. If accepted is not nil, it gets each connection before the
-// Handler gets a request from it; like the Handler it must not block, and may run for several connections at once.
+// opts.Dial and opts.Transport are not used: a server has its own loop. If accepted is not nil, it gets each connection
+// before the Handler gets a request from it; like the Handler it must not block, and may run for several connections
+// at once.
 func Listen(addr string, opts remoting.Options, accepted func(*remoting.Conn)) (*Server, error) {
 	return listen(addr, opts, accepted, false)
 }
