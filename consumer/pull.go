@@ -105,7 +105,9 @@ func (c *Pull) Poll(ctx context.Context, max int) ([]*rocketmq.Received, error) 
 }
 
 // Commit marks exactly these messages as done, and then stores each queue's lowest offset that is not.
-// If some are of queues that have moved away, it commits the others and returns ErrNotAssigned.
+// It waits only for the queues of these messages, or for all queues if it is given none.
+//
+// If some messages are of queues that have moved away, it commits the others and returns ErrNotAssigned.
 func (c *Pull) Commit(ctx context.Context, msgs ...*rocketmq.Received) error {
 	if slices.Contains(msgs, nil) {
 		return fault.Invalid("Commit was given a nil message")

@@ -11,7 +11,8 @@ import (
 	"github.com/rocketmq/rocketmq/consumer/internal/offset"
 )
 
-// Commit is Pull.Commit: it marks polled messages as done, and then stores the position of every queue.
+// Commit is Pull.Commit: it marks polled messages as done, and then begins to store the position of every queue.
+// It waits only for the queues of msgs, because another queue's broker may be silent. With no message it waits for all.
 func (s *Set) Commit(ctx context.Context, msgs []*rocketmq.Received) error {
 	done := map[rocketmq.Queue][]int64{}
 	for _, m := range msgs {
@@ -19,7 +20,8 @@ func (s *Set) Commit(ctx context.Context, msgs []*rocketmq.Received) error {
 	}
 	var commits []offset.Pending
 	for _, q := range s.all() {
-		if commit, ok := q.finishAndCommit(done[q.id]); ok {
+		commit, ok := q.finishAndCommit(done[q.id])
+		if ok && (len(msgs) == 0 || len(done[q.id]) > 0) {
 			commits = append(commits, commit)
 			delete(done, q.id)
 		}
