@@ -41,6 +41,7 @@ type PushOptions struct {
 	// PullBatchSize is the most messages asked for at once; 32 by default, which is also what a stock broker gives.
 	PullBatchSize int
 	// MaxBufferedBytes bounds the messages fetched and not yet finished, unpacked, over all queues; 64 MiB by default.
+	// One pull at a time may exceed it. If unfinished messages fill it and so stop a queue, OnError is told.
 	MaxBufferedBytes int
 	// MaxAttempts is how often a message is delivered before it is dead-lettered: Java's maxReconsumeTimes + 1.
 	// By default it is 17, Unlimited if Orderly, and otherwise 1 with Broadcast.

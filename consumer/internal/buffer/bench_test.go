@@ -79,20 +79,20 @@ func newPipeline(tb testing.TB, order Order, h dispatch.Handler, newDispatcher f
 	p := &pipeline{env: part.NewEnv(client, "g")}
 	dispatcher := newDispatcher(p.env)
 	memory := budget.New(64 << 20)
-	shared := fetch.NewShared(p.env, memory, benchPullSize)
+	shared := fetch.NewShared(p.env, benchPullSize)
 	topicMeter := p.meter.AddTopic("t")
 	h.Topic = "t"
 	for id := range benchQueues {
 		q := rocketmq.Queue{Topic: "t", Broker: "b", ID: id}
 		wake := task.NewSignal()
+		account := memory.Open(budget.Group{})
 		b := New(Options{
 			Queue: q, Subscription: Subscription{Filter: everything, Handler: &h}, Order: order, Dispatcher: dispatcher,
-			Budget: memory, Meter: topicMeter, Wake: wake, AllowsDelivery: func(time.Time) bool { return true },
+			Budget: account, Meter: topicMeter, Wake: wake, AllowsDelivery: func(time.Time) bool { return true },
 		})
 		broker := newCannedBroker()
-		memory.Join()
 		p.brokers = append(p.brokers, broker)
-		p.fetchers = append(p.fetchers, fetch.New(shared, fetch.Options{Queue: q, Broker: broker, Buffer: b, Meter: topicMeter, Wake: wake}))
+		p.fetchers = append(p.fetchers, fetch.New(shared, fetch.Options{Queue: q, Broker: broker, Buffer: b, Budget: account, Meter: topicMeter, Wake: wake}))
 	}
 	tb.Cleanup(func() {
 		p.env.Life.End()

@@ -28,7 +28,7 @@ type Options struct {
 
 	Dispatcher dispatch.Dispatcher
 	Sender     Sender
-	Budget     *budget.Budget
+	Budget     *budget.Account
 	Meter      *meter.Topic
 	Faults     *fault.Reporter
 

@@ -30,11 +30,12 @@ const (
 
 // neighbours play the parts around one Buffer: its fetcher, its dispatcher and its sender.
 type neighbours struct {
-	t      *testing.T
-	buffer *Buffer
-	budget *budget.Budget
-	meter  meter.Meter
-	wake   task.Signal
+	t       *testing.T
+	buffer  *Buffer
+	budget  *budget.Budget
+	account *budget.Account
+	meter   meter.Meter
+	wake    task.Signal
 
 	round     context.Context
 	offers    atomic.Int32
@@ -53,13 +54,14 @@ type sendBackCall struct {
 // newBuffer returns a concurrent member's Buffer with three attempts, after change has had its say.
 func newBuffer(t *testing.T, change func(*Options)) (*Buffer, *neighbours) {
 	n := &neighbours{t: t, budget: budget.New(1 << 20), wake: task.NewSignal()}
+	n.account = n.budget.Open(budget.Group{})
 	opts := Options{
 		Subscription:   Subscription{Handler: &dispatch.Handler{BatchSize: 1}},
 		Order:          AnyOrder,
 		Retry:          retry.Policy{MaxAttempts: 3, Retry: retry.SendBack, GiveUp: retry.DeadLetter, Pause: pause},
 		Dispatcher:     n,
 		Sender:         n,
-		Budget:         n.budget,
+		Budget:         n.account,
 		Meter:          n.meter.AddTopic("t"),
 		Faults:         fault.NewReporter(t.Context(), func(f *rocketmq.OpError) { n.reported = append(n.reported, f) }),
 		AllowsDelivery: func(time.Time) bool { return !n.leaseOver },
@@ -86,7 +88,7 @@ func (n *neighbours) fetch(topics ...string) {
 	for i, topic := range topics {
 		msgs[i].Received = rocketmq.Received{Message: rocketmq.Message{Topic: topic}, Offset: from + int64(i), Attempt: 1}
 	}
-	require.True(n.t, n.budget.Take(pullBytes, 0))
+	require.True(n.t, n.account.Take(pullBytes, 0))
 	require.True(n.t, n.buffer.Add(n.round, fetch.Fetched{From: from, Next: from + int64(len(msgs)), Messages: msgs, Bytes: pullBytes}))
 }
 

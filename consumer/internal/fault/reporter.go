@@ -12,6 +12,7 @@ import (
 // The values of rocketmq.OpError.Op. Users' programs compare them, so they never change.
 const (
 	OpPull      = "pull"
+	OpBuffer    = "buffer"
 	OpDecode    = "decode"
 	OpLoad      = "load offset"
 	OpCommit    = "commit"

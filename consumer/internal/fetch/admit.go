@@ -102,7 +102,7 @@ func (f *Fetcher) reserve(p *pull, bytes int) bool {
 	if bytes <= p.reserved {
 		return true
 	}
-	if !f.budget.Take(bytes-p.reserved, p.reserved) {
+	if !f.Budget.Take(bytes-p.reserved, p.reserved) {
 		return false
 	}
 	p.reserved = bytes
@@ -129,7 +129,7 @@ func (f *Fetcher) decompress(p *pull, fetched *Fetched) {
 func (f *Fetcher) decompressWhileRoom(p *pull, fetched *Fetched) (fit int) {
 	f.decompressing <- struct{}{}
 	defer func() { <-f.decompressing }()
-	byteLimit := max(p.reserved, min(readAheadBytes, f.budget.FairShare()))
+	byteLimit := max(p.reserved, min(readAheadBytes, f.Budget.FairShare()))
 	compressedBytes := fetched.Bytes
 	compressedPerMessage := f.sizes.perMessage
 

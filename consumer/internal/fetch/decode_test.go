@@ -90,8 +90,7 @@ func TestBodiesAreDecompressedOnlyWhileTheyFit(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			withFetcher(t, test.budget, func(t *testing.T, r *fakedFetcher) {
-				require.True(t, r.budget.Take(test.others, 0))
-				defer r.budget.Refund(test.others)
+				defer r.occupy(test.others)()
 				r.end = 6
 				r.record = compressed(t, bodyBytes)
 				r.give(r.first(), 4)
@@ -114,7 +113,7 @@ func TestBodiesAreDecompressedOnlyWhileTheyFit(t *testing.T) {
 func TestABodyThatDoesNotFitDecompressedWaitsForTheBudget(t *testing.T) {
 	withFetcher(t, mib, func(t *testing.T, r *fakedFetcher) {
 		const others = 900 * kib
-		require.True(t, r.budget.Take(others, 0))
+		refund := r.occupy(others)
 		r.end = 1
 		r.record = compressed(t, 300*kib)
 		r.give(r.first(), 1)
@@ -122,7 +121,7 @@ func TestABodyThatDoesNotFitDecompressedWaitsForTheBudget(t *testing.T) {
 		assert.Empty(t, r.underWay())
 		assert.Equal(t, others, r.budget.Used())
 
-		r.budget.Refund(others)
+		refund()
 		r.serve()
 		assert.Equal(t, upTo(1), r.buffered())
 	})

@@ -39,6 +39,7 @@ var someQueue = rocketmq.Queue{Topic: "orders", Broker: "broker-a"}
 type fakedFetcher struct {
 	t       *testing.T
 	budget  *budget.Budget
+	account *budget.Account // the Fetcher's
 	reports *parttest.Reports
 	wake    task.Signal
 
@@ -79,8 +80,9 @@ func withFetcher(t *testing.T, budgetBytes int, body func(*testing.T, *fakedFetc
 		env, reports := parttest.Offline(t)
 		r := &fakedFetcher{t: t, budget: budget.New(budgetBytes), reports: reports, wake: task.NewSignal(), end: 1000, record: ofSize(10)}
 		r.demand = fetch.Demand{Filter: compile(t, rocketmq.Filter{}), BatchSize: 1}
-		fetcher := fetch.New(fetch.NewShared(env, r.budget, pullSize), fetch.Options{
-			Queue: someQueue, Broker: r, Buffer: r, Meter: new(meter.Meter).AddTopic(someQueue.Topic), Wake: r.wake,
+		r.account = r.budget.Open(budget.Group{Topic: someQueue.Topic})
+		fetcher := fetch.New(fetch.NewShared(env, pullSize), fetch.Options{
+			Queue: someQueue, Broker: r, Buffer: r, Budget: r.account, Meter: new(meter.Meter).AddTopic(someQueue.Topic), Wake: r.wake,
 		})
 		ctx, cancel := context.WithCancel(t.Context())
 		returned := parttest.Go(t, func() int {
@@ -145,7 +147,7 @@ func (r *fakedFetcher) change(f func()) {
 // consume finishes all the messages in the buffer.
 func (r *fakedFetcher) consume() {
 	r.change(func() {
-		r.budget.Refund(r.bytes)
+		r.account.Refund(r.bytes)
 		r.bytes = 0
 		r.demand.Backlog = 0
 	})
@@ -202,6 +204,17 @@ func (r *fakedFetcher) serve() {
 		r.give(r.first(), pullSize)
 	}
 	r.t.Fatal("the Fetcher keeps pulling")
+}
+
+// occupy takes bytes of the budget for another topic, and returns the function that refunds them.
+func (r *fakedFetcher) occupy(bytes int) (refund func()) {
+	r.t.Helper()
+	other := r.budget.Open(budget.Group{})
+	require.True(r.t, other.Take(bytes, 0))
+	return func() {
+		other.Refund(bytes)
+		other.Close()
+	}
 }
 
 // upTo returns the offsets before n.

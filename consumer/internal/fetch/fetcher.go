@@ -27,7 +27,6 @@ const (
 // Shared is what all the Fetchers of one consumer have in common.
 type Shared struct {
 	env           *part.Env
-	budget        *budget.Budget
 	pullBatchSize int
 	// decompressing holds a token for each pull that is being decompressed. A body can be charged to the budget only
 	// once its size is known, so this bounds the memory that is not yet charged.
@@ -35,8 +34,8 @@ type Shared struct {
 }
 
 // NewShared returns the common part of Fetchers that ask for at most pullBatchSize messages at once.
-func NewShared(env *part.Env, b *budget.Budget, pullBatchSize int) *Shared {
-	return &Shared{env: env, budget: b, pullBatchSize: pullBatchSize, decompressing: make(chan struct{}, runtime.GOMAXPROCS(0))}
+func NewShared(env *part.Env, pullBatchSize int) *Shared {
+	return &Shared{env: env, pullBatchSize: pullBatchSize, decompressing: make(chan struct{}, runtime.GOMAXPROCS(0))}
 }
 
 // Options describe one queue to its Fetcher.
@@ -44,6 +43,7 @@ type Options struct {
 	Queue  rocketmq.Queue
 	Broker Broker
 	Buffer Buffer
+	Budget *budget.Account
 	Meter  *meter.Topic
 	// Wake is what the Buffer notifies when there may be room to pull.
 	Wake task.Signal
@@ -143,7 +143,7 @@ func (f *Fetcher) receive(ctx context.Context, p *pull) {
 	default:
 		progressed = f.admit(ctx, p)
 	}
-	f.budget.Refund(p.reserved)
+	f.Budget.Refund(p.reserved)
 	p.reserved = 0
 
 	switch {

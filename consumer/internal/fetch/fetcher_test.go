@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rocketmq/rocketmq"
+	"github.com/rocketmq/rocketmq/consumer/internal/budget"
 	"github.com/rocketmq/rocketmq/consumer/internal/fault"
 	"github.com/rocketmq/rocketmq/consumer/internal/fetch"
 	"github.com/rocketmq/rocketmq/internal/protocol"
@@ -37,8 +38,8 @@ func TestTheWindowFollowsTheMessagesTheBatchAndTheShare(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			withFetcher(t, 64*mib, func(t *testing.T, r *fakedFetcher) {
-				for range test.queues {
-					r.budget.Join()
+				for range test.queues - 1 {
+					r.budget.Open(budget.Group{})
 				}
 				r.record = ofSize(test.bodyBytes)
 				r.change(func() { r.demand.BatchSize = test.batchSize })
@@ -146,28 +147,26 @@ func TestAnAnswerThatDoesNotFitIsPulledAgainOnceItDoes(t *testing.T) {
 	withFetcher(t, mib, func(t *testing.T, r *fakedFetcher) {
 		// Four times the average size is too little for these, because the average is rounded down.
 		r.record = func(offset int64) []byte { return ofSize(int(offset))(offset) }
-		require.True(t, r.budget.Take(mib, 0))
+		refund := r.occupy(mib)
 		r.give(r.first(), 4)
 		assert.Empty(t, r.buffered())
 		assert.Empty(t, r.underWay())
 		assert.Negative(t, r.look().resumeAt)
 
-		r.budget.Refund(mib)
+		refund()
 		p := r.first()
-		require.True(t, r.budget.Take(mib-r.budget.Used(), 0))
-		others := r.budget.Used()
+		defer r.occupy(mib - r.budget.Used())()
 		r.give(p, 4)
 		assert.Equal(t, upTo(4), r.buffered(), "the pull had reserved what it needed")
-		r.budget.Refund(others - r.look().bytes)
 	})
 }
 
 func TestAPausedQueueStopsWaitingForTheBudget(t *testing.T) {
 	withFetcher(t, mib, func(t *testing.T, r *fakedFetcher) {
-		require.True(t, r.budget.Take(mib, 0))
+		refund := r.occupy(mib)
 		r.give(r.first(), 4)
 		r.change(func() { r.demand.Paused = true })
-		r.budget.Refund(mib)
+		refund()
 		assert.Empty(t, r.underWay())
 		assert.Zero(t, r.budget.Used())
 	})

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/rocketmq/rocketmq"
-	"github.com/rocketmq/rocketmq/consumer/internal/budget"
+	"github.com/rocketmq/rocketmq/consumer/internal/task"
 )
 
 const (
@@ -38,6 +38,8 @@ type sizes struct {
 type stride struct {
 	messages int // zero if unknown
 	pulls    int // since the last pull that went alone
+	// shortened says that the pull under way asked for less than usual, and so does not show how far one can get.
+	shortened bool
 }
 
 func (s *stride) isKnown() bool { return s.messages > 0 }
@@ -52,11 +54,12 @@ func (s *stride) learn(p *pull, records int, next int64) {
 	s.pulls++
 	noGaps := int64(records) == next-p.Offset // a filter on the broker leaves gaps
 	moreToCome := p.resp.MaxOffset-next >= 2*int64(records)
-	if noGaps && moreToCome && s.pulls < recheckStrideAfter {
+	if noGaps && moreToCome && s.pulls < recheckStrideAfter && !s.shortened {
 		s.messages = records
 	} else {
 		s.forget()
 	}
+	s.shortened = false
 }
 
 // queueEnd is the offset that the queue's next message will get, as far as it is known.
@@ -75,10 +78,10 @@ func (f *Fetcher) setEnd(offset int64, byPull bool) {
 // window returns the largest backlog that the queue may have, and how many messages to ask for at once.
 func (f *Fetcher) window(d Demand) (maxBacklog, count int) {
 	each := f.sizes.perMessage
-	batch := min(d.BatchSize, max(f.budget.Limit()/each, 1))
+	batch := min(d.BatchSize, max(f.Budget.Limit()/each, 1))
 	maxBacklog = min(readAheadPulls*f.pullBatchSize, readAheadBytes/each)
 	maxBacklog = max(maxBacklog, 2*batch)
-	maxBacklog = min(maxBacklog, f.budget.FairShare()/each)
+	maxBacklog = min(maxBacklog, f.Budget.FairShare()/each)
 	maxBacklog = max(maxBacklog, 1)
 
 	count = min(f.pullBatchSize, max(maxBacklog/2, 1))
@@ -108,59 +111,91 @@ func (f *Fetcher) bytesToReserve(offset int64, count int) int {
 
 // awaitRoom returns the next pull once the buffer and the budget both have room for it. It returns nil if ctx ends.
 func (f *Fetcher) awaitRoom(ctx context.Context) *pull {
-	var claim *budget.Claim // nil unless the Fetcher waits for the budget
-	withdraw := func() {
-		if claim != nil {
-			f.budget.Withdraw(claim)
-			claim = nil
-		}
-	}
-	defer withdraw()
+	wait := budgetWait{queue: f.Queue, account: f.Budget, faults: f.env.Faults}
+	defer wait.end()
 	defer f.Buffer.EndStall()
 
 	for ctx.Err() == nil {
 		d := f.Buffer.Demand()
 		maxBacklog, count := f.window(d)
-		req := Request{Offset: d.Offset, Count: count, Filter: d.Filter}
 		resumeAt := -1
 		switch {
 		case d.Paused:
-			withdraw()
+			wait.end()
 		case d.Backlog+count > maxBacklog:
-			withdraw()
+			wait.end()
 			resumeAt = maxBacklog - count
-		case claim == nil:
-			bytes := f.bytesToReserve(d.Offset, count)
-			if bytes == 0 {
-				req.Hold = f.mayHold
-				return &pull{Request: req}
+		default:
+			if p := f.reservePull(d, count, &wait); p != nil {
+				return p
 			}
-			if f.budget.Take(bytes, 0) {
-				return &pull{Request: req, reserved: bytes}
+			if d.Backlog > 0 {
+				resumeAt = 0 // a shorter pull may then do
 			}
-			claim = f.budget.Claim(bytes, f.Wake)
-		case f.budget.Granted(claim):
-			p := &pull{Request: req, reserved: claim.Bytes()}
-			claim = nil
-			return p
 		}
 		f.Buffer.Stall(resumeAt)
-		f.sleep(ctx)
+		f.sleep(ctx, wait.reportIfStuck())
 	}
 	return nil
 }
 
-// sleep waits to be woken. It keeps the queue's end fresh meanwhile, so that a paused or full consumer shows its lag.
-func (f *Fetcher) sleep(ctx context.Context) {
-	var refresh <-chan time.Time
+// reservePull returns a pull for count messages or fewer, with its bytes. If it returns nil, wait has claimed them.
+func (f *Fetcher) reservePull(d Demand, count int, wait *budgetWait) *pull {
+	req := Request{Offset: d.Offset, Count: count, Filter: d.Filter}
+	if bytes, granted := wait.collect(); granted {
+		return &pull{Request: req, reserved: bytes}
+	}
+	bytes := f.bytesToReserve(d.Offset, count)
+	if bytes == 0 {
+		req.Hold = f.mayHold
+		return &pull{Request: req}
+	}
+	if f.Budget.Take(bytes, 0) {
+		return &pull{Request: req, reserved: bytes}
+	}
+	if d.Backlog == 0 {
+		if p := f.reserveShorterPull(req); p != nil {
+			return p
+		}
+	}
+	wait.begin(bytes, f.Wake)
+	return nil
+}
+
+// reserveShorterPull lets a queue that has nothing to deliver go on in the room that is left. It returns nil if that
+// is too little for one message.
+func (f *Fetcher) reserveShorterPull(req Request) *pull {
+	req.Count = min(req.Count-1, f.Budget.Room()/f.sizes.perMessage)
+	if req.Count == 0 {
+		return nil
+	}
+	bytes := f.bytesToReserve(req.Offset, req.Count)
+	if !f.Budget.Take(bytes, 0) {
+		return nil
+	}
+	f.stride.forget()
+	f.stride.shortened = true
+	return &pull{Request: req, reserved: bytes}
+}
+
+// sleep waits to be woken, for no longer than limit, which may be task.Forever. It keeps the queue's end fresh
+// meanwhile, so that a paused or full consumer shows its lag.
+func (f *Fetcher) sleep(ctx context.Context, limit time.Duration) {
+	var refresh, limitPassed <-chan time.Time
 	if !f.end.denied {
 		timer := time.NewTimer(endRefresh - min(time.Since(f.end.seenAt), endRefresh))
 		defer timer.Stop()
 		refresh = timer.C
 	}
+	if limit != task.Forever {
+		timer := time.NewTimer(limit)
+		defer timer.Stop()
+		limitPassed = timer.C
+	}
 	select {
 	case <-f.Wake:
 	case <-ctx.Done():
+	case <-limitPassed:
 	case <-refresh:
 		f.refreshEnd(ctx)
 	}
@@ -198,7 +233,7 @@ func (f *Fetcher) planAhead(ctx context.Context) *pull {
 		return nil
 	}
 	bytes := count * f.sizes.perMessage
-	if !f.budget.Take(bytes, 0) {
+	if !f.Budget.Take(bytes, 0) {
 		return nil
 	}
 	return &pull{Request: Request{Offset: offset, Count: count, Filter: last.Filter}, reserved: bytes}

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/rocketmq/rocketmq"
+	"github.com/rocketmq/rocketmq/consumer/internal/budget"
 	"github.com/rocketmq/rocketmq/consumer/internal/buffer"
 	"github.com/rocketmq/rocketmq/consumer/internal/fault"
 	"github.com/rocketmq/rocketmq/consumer/internal/fetch"
@@ -47,6 +48,7 @@ type queue struct {
 	topic *Topic
 
 	lock    lock.Lock
+	budget  *budget.Account
 	buffer  *buffer.Buffer
 	tracker *offset.Tracker
 
@@ -173,6 +175,7 @@ func (q *queue) readUntilGivenUp() {
 		Queue:  q.id,
 		Broker: fetch.NewBroker(q.set.env, q.id, q.tracker.BrokerMayHaveCrashed),
 		Buffer: q.buffer,
+		Budget: q.budget,
 		Meter:  q.topic.meter,
 		Wake:   q.wake,
 	}).Run(q.owned)

@@ -63,7 +63,7 @@ func NewSet(env *part.Env, opts Options) *Set {
 	s := &Set{
 		env:      env,
 		opts:     opts,
-		fetchers: fetch.NewShared(env, opts.Budget, opts.PullBatchSize),
+		fetchers: fetch.NewShared(env, opts.PullBatchSize),
 		queues:   map[rocketmq.Queue]*queue{},
 		assigned: map[rocketmq.Queue]*Topic{},
 	}
@@ -80,6 +80,7 @@ func (s *Set) acquireLocked(t *Topic, id rocketmq.Queue) {
 	q.owned, q.disown = context.WithCancel(s.env.Life.Alive)
 	q.lock = t.mode.Locks.NewLock(id, q)
 	q.tracker = s.opts.Committer.Track(id, q.position)
+	q.budget = s.opts.Budget.Open(budget.Group{Topic: id.Topic, Broker: s.env.Cluster.BrokerFor(id).Name})
 	q.buffer = buffer.New(buffer.Options{
 		Queue:          id,
 		Subscription:   t.subscription,
@@ -87,7 +88,7 @@ func (s *Set) acquireLocked(t *Topic, id rocketmq.Queue) {
 		Retry:          t.mode.Retry,
 		Dispatcher:     s.opts.Dispatcher,
 		Sender:         s.opts.Sender,
-		Budget:         s.opts.Budget,
+		Budget:         q.budget,
 		Meter:          t.meter,
 		Faults:         s.env.Faults,
 		AllowsDelivery: q.lock.AllowsDelivery,
@@ -98,7 +99,6 @@ func (s *Set) acquireLocked(t *Topic, id rocketmq.Queue) {
 
 	s.queues[id] = q
 	t.queues[id] = q
-	s.opts.Budget.Join()
 	s.env.Life.Go(q.run)
 }
 
@@ -109,7 +109,7 @@ func (s *Set) remove(q *queue) {
 	defer s.mu.Unlock()
 	delete(s.queues, q.id)
 	delete(q.topic.queues, q.id)
-	s.opts.Budget.Leave()
+	q.budget.Close()
 	if t := s.assigned[q.id]; t != nil {
 		s.acquireLocked(t, q.id)
 	}
