@@ -86,9 +86,12 @@ type topicKey struct{ topic, shardingKey string }
 
 // add prepares one message, and keeps it for submit.
 func (b *batch) add(ctx context.Context, m *pending, msg *rocketmq.Message) error {
-	if err := b.producer.build(ctx, m, msg, nil); err != nil {
+	var scratch [256]byte
+	props, err := b.producer.build(ctx, m, msg, scratch[:0], nil)
+	if err != nil {
 		return err
 	}
+	m.copyProperties(props)
 	if err := b.routeErrs[msg.Topic]; err != nil {
 		return err
 	}
@@ -96,7 +99,7 @@ func (b *batch) add(ctx context.Context, m *pending, msg *rocketmq.Message) erro
 	if m.class.hasKey && b.rejectedKeys[key] {
 		return ErrAborted
 	}
-	if err := b.chooseAndReserve(ctx, m, msg); err != nil {
+	if err := b.chooseAndAdmit(ctx, m, msg); err != nil {
 		b.recordRejection(key, err)
 		return err
 	}
@@ -110,19 +113,14 @@ func (b *batch) add(ctx context.Context, m *pending, msg *rocketmq.Message) erro
 	return nil
 }
 
-// chooseAndReserve chooses the accumulator of m, and reserves its bytes in the budget.
-func (b *batch) chooseAndReserve(ctx context.Context, m *pending, msg *rocketmq.Message) error {
+// chooseAndAdmit chooses the accumulator of m, reserves its room in the budget, and compresses it.
+func (b *batch) chooseAndAdmit(ctx context.Context, m *pending, msg *rocketmq.Message) error {
 	p := b.producer
 	if err := p.chooseAccumulator(ctx, m, msg); err != nil {
 		return err
 	}
-	reserved := p.budget.tryReserve(m)
-	if reserved {
-		return nil
-	}
 	// This batch's own messages may be what fills the budget. Send them before waiting, or the wait would never end.
-	b.submit()
-	return p.budget.reserve(ctx, m)
+	return p.admit(ctx, m, b.submit)
 }
 
 // recordRejection remembers what the failure of one message means for the later messages of the batch.
@@ -131,7 +129,7 @@ func (b *batch) recordRejection(key topicKey, err error) {
 		b.routeErrs = map[string]error{}
 		b.rejectedKeys = map[topicKey]bool{}
 	}
-	b.rejectedKeys[key] = !errors.Is(err, rocketmq.ErrInvalid)
+	b.rejectedKeys[key] = !errors.Is(err, rocketmq.ErrInvalid) && !errors.Is(err, rocketmq.ErrTooLarge)
 	if b.producer.cluster.Cached(key.topic) == nil {
 		b.routeErrs[key.topic] = err
 	}

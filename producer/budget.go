@@ -8,26 +8,35 @@ import (
 	"golang.org/x/sync/semaphore"
 )
 
-// pendingOverhead is the memory that a message needs besides its bytes: its pending, its id, and the pointer to it.
-const pendingOverhead = 416
+const (
+	// pendingOverhead is the memory that a message needs besides its bytes: its pending, its id, and the pointer to it.
+	pendingOverhead = 416
+	// A body that is still to be compressed is large from largeBodyBytes. Large ones take turns; see beginCompressing.
+	largeBodyBytes = 64 << 10
+)
 
 // A budget keeps the memory of unfinished messages within MaxBufferedBytes. Callers that wait are served in turn.
 type budget struct {
 	limit     int64
 	available *semaphore.Weighted
 	used      atomic.Int64
+
+	compressingLimit int64
+	compressing      *semaphore.Weighted // in bytes of large bodies
 }
 
 func newBudget(limit int) *budget {
-	return &budget{limit: int64(limit), available: semaphore.NewWeighted(int64(limit))}
+	b := &budget{limit: int64(limit), compressingLimit: max(int64(limit)/2, 1)}
+	b.available = semaphore.NewWeighted(b.limit)
+	b.compressing = semaphore.NewWeighted(b.compressingLimit)
+	return b
 }
 
-// costOf returns the bytes to reserve for m. A message that is larger than the whole budget takes all of it.
-func (b *budget) costOf(m *pending) int64 { return min(int64(m.size()+pendingOverhead), b.limit) }
+// costOf returns the bytes to reserve for a message of that size. One that is larger than the budget takes all of it.
+func (b *budget) costOf(size int) int64 { return min(int64(size+pendingOverhead), b.limit) }
 
-// tryReserve reserves the bytes of m if they are available now, and reports whether they were.
-func (b *budget) tryReserve(m *pending) bool {
-	cost := b.costOf(m)
+// tryReserve reserves cost bytes for m if they are available now, and reports whether they were.
+func (b *budget) tryReserve(m *pending, cost int64) bool {
 	acquired := b.available.TryAcquire(cost)
 	if acquired {
 		b.used.Add(cost)
@@ -36,20 +45,57 @@ func (b *budget) tryReserve(m *pending) bool {
 	return acquired
 }
 
-// reserve reserves the bytes of m. It waits for them until the deadline of m, or until ctx ends.
-func (b *budget) reserve(ctx context.Context, m *pending) error {
-	reserved := b.tryReserve(m)
-	if reserved {
-		return nil
-	}
-	ctx, cancel := context.WithDeadline(ctx, m.deadline)
-	defer cancel()
-	cost := b.costOf(m)
-	if err := b.available.Acquire(ctx, cost); err != nil {
-		return fmt.Errorf("producer: waiting for room in MaxBufferedBytes: %w", err)
+// reserve reserves cost bytes for m. It waits for them until the deadline of m, or until ctx ends.
+func (b *budget) reserve(ctx context.Context, m *pending, cost int64) error {
+	if err := waitForRoom(ctx, m, b.available, cost); err != nil {
+		return err
 	}
 	b.used.Add(cost)
 	m.reservedBytes = cost
+	return nil
+}
+
+// shrink refunds what m has reserved beyond cost.
+func (b *budget) shrink(m *pending, cost int64) {
+	if excess := m.reservedBytes - cost; excess > 0 {
+		m.reservedBytes = cost
+		b.refund(excess)
+	}
+}
+
+// beginCompressing waits until m may reserve room for its uncompressed body. Give turn to endCompressing afterwards.
+// If beforeWait is not nil, it is called before any wait.
+//
+// Large bodies may claim only half of the budget in this way. Otherwise a crowd of them would wait for room, and every
+// small message would wait behind that crowd, though the compressed bodies may need very little.
+func (b *budget) beginCompressing(ctx context.Context, m *pending, beforeWait func()) (turn int64, err error) {
+	if len(m.Body) < largeBodyBytes {
+		return 0, nil
+	}
+	turn = min(int64(len(m.Body)), b.compressingLimit)
+	acquired := b.compressing.TryAcquire(turn)
+	if acquired {
+		return turn, nil
+	}
+	if beforeWait != nil {
+		beforeWait()
+	}
+	return turn, waitForRoom(ctx, m, b.compressing, turn)
+}
+
+func (b *budget) endCompressing(turn int64) {
+	if turn > 0 {
+		b.compressing.Release(turn)
+	}
+}
+
+// waitForRoom acquires bytes from room. It waits until the deadline of m, or until ctx ends.
+func waitForRoom(ctx context.Context, m *pending, room *semaphore.Weighted, bytes int64) error {
+	ctx, cancel := context.WithDeadline(ctx, m.deadline)
+	defer cancel()
+	if err := room.Acquire(ctx, bytes); err != nil {
+		return fmt.Errorf("producer: waiting for room in MaxBufferedBytes: %w", err)
+	}
 	return nil
 }
 

@@ -29,6 +29,7 @@ type Options struct {
 	MaxMessageBytes int
 	// MaxBufferedBytes bounds the memory of the messages that are accepted and not yet finished. The default is 32 MiB.
 	// A send waits until there is room. A message that is larger than the limit waits until it is the only one.
+	// A message needs room for its uncompressed size, until it has been compressed.
 	//
 	// If a broker stops reading, its connection holds more: copies of up to 4 MiB of requests, or of one larger request.
 	MaxBufferedBytes int

@@ -3,7 +3,6 @@ package producer
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strconv"
 
 	"github.com/rocketmq/rocketmq"
@@ -15,76 +14,82 @@ import (
 const maxPropertiesBytes = protocol.MaxPropertiesBytes - 1024
 
 // prepare fills in m from msg, and chooses its accumulator. It runs on the caller's goroutine. modeProps are the encoded
-// properties that the mode adds.
+// properties that the mode adds. The body of m is still the caller's, and admit is the next step.
 func (p *Producer) prepare(ctx context.Context, m *pending, msg *rocketmq.Message, modeProps []byte) error {
-	if err := p.build(ctx, m, msg, modeProps); err != nil {
+	var scratch [256]byte
+	props, err := p.build(ctx, m, msg, scratch[:0], modeProps)
+	if err != nil {
 		return err
 	}
+	m.copyProperties(props)
 	return p.chooseAccumulator(ctx, m, msg)
 }
 
-// build validates msg, runs the interceptors, and encodes the result into m.
-func (p *Producer) build(ctx context.Context, m *pending, msg *rocketmq.Message, modeProps []byte) error {
+// build validates msg, runs the interceptors, and fills in m. It returns the encoded properties, which it writes to
+// scratch if they fit, and which the caller must copy into m. It neither copies nor compresses the body.
+func (p *Producer) build(ctx context.Context, m *pending, msg *rocketmq.Message, scratch, modeProps []byte) ([]byte, error) {
 	if err := ctx.Err(); err != nil {
-		return err
+		return nil, err
 	}
 	if err := p.validate(msg, m.mode); err != nil {
-		return err
+		return nil, err
 	}
 	// Encoding the properties also validates them, so it comes first: interceptors see only valid messages.
-	var scratch [256]byte
-	props, err := protocol.AppendMessageProperties(scratch[:0], msg)
+	props, err := protocol.AppendMessageProperties(scratch, msg)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if len(p.opts.Interceptors) > 0 {
 		msg, err = p.intercept(ctx, m, msg)
 		if err != nil {
-			return err
+			return nil, err
 		}
-		props, err = protocol.AppendMessageProperties(scratch[:0], msg)
+		props, err = protocol.AppendMessageProperties(scratch, msg)
 		if err != nil {
-			return err
+			return nil, err
 		}
 	}
+
+	p.describe(m, msg)
 	props = append(props, modeProps...)
-	if err := p.encodeMessage(m, msg, props); err != nil {
-		return err
+	props = appendSystemProperties(props, m.result.ID, msg)
+	if err := checkPropertiesSize(props); err != nil {
+		return nil, err
 	}
 	p.traceSend(m, msg)
-	return nil
+	return props, nil
 }
 
-// encodeMessage gives m its id, its class and its bytes. props are the properties so far. It does not keep that slice.
-func (p *Producer) encodeMessage(m *pending, msg *rocketmq.Message, props []byte) error {
+// describe gives m its id, its class and its body. The class has the codec that will be tried on the body.
+func (p *Producer) describe(m *pending, msg *rocketmq.Message) {
 	m.result.ID = p.ids.Next(m.bornAt)
 	m.Flag = msg.Flag
+	m.Body = msg.Body
+	m.bodyIsCallers = true
 	m.shardingKey = msg.ShardingKey
 	m.hasDeliverAt = !msg.DeliverAt.IsZero()
 	m.class = class{hasKey: msg.ShardingKey != "", noWaitStore: msg.NoWaitStore, alone: p.mustGoAlone(msg, m.mode)}
-	if err := p.encodeBody(m, msg.Body); err != nil {
-		return err
+	if len(msg.Body) >= p.opts.CompressFrom {
+		m.class.codec = codecs[p.opts.Compression]
 	}
+}
 
-	props = protocol.AppendProperty(props, protocol.PropID, m.result.ID)
+// appendSystemProperties appends the properties for the id and the delay of a message.
+func appendSystemProperties(props []byte, id string, msg *rocketmq.Message) []byte {
+	props = protocol.AppendProperty(props, protocol.PropID, id)
 	if msg.DelayLevel != 0 {
 		props = protocol.AppendProperty(props, protocol.PropDelayLevel, strconv.Itoa(msg.DelayLevel))
 	}
-	if m.hasDeliverAt {
+	if !msg.DeliverAt.IsZero() {
 		unixMilli := max(msg.DeliverAt.UnixMilli(), 1)
 		props = protocol.AppendProperty(props, protocol.PropDeliverAt, strconv.FormatInt(unixMilli, 10))
 	}
-	if m.class.codec == protocol.Snappy {
-		props = protocol.AppendProperty(props, protocol.PropCodec, protocol.SnappyMark)
-	}
+	return props
+}
+
+func checkPropertiesSize(props []byte) error {
 	if len(props) > maxPropertiesBytes {
 		return fmt.Errorf("%w: Tag, Keys and Properties take %d bytes, and the limit is %d", rocketmq.ErrTooLarge, len(props), maxPropertiesBytes)
-	}
-
-	if m.mode == ModeAsync && m.bodyIsCallers { // the caller of SendAsync may reuse its body at once
-		m.copyPropertiesAndBody(props)
-	} else {
-		m.copyProperties(props)
 	}
 	return nil
 }
@@ -103,29 +108,6 @@ func (p *Producer) mustGoAlone(msg *rocketmq.Message, mode Mode) bool {
 	default:
 		return true
 	}
-}
-
-// encodeBody sets the body of m. It compresses a large body, unless that does not make it smaller.
-func (p *Producer) encodeBody(m *pending, body []byte) error {
-	m.Body = body
-	m.bodyIsCallers = true
-	codec := codecs[p.opts.Compression]
-	if codec == protocol.Plain || len(body) < p.opts.CompressFrom {
-		return nil
-	}
-
-	buf := getBuffer(len(body))
-	defer putBuffer(buf)
-	compressed, err := p.cluster.Pack(codec, *buf, body)
-	if err != nil {
-		return fmt.Errorf("producer: compress Body: %w", err)
-	}
-	if len(compressed) < len(body) {
-		m.Body = slices.Clone(compressed)
-		m.bodyIsCallers = false
-		m.class.codec = codec
-	}
-	return nil
 }
 
 // copyProperties sets the properties of m to a copy of props.

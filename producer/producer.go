@@ -45,6 +45,7 @@ type Producer struct {
 
 	accumulators  accumulatorTable
 	budget        *budget
+	compressor    protocol.Compressor
 	waiters       waiterPool
 	callbacks     callbackQueue
 	avoidList     avoidList

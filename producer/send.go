@@ -41,7 +41,7 @@ func (p *Producer) send(ctx context.Context, mode Mode, msg *rocketmq.Message, m
 
 // sendAndWait sends a prepared message. When it returns, m.result and m.err are final.
 func (p *Producer) sendAndWait(ctx context.Context, m *pending) {
-	if err := p.budget.reserve(ctx, m); err != nil {
+	if err := p.admit(ctx, m, nil); err != nil {
 		p.reject(m, err)
 		return
 	}
@@ -54,6 +54,7 @@ func (p *Producer) sendAndWait(ctx context.Context, m *pending) {
 
 // reject gives its final result to a message that failed before an accumulator had it.
 func (p *Producer) reject(m *pending, err error) {
+	p.budget.shrink(m, 0)
 	p.counters.failed.Add(1)
 	m.result = Result{}
 	m.err = err
@@ -90,10 +91,15 @@ func (p *Producer) prepareAsync(ctx context.Context, m *pending, msg *rocketmq.M
 	if err := p.callbacks.waitForBacklog(ctx, m.deadline); err != nil {
 		return err
 	}
-	if err := p.prepare(ctx, m, msg, nil); err != nil {
+	var scratch [256]byte
+	props, err := p.build(ctx, m, msg, scratch[:0], nil)
+	if err != nil {
 		return err
 	}
-	return p.budget.reserve(ctx, m)
+	if err := p.chooseAccumulator(ctx, m, msg); err != nil {
+		return err
+	}
+	return p.admitCopy(ctx, m, props)
 }
 
 // runCallback is the last step of an asynchronous send. It runs on the goroutine of the callbackQueue.

@@ -58,42 +58,66 @@ func (c Codec) SysFlag() int32 {
 	return FlagCompressed | int32(c)<<8
 }
 
-type packer interface {
-	io.WriteCloser
-	Reset(io.Writer)
-}
-
 // A Compressor compresses and decompresses bodies, and reuses the coders, which are costly to make. The zero value
 // works, and is safe for concurrent use.
 //
 // Each client has its own. A zstd decoder holds a channel, and a channel that was made inside a testing/synctest
 // bubble must not be used outside it.
 type Compressor struct {
-	packers   [Zlib + 1]sync.Pool // by codec
+	packers   [Zlib + 1]packerPool // by codec
+	scratches sync.Pool            // of *[]byte, for Shrink
 	unpackers sync.Pool
 }
 
-// packer returns a coder for LZ4, Zstd or Zlib.
-func (z *Compressor) packer(c Codec) packer {
-	if w, ok := z.packers[c].Get().(packer); ok {
-		return w
+// Pack appends body, compressed with c, to dst. It waits while all coders of c are in use.
+func (z *Compressor) Pack(c Codec, dst, body []byte) ([]byte, error) {
+	w := z.takePacker(c)
+	defer z.returnPacker(c, w)
+	return pack(c, w, dst, body)
+}
+
+// Shrink returns body compressed with c, in new memory of just that size. It returns nil if compression does not make
+// body smaller. It waits while all coders of c are in use, and holds no memory during that wait.
+func (z *Compressor) Shrink(c Codec, body []byte) ([]byte, error) {
+	w := z.takePacker(c)
+	defer z.returnPacker(c, w)
+	scratch, found := z.scratches.Get().(*[]byte)
+	if !found {
+		scratch = new([]byte)
 	}
-	// These constructors fail only on bad options, and start no goroutine at a concurrency of one.
-	switch c {
-	case LZ4:
-		w := lz4.NewWriter(nil)
-		_ = w.Apply(lz4.BlockSizeOption(lz4.Block64Kb))
-		return w
-	case Zstd:
-		w, _ := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(1<<20))
-		return w
-	default:
-		return zlib.NewWriter(nil)
+	defer z.scratches.Put(scratch)
+
+	packed, err := pack(c, w, (*scratch)[:0], body)
+	*scratch = packed
+	if err != nil || len(packed) >= len(body) {
+		return nil, err
+	}
+	return bytes.Clone(packed), nil
+}
+
+// FreeIdle frees the coders that compress and are not in use now.
+func (z *Compressor) FreeIdle() {
+	for c := range z.packers {
+		z.packers[c].freeIdle()
 	}
 }
 
-// Pack appends body, compressed with c, to dst.
-func (z *Compressor) Pack(c Codec, dst, body []byte) ([]byte, error) {
+// takePacker returns a coder for c, or nil if c needs none.
+func (z *Compressor) takePacker(c Codec) packer {
+	if c == Plain || c == Snappy {
+		return nil
+	}
+	return z.packers[c].take(c)
+}
+
+func (z *Compressor) returnPacker(c Codec, w packer) {
+	if w != nil {
+		z.packers[c].put(w)
+	}
+}
+
+// pack appends body, compressed with c, to dst. w is the result of takePacker.
+func pack(c Codec, w packer, dst, body []byte) ([]byte, error) {
 	switch c {
 	case Plain:
 		return append(dst, body...), nil
@@ -102,7 +126,7 @@ func (z *Compressor) Pack(c Codec, dst, body []byte) ([]byte, error) {
 		return dst[:len(dst)+len(snappy.Encode(dst[len(dst):cap(dst)], body))], nil
 	}
 	out := bytes.NewBuffer(dst)
-	w := z.packer(c)
+	defer func() { *out = bytes.Buffer{} }() // the coder is kept, and must not pin dst
 	w.Reset(out)
 	if _, err := w.Write(body); err != nil {
 		return dst, err
@@ -110,10 +134,7 @@ func (z *Compressor) Pack(c Codec, dst, body []byte) ([]byte, error) {
 	if err := w.Close(); err != nil {
 		return dst, err
 	}
-	dst = out.Bytes()
-	*out = bytes.Buffer{} // the pooled writer must not pin dst
-	z.packers[c].Put(w)
-	return dst, nil
+	return out.Bytes(), nil
 }
 
 // An unpacker keeps one decoder of each kind, made on first use.

@@ -1,0 +1,86 @@
+package producer
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/rocketmq/rocketmq/internal/protocol"
+)
+
+// A message reserves its room in the budget before its body is compressed or copied. So a send that waits for room holds
+// no memory but the caller's own.
+
+// admit reserves room for a prepared message, and compresses its body. The message is then ready for its accumulator.
+//
+// If beforeWait is not nil, admit calls it before it waits for room.
+func (p *Producer) admit(ctx context.Context, m *pending, beforeWait func()) error {
+	if m.class.codec == protocol.Plain {
+		return p.reserve(ctx, m, m.size(), beforeWait)
+	}
+	turn, err := p.budget.beginCompressing(ctx, m, beforeWait)
+	if err != nil {
+		return err
+	}
+	defer p.budget.endCompressing(turn)
+	if err := p.reserve(ctx, m, m.size(), beforeWait); err != nil {
+		return err
+	}
+	return p.compress(m)
+}
+
+// admitCopy is admit for SendAsync, whose caller may reuse its body at once. props are the properties from build.
+func (p *Producer) admitCopy(ctx context.Context, m *pending, props []byte) error {
+	if m.class.codec == protocol.Plain {
+		if err := p.reserve(ctx, m, m.size()+len(props), nil); err != nil {
+			return err
+		}
+		m.copyPropertiesAndBody(props)
+		return nil
+	}
+
+	m.copyProperties(props)
+	if err := p.admit(ctx, m, nil); err != nil {
+		return err
+	}
+	if m.bodyIsCallers {
+		m.copyPropertiesAndBody(m.Properties)
+	}
+	return nil
+}
+
+// reserve reserves room for m, which takes size bytes in a request.
+func (p *Producer) reserve(ctx context.Context, m *pending, size int, beforeWait func()) error {
+	cost := p.budget.costOf(size)
+	reserved := p.budget.tryReserve(m, cost)
+	if reserved {
+		return nil
+	}
+	if beforeWait != nil {
+		beforeWait()
+	}
+	return p.budget.reserve(ctx, m, cost)
+}
+
+// compress compresses the body of m with the codec of its class, and refunds the room that this frees. If the body does
+// not become smaller, m goes as it is.
+func (p *Producer) compress(m *pending) error {
+	compressed, err := p.compressor.Shrink(m.class.codec, m.Body)
+	if err != nil {
+		return fmt.Errorf("producer: compress Body: %w", err)
+	}
+	if compressed == nil {
+		m.class.codec = protocol.Plain
+		if m.accumulator.kind == unpinned {
+			m.accumulator = p.accumulators.forUnpinned(m.accumulator.queue.Topic, m.class)
+		}
+		return nil
+	}
+
+	m.Body = compressed
+	m.bodyIsCallers = false
+	if m.class.codec == protocol.Snappy {
+		m.Properties = protocol.AppendProperty(m.Properties, protocol.PropCodec, protocol.SnappyMark)
+	}
+	p.budget.shrink(m, p.budget.costOf(m.size()))
+	return checkPropertiesSize(m.Properties)
+}
