@@ -97,10 +97,11 @@ type front struct {
 func (c *core) assemble(f front) {
 	c.dispatcher = f.dispatcher
 	c.group = membership.NewGroup(c.env, membership.Options{
-		Model:       messageModel(c.opts),
-		ConsumeType: f.consumeType,
-		From:        consumeFrom(c.opts.Start),
-		OwnsNoQueue: func() bool { return c.queues.Empty() },
+		Model:          messageModel(c.opts),
+		ConsumeType:    f.consumeType,
+		From:           consumeFrom(c.opts.Start),
+		OwnsNoQueue:    func() bool { return c.queues.Empty() },
+		MaxNoticeDelay: maxNoticeDelay(c.opts),
 	})
 	c.queues = queue.NewSet(c.env, queue.Options{
 		Dispatcher:    f.dispatcher,

@@ -117,6 +117,9 @@ func offsetStore(env *part.Env, opts PushOptions) offset.Store {
 	}
 }
 
+// maxNoticeDelay is a small part of HandoverWait, because a queue's next owner may be waiting meanwhile.
+func maxNoticeDelay(opts PushOptions) time.Duration { return max(opts.HandoverWait, 0) / 25 }
+
 func messageModel(opts PushOptions) string {
 	if opts.Broadcast {
 		return protocol.Broadcasting

@@ -2,14 +2,12 @@ package consumer
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"slices"
 	"strings"
 	"sync/atomic"
 
 	"github.com/rocketmq/rocketmq"
-	"github.com/rocketmq/rocketmq/consumer/internal/dispatch"
 	"github.com/rocketmq/rocketmq/consumer/internal/fault"
 	"github.com/rocketmq/rocketmq/consumer/internal/filter"
 	"github.com/rocketmq/rocketmq/consumer/internal/membership"
@@ -21,10 +19,11 @@ import (
 // subscriptions carries out Start, Subscribe, Assign and Unsubscribe. Each takes three steps:
 //
 //  1. Check the topics with the brokers, and decide where a new group starts.
-//  2. Give the topics to the queues and to the group, and send a heartbeat.
-//  3. Wait until the queues have followed.
+//  2. Give the topics to the queues and to the group.
+//  3. Send a heartbeat, and wait until the queues have followed.
 //
-// Only one call at a time is in the first two steps. Any number may be in the third.
+// Only one call at a time is in the second step, which makes no request. So a call that waits for a silent broker holds
+// up no other. The exception is Start, which runs alone until its heartbeat is accepted.
 type subscriptions struct {
 	env    *part.Env
 	group  *membership.Group
@@ -34,19 +33,11 @@ type subscriptions struct {
 
 	mode atomic.Pointer[mode] // of the current topics; nil before the first change
 
-	// changeLock guards the fields below. It is a channel, because it is held during requests, so a context must be
+	// changeLock guards the fields below. It is a channel, because Start holds it during requests, so a context must be
 	// able to end the wait for it.
 	changeLock chan struct{}
 	topics     map[string]*topic // the user's
 	retryTopic *queue.Topic      // nil unless it is read
-}
-
-// A request is what the user asks of one topic.
-type request struct {
-	topic    string
-	filter   *filter.Filter
-	handler  *dispatch.Handler
-	assigned []rocketmq.Queue // by Assign
 }
 
 // A topic is one that is subscribed to. Subscribing again replaces only its request.
@@ -61,23 +52,6 @@ func newSubscriptions(env *part.Env, group *membership.Group, queues *queue.Set,
 		env: env, group: group, queues: queues, loader: loader, launch: launch,
 		changeLock: make(chan struct{}, 1), topics: map[string]*topic{},
 	}
-}
-
-// newRequest validates a topic and a filter. It fills in the handler's topic.
-func (s *subscriptions) newRequest(name string, f rocketmq.Filter, h dispatch.Handler) (request, error) {
-	if err := s.env.NS.CheckTopic("Topic", name); err != nil {
-		return request{}, err
-	}
-	name = s.env.NS.Strip(name)
-	if name == s.env.RetryTopic() {
-		return request{}, fault.Invalid("Topic %q is the group's retry topic, which is read without a subscription", name)
-	}
-	compiled, err := filter.New(s.env.NS.Wrap(name), f)
-	if err != nil {
-		return request{}, err
-	}
-	h.Topic = name
-	return request{topic: name, filter: compiled, handler: &h}, nil
 }
 
 // withLock runs f while nothing else changes the subscriptions. Close ends f's context.
@@ -145,10 +119,12 @@ func (s *subscriptions) activateLocked(ctx context.Context) error {
 	if err := s.launch(); err != nil {
 		return err
 	}
+	var checks []topicCheck
 	for _, t := range s.sortedLocked() {
-		if err := s.check(ctx, t.request, t.start); err != nil {
-			return err
-		}
+		checks = append(checks, topicCheck{t.request, t.start})
+	}
+	if err := checkAll(ctx, s.env, checks); err != nil {
+		return err
 	}
 	s.group.SetActive(true)
 	err := s.group.Join(ctx)
@@ -161,105 +137,114 @@ func (s *subscriptions) activateLocked(ctx context.Context) error {
 // subscribe adds topics, or replaces their requests. In a mode where the user assigns, they replace all others.
 // If it fails, the topics that it added are removed again.
 func (s *subscriptions) subscribe(ctx context.Context, m *mode, requests ...request) error {
-	var (
-		active bool
-		added  []*topic
-		change change
-	)
-	err := s.withLock(ctx, func(ctx context.Context) error {
-		if len(s.topics) > 0 && s.mode.Load() != m {
-			return fault.Invalid("Subscribe and Assign cannot be used together")
-		}
-		active = s.group.Active()
-		starts := map[string]*offset.Start{} // of the topics that are new
-		for _, r := range requests {
-			if s.topics[r.topic] == nil {
-				starts[r.topic] = s.loader.NewStart(r.topic, m.start, m.startRule)
-			}
-			if !active {
-				continue // Start checks it
-			}
-			if err := s.check(ctx, r, starts[r.topic]); err != nil {
-				return err
-			}
-		}
-
-		s.mode.Store(m)
-		var put []*topic
-		for _, r := range requests {
-			t := s.putLocked(r, starts[r.topic])
-			put = append(put, t)
-			if starts[r.topic] != nil {
-				added = append(added, t)
-			}
-		}
-		var replaced []*topic
-		if m.userAssigns() {
-			replaced = slices.DeleteFunc(s.sortedLocked(), func(t *topic) bool { return slices.Contains(put, t) })
-		}
-		s.updateGroupLocked(put, replaced)
-		change = s.changeOfLocked(put)
-		if !active {
-			return nil
-		}
-		return s.group.Join(ctx)
-	})
-	if err == nil && active {
-		err = s.await(ctx, change)
+	u, err := s.checkAndPut(ctx, m, requests)
+	if err != nil || !u.active {
+		return err
 	}
-	if err != nil && len(added) > 0 {
+	err = s.whileOpen(ctx, func(ctx context.Context) error { return s.group.Announce(ctx, u.toAnnounce) })
+	if err == nil {
+		err = s.await(ctx, u.toAwait)
+	}
+	if err != nil && len(u.added) > 0 {
 		s.undo(ctx, func() {
-			stillThere := slices.DeleteFunc(added, func(t *topic) bool { return s.topics[t.topic] != t })
+			stillThere := slices.DeleteFunc(u.added, func(t *topic) bool { return s.topics[t.topic] != t })
 			s.updateGroupLocked(nil, stillThere)
 		})
 	}
 	return err
 }
 
+// An update is what the second step of subscribe has done.
+type update struct {
+	active     bool // if it is false, Start takes the other steps
+	added      []*topic
+	toAnnounce membership.Change
+	toAwait    change
+}
+
+// checkAndPut takes the first two steps. Other calls go on during the first. So it looks again afterwards, and repeats
+// the check of a topic that has been removed meanwhile.
+func (s *subscriptions) checkAndPut(ctx context.Context, m *mode, requests []request) (u update, err error) {
+	starts := map[string]*offset.Start{} // of the topics that were found to be new
+	for checked := false; ; checked = true {
+		var due []topicCheck
+		err = s.withLock(ctx, func(context.Context) error {
+			if len(s.topics) > 0 && s.mode.Load() != m {
+				return fault.Invalid("Subscribe and Assign cannot be used together")
+			}
+			active := s.group.Active()
+			for _, r := range requests {
+				needsStart := s.topics[r.topic] == nil && starts[r.topic] == nil
+				if needsStart {
+					starts[r.topic] = s.loader.NewStart(r.topic, m.start, m.startRule)
+				}
+				if active && (needsStart || !checked) {
+					due = append(due, topicCheck{r, starts[r.topic]})
+				}
+			}
+			if len(due) == 0 {
+				u = s.putAllLocked(m, requests, starts)
+			}
+			return nil
+		})
+		if err != nil || len(due) == 0 {
+			return u, err
+		}
+		err = s.whileOpen(ctx, func(ctx context.Context) error { return checkAll(ctx, s.env, due) })
+		if err != nil {
+			return u, err
+		}
+	}
+}
+
+func (s *subscriptions) putAllLocked(m *mode, requests []request, starts map[string]*offset.Start) update {
+	s.mode.Store(m)
+	u := update{active: s.group.Active()}
+	var put []*topic
+	for _, r := range requests {
+		isNew := s.topics[r.topic] == nil
+		t := s.putLocked(r, starts[r.topic])
+		put = append(put, t)
+		if isNew {
+			u.added = append(u.added, t)
+		}
+	}
+	var replaced []*topic
+	if m.userAssigns() {
+		kept := part.SetOf(put)
+		replaced = slices.DeleteFunc(s.sortedLocked(), func(t *topic) bool { return kept[t] })
+	}
+	u.toAnnounce = s.updateGroupLocked(put, replaced)
+	u.toAwait = s.changeOfLocked(put)
+	return u
+}
+
 // unsubscribe removes a topic, and returns its reader, which is still draining.
 func (s *subscriptions) unsubscribe(ctx context.Context, name string) (reader *queue.Topic, err error) {
-	err = s.withLock(ctx, func(ctx context.Context) error {
+	var (
+		active  bool
+		removal membership.Change
+	)
+	err = s.withLock(ctx, func(context.Context) error {
 		t := s.topics[s.env.NS.Strip(name)]
 		if t == nil {
 			return fault.Invalid("topic %.200q is not subscribed to", name)
 		}
 		reader = t.reader
-		s.updateGroupLocked(nil, []*topic{t})
-		if s.group.Active() {
-			_, _ = s.env.Cluster.Heartbeat(ctx) // a broker that misses this one gets the next
-		}
+		active = s.group.Active()
+		removal = s.updateGroupLocked(nil, []*topic{t})
 		return nil
 	})
-	return reader, err
-}
-
-// check is the first step for one topic. start is nil if the topic is being read already.
-func (s *subscriptions) check(ctx context.Context, r request, start *offset.Start) error {
-	route, err := s.env.Cluster.Route(ctx, r.topic)
-	if errors.Is(err, rocketmq.ErrTopicNotFound) {
-		return nil // watching the topic reports that, and all its queues will be read from their first message
+	if err != nil || !active {
+		return reader, err
 	}
-	if err != nil {
-		return err
-	}
-	for _, q := range r.assigned {
-		if !slices.Contains(route.Read, q) {
-			return fault.Invalid("queue %.200q is not a readable queue of its topic", q)
-		}
-	}
-	for _, b := range route.Brokers {
-		// A broker that cannot be reached now is asked before its first pull.
-		if err := r.filter.CheckWith(ctx, s.env, b.Name, b.Master); fault.IsFinal(err) {
-			return err
-		}
-	}
-	if start == nil {
+	return reader, s.whileOpen(ctx, func(ctx context.Context) error {
+		s.group.AnnounceRemoval(ctx, removal)
 		return nil
-	}
-	return start.Decide(ctx, route.Read)
+	})
 }
 
-// putLocked gives a request to the queues. start is nil unless the topic is new.
+// putLocked gives a request to the queues. start is used only if the topic is new.
 func (s *subscriptions) putLocked(r request, start *offset.Start) *topic {
 	t := s.topics[r.topic]
 	if t == nil {
@@ -275,7 +260,7 @@ func (s *subscriptions) putLocked(r request, start *offset.Start) *topic {
 
 // updateGroupLocked tells the group of topics that were put, and removes others. The retry topic comes with the first
 // topic, and goes with the last.
-func (s *subscriptions) updateGroupLocked(put, remove []*topic) {
+func (s *subscriptions) updateGroupLocked(put, remove []*topic) membership.Change {
 	m := s.mode.Load()
 	var toPut []membership.Subscription
 	for _, t := range put {
@@ -299,11 +284,12 @@ func (s *subscriptions) updateGroupLocked(put, remove []*topic) {
 		s.retryTopic = nil
 	}
 
-	s.group.Update(toPut, slices.Collect(maps.Keys(toRemove)))
+	updated := s.group.Update(toPut, slices.Collect(maps.Keys(toRemove)))
 	// The handlers go last. Otherwise a retry queue that is about to be given up could find its message's handler gone.
 	for _, reader := range toRemove {
 		reader.Remove()
 	}
+	return updated
 }
 
 func (s *subscriptions) addRetryTopicLocked(m *mode) membership.Subscription {

@@ -46,6 +46,7 @@ type Client struct {
 	lifetime   context.Context // ends when Close has left the groups
 	goroutines *goroutineGroup
 	leaving    atomic.Bool // Close has begun, so heartbeats announce no group any more
+	isConsumer atomic.Bool // the last heartbeat that was made named a consumer group
 
 	nameServers  nameServerList
 	connections  *connectionTable

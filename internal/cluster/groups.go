@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"context"
-	"errors"
 	"sync"
 	"time"
 
@@ -23,37 +22,26 @@ func (c *Client) HeartbeatTo(ctx context.Context, addr string) error {
 	return conn.sendHeartbeat(ctx)
 }
 
-// Heartbeat announces the client's current groups to every broker of a watched topic, and to every other broker that
-// is connected, all at once. It returns how many brokers accepted, and the errors of the others.
-func (c *Client) Heartbeat(ctx context.Context) (accepted int, err error) {
+// HeartbeatAddrs returns the addresses that must hear of a change of the client's groups. Those are the brokers of the
+// watched topics, and every other broker that is connected.
+func (c *Client) HeartbeatAddrs() map[string]bool {
+	c.groups() // to bring isConsumer up to date
 	addrs := c.watchedAddrs()
 	for _, conn := range c.connections.toBrokers() {
 		addrs[conn.addr] = true
 	}
-	results := make(chan error, len(addrs))
-	var calls sync.WaitGroup
-	for addr := range addrs {
-		calls.Go(func() { results <- c.HeartbeatTo(ctx, addr) })
-	}
-	calls.Wait()
-	close(results)
-
-	for result := range results {
-		if result == nil {
-			accepted++
-		}
-		err = errors.Join(err, result)
-	}
-	return accepted, err
+	return addrs
 }
 
 // watchedAddrs returns the addresses of the brokers that must know the client's groups. Only a consumer needs replicas.
 func (c *Client) watchedAddrs() map[string]bool {
-	isConsumer := len(c.groups().Consumers) > 0
+	withReplicas := c.isConsumer.Load()
 	addrs := map[string]bool{}
-	for _, b := range c.routes.watchedBrokers() {
-		for id, addr := range b.Addrs {
-			if id == masterID || isConsumer {
+	for b := range c.routes.watchedBrokers {
+		if b.hasListedMaster() && (!withReplicas || len(b.Addrs) == 1) {
+			addrs[b.Master] = true
+		} else if withReplicas {
+			for _, addr := range b.Addrs {
 				addrs[addr] = true
 			}
 		}
@@ -68,6 +56,11 @@ func (c *Client) groups() protocol.Heartbeat {
 		h = c.opts.Groups()
 	}
 	h.ClientID = c.ID()
+	isConsumer := len(h.Consumers) > 0
+	wasConsumer := c.isConsumer.Swap(isConsumer)
+	if isConsumer && !wasConsumer {
+		c.maintainer.wakeUp() // to connect to the replicas
+	}
 	return h
 }
 
@@ -86,6 +79,18 @@ func (c *Client) heartbeatRequest() *remoting.Command {
 func (c *Client) probeRequest() *remoting.Command {
 	h := protocol.UnregisterRequest{ClientID: c.ID(), ProducerGroup: "CLIENT_PROBE"}
 	return protocol.NewCommand(protocol.ReqUnregister, &h, nil)
+}
+
+// awaitHeartbeat waits a short time for a heartbeat that is under way. A broker runs one connection's requests on several
+// threads. If it ran that heartbeat last, it would list a client that has gone for two more minutes.
+func (c *connection) awaitHeartbeat(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, leaveTimeout/2)
+	defer cancel()
+	select {
+	case c.heartbeatTurn <- struct{}{}:
+		<-c.heartbeatTurn
+	case <-ctx.Done():
+	}
 }
 
 // leaveGroups tells every connected broker that the client leaves its groups. It ignores failures.
@@ -107,6 +112,7 @@ func (c *Client) leaveGroups(ctx context.Context, groups protocol.Heartbeat) {
 				if err := conn.waitOpen(ctx); err != nil {
 					return
 				}
+				conn.awaitHeartbeat(ctx)
 				_, _ = conn.roundTripWithin(ctx, protocol.NewCommand(protocol.ReqUnregister, &h, nil), leaveTimeout)
 			})
 		}

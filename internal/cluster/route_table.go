@@ -122,17 +122,21 @@ func (rt *routeTable) remove(topic string) {
 	delete(rt.topics, topic)
 }
 
-// watchedBrokers returns the brokers of each watched topic. A broker appears once for each of its topics.
-func (rt *routeTable) watchedBrokers() []*Broker {
+// watchedBrokers yields the brokers of each watched topic. A broker appears once for each of its topics.
+// The table is locked meanwhile.
+func (rt *routeTable) watchedBrokers(yield func(*Broker) bool) {
 	rt.mu.RLock()
 	defer rt.mu.RUnlock()
-	var brokers []*Broker
 	for _, t := range rt.topics {
-		if t.watched && t.route != nil {
-			brokers = append(brokers, t.route.Brokers...)
+		if !t.watched || t.route == nil {
+			continue
+		}
+		for _, b := range t.route.Brokers {
+			if !yield(b) {
+				return
+			}
 		}
 	}
-	return brokers
 }
 
 // hasLeftARoute reports whether addr has recently left the route of some topic.

@@ -46,12 +46,20 @@ func PauseAfter(failures int, err error) time.Duration {
 	return backoff.Delay(failures, 20*time.Millisecond, 2*time.Second)
 }
 
-// SlowDown sleeps between the rounds of a loop that keeps failing, even if the loop has been woken.
+// LeastPause lies between the rounds of a loop that keeps failing, even if the loop has been woken.
 //
-// A new connection wakes the loops that lock and rebalance. Without this sleep, a request that always ends its
+// A new connection wakes the loops that lock and rebalance. Without this pause, a request that always ends its
 // connection would be repeated at full speed.
+func LeastPause(failures int) time.Duration {
+	if failures <= 1 {
+		return 0
+	}
+	return backoff.Delay(failures-1, 10*time.Millisecond, 250*time.Millisecond)
+}
+
+// SlowDown sleeps for LeastPause.
 func SlowDown(ctx context.Context, failures int) {
-	if failures > 1 {
-		_ = backoff.Sleep(ctx, backoff.Delay(failures-1, 10*time.Millisecond, 250*time.Millisecond))
+	if pause := LeastPause(failures); pause > 0 {
+		_ = backoff.Sleep(ctx, pause)
 	}
 }

@@ -43,7 +43,11 @@ func orderly(c *parttest.Cluster, timing *lock.Timing) *member {
 
 func handover(c *parttest.Cluster, wait time.Duration, departed ...string) *member {
 	env := c.NewEnv(cluster.Options{})
-	policy := lock.Handover(env, patientTiming(), wait, func() ([]string, int) { return departed, len(departed) })
+	leftAt := map[string]time.Time{}
+	for _, id := range departed {
+		leftAt[id] = time.Now()
+	}
+	policy := lock.Handover(env, patientTiming(), wait, func() (map[string]time.Time, bool) { return leftAt, true })
 	return &member{c, env, policy, env.Cluster.ID(), env.WireGroup() + ".handover"}
 }
 

@@ -22,7 +22,7 @@ const (
 	lastRetryPause  = 500 * time.Millisecond
 )
 
-// A locker makes all lock requests to one broker, for all its queues together. It makes one request at a time, so a
+// A locker makes all of this member's lock requests to one broker, for all its queues together. It makes one request at a time, so a
 // renewal cannot take back a lock that was just returned.
 //
 // It works in rounds. A renewal asks for every lock. A retry asks only for the locks that are missing, and returns
@@ -34,10 +34,12 @@ type locker struct {
 
 	mu        sync.Mutex // guards the fields up to the next comment, and each brokerLock
 	locks     map[rocketmq.Queue]*brokerLock
+	wanted    map[*brokerLock]bool           // those of locks that may be awaited or missing, so that a retry need not look at all
 	unlocking map[rocketmq.Queue]*brokerLock // released, but perhaps still held on the broker
 	renewAt   time.Time
 	retryAt   time.Time // zero if something has happened that calls for a retry at once
 	retries   int       // since then
+	sweeper   sweeper
 
 	// Only the locker's goroutine uses these.
 	unanswered int       // the requests in a row that were sent and got no answer
@@ -50,6 +52,7 @@ func newLocker(p *brokerPolicy, broker string) *locker {
 		broker:    broker,
 		wake:      task.NewSignal(),
 		locks:     map[rocketmq.Queue]*brokerLock{},
+		wanted:    map[*brokerLock]bool{},
 		unlocking: map[rocketmq.Queue]*brokerLock{},
 		renewAt:   time.Now().Add(p.timing.Renew),
 	}
@@ -62,6 +65,7 @@ func (l *locker) add(b *brokerLock) {
 	b.awaited = true
 	b.missing = true
 	l.locks[b.queue] = b
+	l.wanted[b] = true
 	delete(l.unlocking, b.queue)
 	l.retrySoonLocked()
 }
@@ -77,6 +81,7 @@ func (l *locker) beginUnlock(b *brokerLock) {
 
 func (l *locker) removeLocked(b *brokerLock) {
 	delete(l.locks, b.queue)
+	delete(l.wanted, b)
 	if b.leaseTimer != nil {
 		b.leaseTimer.Stop()
 	}
@@ -87,6 +92,14 @@ func (l *locker) renewSoon() {
 	defer l.mu.Unlock()
 	l.renewAt = time.Time{}
 	l.retrySoonLocked()
+}
+
+// retryOnce brings the next retry forward. The pauses after it do not begin again at the shortest.
+func (l *locker) retryOnce() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.retryAt = time.Time{}
+	l.wake.Notify()
 }
 
 func (l *locker) retrySoonLocked() {
@@ -134,16 +147,18 @@ func (l *locker) beginRound() (toUnlock, toLock []*brokerLock) {
 		l.retryAt = now.Add(backoff.Delay(l.retries, firstRetryPause, lastRetryPause))
 		toUnlock = slices.Collect(maps.Values(l.unlocking))
 	}
-	for _, b := range l.locks {
-		if renew || retry && l.needsRetryLocked(b) {
-			toLock = append(toLock, b)
-		}
+	switch {
+	case renew || retry && l.expectsLateRequests():
+		toLock = slices.Collect(maps.Values(l.locks))
+	case retry:
+		l.pruneWantedLocked()
+		toLock = slices.Collect(maps.Keys(l.wanted))
 	}
 	return toUnlock, toLock
 }
 
-func (l *locker) needsRetryLocked(b *brokerLock) bool {
-	return b.awaited || b.missing || l.expectsLateRequests()
+func (l *locker) pruneWantedLocked() {
+	maps.DeleteFunc(l.wanted, func(b *brokerLock, _ bool) bool { return !b.isWantedLocked() })
 }
 
 // expectsLateRequests reports whether the broker may still run a request that it did not answer. A broker runs one
@@ -154,10 +169,8 @@ func (l *locker) expectsLateRequests() bool { return time.Now().Before(l.lateUnt
 func (l *locker) untilNextRound() time.Duration {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	needsRetry := len(l.unlocking) > 0
-	for _, b := range l.locks {
-		needsRetry = needsRetry || l.needsRetryLocked(b)
-	}
+	l.pruneWantedLocked()
+	needsRetry := len(l.unlocking) > 0 || len(l.wanted) > 0 || len(l.locks) > 0 && l.expectsLateRequests()
 	if needsRetry {
 		return min(time.Until(l.retryAt), time.Until(l.renewAt))
 	}
@@ -165,7 +178,6 @@ func (l *locker) untilNextRound() time.Duration {
 }
 
 func (l *locker) lock(locks []*brokerLock) {
-	l.policy.rules.beforeLock(l, locks)
 	a := answer{askedAt: time.Now()}
 	a.granted, a.err = l.requestLocks(locks)
 	l.policy.rules.afterLock(l, locks, a)
@@ -174,7 +186,7 @@ func (l *locker) lock(locks []*brokerLock) {
 func (l *locker) unlock(locks []*brokerLock) {
 	p := l.policy
 	followsUnanswered := l.unanswered > 0
-	_, err := l.request(protocol.ReqUnlock, p.env.Cluster.ID(), locks)
+	_, err := l.request(protocol.ReqUnlock, locks)
 	p.rules.afterUnlock(l, err)
 
 	// Close ends the locker, so only then does Release wait for more than one attempt.
@@ -200,7 +212,7 @@ func (l *locker) unlock(locks []*brokerLock) {
 
 func (l *locker) requestLocks(locks []*brokerLock) (granted map[rocketmq.Queue]bool, err error) {
 	env := l.policy.env
-	resp, err := l.request(protocol.ReqLock, env.Cluster.ID(), locks)
+	resp, err := l.request(protocol.ReqLock, locks)
 	if err != nil {
 		return nil, err
 	}
@@ -215,15 +227,20 @@ func (l *locker) requestLocks(locks []*brokerLock) (granted map[rocketmq.Queue]b
 	return granted, nil
 }
 
-// request locks or unlocks in the name of a client id. No mutex is held.
-func (l *locker) request(code int32, clientID string, locks []*brokerLock) (*remoting.Command, error) {
+// send locks or unlocks in the name of a client id. No mutex is held.
+func (l *locker) send(code int32, clientID string, locks []*brokerLock) (*remoting.Command, error) {
 	env := l.policy.env
 	body := protocol.LockRequest{ClientID: clientID, Group: l.policy.group}
 	for _, b := range locks {
 		body.Queues = append(body.Queues, env.NS.WrapQueue(b.queue))
 	}
 	req := protocol.NewCommand(code, &protocol.BrokerRequest{Broker: l.broker}, protocol.Marshal(body))
-	resp, err := env.Cluster.CallMaster(env.Life.Alive, locks[0].queue, req)
+	return env.Cluster.CallMaster(env.Life.Alive, locks[0].queue, req)
+}
+
+// request is send in this client's own name, and notes whether the broker answered. Only the locker's goroutine calls it.
+func (l *locker) request(code int32, locks []*brokerLock) (*remoting.Command, error) {
+	resp, err := l.send(code, l.policy.env.Cluster.ID(), locks)
 	if errors.Is(err, remoting.ErrNotSent) {
 		return nil, err
 	}

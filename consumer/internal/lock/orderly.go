@@ -56,8 +56,6 @@ func (o orderly) endLeaseLocked(b *brokerLock, cause error) {
 // unlockDuringClose is worth a wait, because a lock that is left behind holds up the next owner for a minute.
 func (o orderly) unlockDuringClose() time.Duration { return o.timing.UnlockFor }
 
-func (orderly) beforeLock(*locker, []*brokerLock) {}
-
 func (o orderly) afterUnlock(l *locker, err error) {
 	o.env.Faults.Note(fault.OpUnlock, rocketmq.Queue{Broker: l.broker}, err)
 }

@@ -23,14 +23,13 @@ type brokerPolicy struct {
 	lockers map[string]*locker // by the broker's name
 }
 
-// rules are what differs between the two policies. The locker's goroutine calls the last three, with no mutex held.
+// rules are what differs between the two policies. The locker's goroutine calls the last two, with no mutex held.
 type rules interface {
 	// checkLeaseLocked marks a lock that has not been renewed in time. The locker's mutex is held.
 	checkLeaseLocked(b *brokerLock, now time.Time)
 	// unlockDuringClose is how long Close waits for a lock to be returned, beyond the first attempt.
 	unlockDuringClose() time.Duration
 
-	beforeLock(l *locker, locks []*brokerLock)
 	afterLock(l *locker, locks []*brokerLock, a answer)
 	afterUnlock(l *locker, err error)
 }
@@ -81,7 +80,7 @@ type brokerLock struct {
 	released  bool // Release may return
 
 	// For the Handover policy.
-	departures int // Departed's count, when the locks of departed members were last returned for them
+	unlockedFor map[departure]bool // in whose names the sweeper has unlocked it, since it was last held
 
 	// For the Orderly policy.
 	leaseTimer *time.Timer
@@ -103,6 +102,9 @@ func (b *brokerLock) Acquire(ctx context.Context) {
 	defer l.mu.Unlock()
 	b.awaited = false
 }
+
+// isWantedLocked reports whether each retry asks for the lock.
+func (b *brokerLock) isWantedLocked() bool { return b.awaited || b.missing }
 
 // endWaitLocked lets Acquire return.
 func (b *brokerLock) endWaitLocked() {

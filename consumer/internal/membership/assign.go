@@ -13,10 +13,13 @@ import (
 // An Assigner decides which of a topic's queues are this member's: [ByStrategy], [All] or [Fixed].
 type Assigner interface {
 	// share may name queues that the route does not have. They are ignored.
-	share(topic string, route *cluster.Route, members *memberFinder) ([]rocketmq.Queue, error)
+	share(topic string, route *cluster.Route, members listMembers) ([]rocketmq.Queue, error)
 	// joinsGroup reports whether the brokers are to list this client as a member.
 	joinsGroup() bool
 }
+
+// listMembers returns the group's members. Its error is errAwaited if they are not known yet.
+type listMembers func() ([]string, error)
 
 // All returns the Assigner of a broadcasting member, which reads every queue.
 func All() Assigner { return all{} }
@@ -25,7 +28,7 @@ type all struct{}
 
 func (all) joinsGroup() bool { return true }
 
-func (all) share(_ string, route *cluster.Route, _ *memberFinder) ([]rocketmq.Queue, error) {
+func (all) share(_ string, route *cluster.Route, _ listMembers) ([]rocketmq.Queue, error) {
 	return route.Read, nil
 }
 
@@ -37,7 +40,7 @@ type fixed []rocketmq.Queue
 
 func (fixed) joinsGroup() bool { return false }
 
-func (f fixed) share(string, *cluster.Route, *memberFinder) ([]rocketmq.Queue, error) { return f, nil }
+func (f fixed) share(string, *cluster.Route, listMembers) ([]rocketmq.Queue, error) { return f, nil }
 
 // ByStrategy returns the Assigner that divides the queues among the group's members.
 func ByStrategy(env *part.Env, strategy rebalance.Strategy) Assigner {
@@ -51,11 +54,11 @@ type byStrategy struct {
 
 func (byStrategy) joinsGroup() bool { return true }
 
-func (s byStrategy) share(topic string, route *cluster.Route, finder *memberFinder) ([]rocketmq.Queue, error) {
+func (s byStrategy) share(topic string, route *cluster.Route, list listMembers) ([]rocketmq.Queue, error) {
 	if len(route.Read) == 0 {
 		return nil, nil
 	}
-	members, err := finder.membersFor(route)
+	members, err := list()
 	if err != nil {
 		return nil, err
 	}

@@ -2,11 +2,9 @@ package membership
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/rocketmq/rocketmq/consumer/internal/fault"
@@ -18,16 +16,20 @@ import (
 // askNextAfter is how long one broker may take to list the members before the next broker is asked as well.
 const askNextAfter = 500 * time.Millisecond
 
-var errNotListed = errors.New("the broker does not list this client in the group")
+var (
+	errNotListed = errors.New("the broker does not list this client in the group")
+	errAwaited   = errors.New("the list of members has yet to come")
+)
 
-// A memberFinder lists the group's members for one rebalance, and asks no broker twice. One goroutine uses it.
+// A memberFinder asks brokers for the group's members, and never waits for them. Its owner receives from answers, and
+// passes each to record. Only that goroutine uses it.
+//
+// Rebalances are numbered in rounds. A list serves the round in which it was asked for, and all earlier ones.
 type memberFinder struct {
 	env     *part.Env
-	ctx     context.Context
-	cancel  context.CancelFunc
-	calls   sync.WaitGroup
+	round   int
 	answers chan memberList
-	lists   map[string]*memberList // by address; nil while the answer is awaited
+	sources map[string]*source // by address
 }
 
 // A brokerAddr is one master or replica.
@@ -36,87 +38,102 @@ type brokerAddr struct{ name, addr string }
 // A memberList is one broker's answer.
 type memberList struct {
 	from    brokerAddr
+	round   int
 	members []string // sorted as Java sorts them; this client is among them
 	err     error
 }
 
+// A source is what the finder knows of one address. It has one request under way at most.
+type source struct {
+	latest  memberList
+	askedAt time.Time // zero unless a request is under way
+	silent  bool      // the last request took long and then failed
+}
+
+// isPrompt reports whether an answer is under way, and is worth waiting for.
+func (s *source) isPrompt(now time.Time) bool {
+	return !s.askedAt.IsZero() && !s.silent && now.Sub(s.askedAt) < askNextAfter
+}
+
 func newMemberFinder(env *part.Env) *memberFinder {
-	f := &memberFinder{env: env, answers: make(chan memberList), lists: map[string]*memberList{}}
-	f.ctx, f.cancel = context.WithCancel(env.Life.Open)
-	return f
+	return &memberFinder{env: env, answers: make(chan memberList), sources: map[string]*source{}}
 }
 
-// close ends the requests that are still under way.
-func (f *memberFinder) close() {
-	f.cancel()
-	f.calls.Wait()
+// nextRound begins a round, which no list so far serves.
+func (f *memberFinder) nextRound() int {
+	f.round++
+	return f.round
 }
 
-// membersFor asks the route's brokers. All members try them in the same order, so they tend to see the same list.
-func (f *memberFinder) membersFor(route *cluster.Route) ([]string, error) {
-	var brokers []brokerAddr
+// membersFor returns a list from one of the route's brokers, or else asks for one and returns errAwaited.
+// All members try the brokers in the same order, so they tend to see the same list.
+func (f *memberFinder) membersFor(route *cluster.Route, round int, now time.Time) ([]string, error) {
+	var (
+		failures error
+		awaited  bool
+	)
 	for _, b := range route.Brokers {
 		for _, addr := range b.ReadAddrs() {
-			brokers = append(brokers, brokerAddr{b.Name, addr})
+			s := f.sourceAt(addr)
+			switch {
+			case s.latest.round < round:
+				f.ask(s, brokerAddr{b.Name, addr})
+				if s.isPrompt(now) {
+					return nil, errAwaited
+				}
+				awaited = true
+			case s.latest.err != nil:
+				failures = errors.Join(failures, s.latest.err)
+			default:
+				return s.latest.members, nil
+			}
 		}
 	}
-	for waitedLong := false; ; {
-		p := f.progressOf(brokers)
-		switch {
-		case p.members != nil:
-			return p.members, nil
-		case p.unasked != nil && (waitedLong || !p.awaited):
-			f.ask(*p.unasked)
-		case !p.awaited:
-			err := cmp.Or(p.failures, errors.New("the route has no broker"))
-			return nil, fmt.Errorf("list the members of group %q: %w", f.env.Group, err)
-		}
-		select {
-		case list := <-f.answers:
-			f.lists[list.from.addr] = &list
-			waitedLong = false
-		case <-time.After(askNextAfter):
-			waitedLong = true
-		case <-f.ctx.Done():
-			return nil, f.ctx.Err()
-		}
+	if awaited {
+		return nil, errAwaited
 	}
+	err := cmp.Or(failures, errors.New("the route has no broker"))
+	return nil, fmt.Errorf("list the members of group %q: %w", f.env.Group, err)
 }
 
-// progress is how far asking some brokers has come.
-type progress struct {
-	members  []string    // from the first broker that has listed them
-	unasked  *brokerAddr // the first that has not been asked
-	awaited  bool        // an answer has yet to come
-	failures error
-}
-
-func (f *memberFinder) progressOf(brokers []brokerAddr) (p progress) {
-	for i, b := range brokers {
-		list, asked := f.lists[b.addr]
-		switch {
-		case !asked:
-			p.unasked = cmp.Or(p.unasked, &brokers[i])
-		case list == nil:
-			p.awaited = true
-		case list.err != nil:
-			p.failures = errors.Join(p.failures, list.err)
-		default:
-			return progress{members: list.members}
-		}
+func (f *memberFinder) sourceAt(addr string) *source {
+	if f.sources[addr] == nil {
+		f.sources[addr] = new(source)
 	}
-	return p
+	return f.sources[addr]
 }
 
-func (f *memberFinder) ask(b brokerAddr) {
-	f.lists[b.addr] = nil
-	f.calls.Go(func() {
+// ask does nothing while an earlier request is under way.
+func (f *memberFinder) ask(s *source, b brokerAddr) {
+	if !s.askedAt.IsZero() {
+		return
+	}
+	s.askedAt = time.Now()
+	round := f.round
+	f.env.Life.Go(func() {
 		members, err := f.listOrRejoin(b)
 		select {
-		case f.answers <- memberList{from: b, members: members, err: err}:
-		case <-f.ctx.Done():
+		case f.answers <- memberList{from: b, round: round, members: members, err: err}:
+		case <-f.env.Life.Open.Done():
 		}
 	})
+}
+
+func (f *memberFinder) record(list memberList) {
+	s := f.sources[list.from.addr]
+	s.latest = list
+	s.silent = list.err != nil && time.Since(s.askedAt) >= askNextAfter
+	s.askedAt = time.Time{}
+}
+
+// patientUntil returns when the first broker that is prompt now will no longer be so. It returns limit if that is earlier.
+func (f *memberFinder) patientUntil(now, limit time.Time) time.Time {
+	for _, s := range f.sources {
+		if s.isPrompt(now) {
+			limit = earlier(limit, s.askedAt.Add(askNextAfter))
+		}
+	}
+	return limit
 }
 
 // listOrRejoin sends a heartbeat to a broker that has forgotten this member, after a restart or an expiry.
@@ -127,7 +144,7 @@ func (f *memberFinder) listOrRejoin(b brokerAddr) ([]string, error) {
 	if !groupIsUnknown && !errors.Is(err, errNotListed) {
 		return members, err
 	}
-	if err := f.env.Cluster.HeartbeatTo(f.ctx, b.addr); err != nil {
+	if err := f.env.Cluster.HeartbeatTo(f.env.Life.Open, b.addr); err != nil {
 		return nil, err
 	}
 	return f.list(b)
@@ -135,7 +152,7 @@ func (f *memberFinder) listOrRejoin(b brokerAddr) ([]string, error) {
 
 func (f *memberFinder) list(b brokerAddr) ([]string, error) {
 	h := protocol.GroupRequest{Group: f.env.WireGroup(), Broker: b.name}
-	resp, err := f.env.Cluster.Call(f.ctx, b.addr, protocol.NewCommand(protocol.ReqConsumerList, &h, nil))
+	resp, err := f.env.Cluster.Call(f.env.Life.Open, b.addr, protocol.NewCommand(protocol.ReqConsumerList, &h, nil))
 	if err != nil {
 		return nil, err
 	}
@@ -150,11 +167,13 @@ func (f *memberFinder) list(b brokerAddr) ([]string, error) {
 	return list.IDs, nil
 }
 
-// longestList returns the longest list that any broker has given.
-func (f *memberFinder) longestList() (longest memberList, ok bool) {
-	for _, list := range f.lists {
-		if list != nil && len(list.members) > len(longest.members) {
-			longest = *list
+// longestList returns the longest list that serves the round. An older one counts while its broker is about to replace
+// it. Otherwise the result would swing between two brokers that disagree, in the order of their answers.
+func (f *memberFinder) longestList(round int, now time.Time) (longest memberList, ok bool) {
+	for _, s := range f.sources {
+		counts := s.latest.round >= round || s.isPrompt(now)
+		if counts && len(s.latest.members) > len(longest.members) {
+			longest = s.latest
 		}
 	}
 	return longest, longest.members != nil

@@ -7,17 +7,16 @@ package membership
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/rocketmq/rocketmq"
 	"github.com/rocketmq/rocketmq/consumer/internal/fault"
 	"github.com/rocketmq/rocketmq/consumer/internal/part"
 	"github.com/rocketmq/rocketmq/consumer/internal/task"
-	"github.com/rocketmq/rocketmq/internal/backoff"
 	"github.com/rocketmq/rocketmq/internal/protocol"
 )
 
@@ -51,18 +50,23 @@ type Options struct {
 	Model, ConsumeType, From string
 	// OwnsNoQueue reports whether every queue has been committed and unlocked. No lock is held when it is called.
 	OwnsNoQueue func() bool
+	// MaxNoticeDelay is the longest that a large group may put off a rebalance, to serve several changes with one.
+	MaxNoticeDelay time.Duration
 }
 
 // A Group is safe for concurrent use. It is inactive at first: it keeps subscriptions, but joins and assigns nothing.
 type Group struct {
-	env     *part.Env
-	opts    Options
-	peers   *peers
-	wake    task.Signal // to Run
-	changed task.Event  // of what AwaitAssigned waits for
+	env        *part.Env
+	opts       Options
+	peers      *peers
+	heartbeats *heartbeats
+	notices    atomic.Int64 // counts the calls of Rebalance
+	wake       task.Signal  // to Run
+	changed    task.Event   // of what AwaitAssigned waits for
 
 	mu      sync.Mutex // guards the fields below, and each topic
 	topics  map[string]*topic
+	revised map[string]*topic // those of topics whose latest change Run has not seen
 	active  bool
 	brokers map[string]string // that may have heard a heartbeat: their names, by address
 	joined  bool              // a heartbeat has named the group
@@ -77,39 +81,59 @@ type topic struct {
 	err              error
 }
 
-// revise makes the results of earlier rebalances count for nothing.
-func (t *topic) revise() {
+// reviseLocked makes the results of earlier rebalances count for nothing.
+func (g *Group) reviseLocked(t *topic) {
 	t.revision++
 	t.failures = 0
 	t.err = nil
+	if g.revised == nil {
+		g.revised = map[string]*topic{}
+	}
+	g.revised[t.Topic] = t
 }
 
 // NewGroup returns an inactive Group with no subscription.
 func NewGroup(env *part.Env, opts Options) *Group {
 	g := &Group{env: env, opts: opts, wake: task.NewSignal(), topics: map[string]*topic{}, brokers: map[string]string{}}
 	g.peers = newPeers(env, g.Subscriptions)
+	g.heartbeats = newHeartbeats(env)
 	return g
 }
 
 // Update adds or replaces some subscriptions and removes others, in one step, so that no heartbeat shows half of it.
-// The topics to remove must be subscribed to. It makes no request. Call Join to tell the brokers of new subscriptions.
-func (g *Group) Update(put []Subscription, remove []string) {
+// The topics to remove must be subscribed to. It makes no request. Pass the result to Announce to tell the brokers.
+func (g *Group) Update(put []Subscription, remove []string) Change {
 	defer g.changed.Notify()
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	change := Change{size: len(put) + len(remove)}
 	for _, s := range put {
 		t := g.topics[s.Topic]
 		if t == nil {
 			t = new(topic)
 			g.topics[s.Topic] = t
+			change.addsTopic = true
 		}
 		t.Subscription = s
-		t.revise()
+		g.reviseLocked(t)
+		g.watchLocked(s.Topic)
+		change.addRoute(g.env.Cluster.Cached(s.Topic))
 	}
 	for _, name := range remove {
+		change.addRoute(g.env.Cluster.Cached(name))
 		g.vacateLocked(g.topics[name])
 		delete(g.topics, name)
+		delete(g.revised, name)
 		g.env.Faults.Clear(rocketmq.Queue{Topic: name}, fault.OpRebalance)
+	}
+	change.topics = len(g.topics)
+	return change
+}
+
+// watchLocked leaves out the retry topic, which does not exist before a heartbeat has created it.
+func (g *Group) watchLocked(topic string) {
+	if g.active && topic != g.env.RetryTopic() {
+		g.env.Cluster.Watch(topic)
 	}
 }
 
@@ -120,7 +144,8 @@ func (g *Group) SetActive(active bool) {
 	defer g.mu.Unlock()
 	g.active = active
 	for _, t := range g.topics {
-		t.revise()
+		g.reviseLocked(t)
+		g.watchLocked(t.Topic)
 		if !active {
 			g.vacateLocked(t)
 		}
@@ -137,50 +162,7 @@ func (g *Group) Active() bool {
 func (g *Group) vacateLocked(t *topic) {
 	t.Reader.Vacate()
 	g.env.Cluster.Unwatch(t.Topic)
-	g.Rebalance() // which leaves the group if this was the last topic
-}
-
-// Join sends a heartbeat to the brokers of all subscribed topics, and starts a rebalance.
-// It must not run beside Update or SetActive.
-func (g *Group) Join(ctx context.Context) error {
-	retryTopic := g.env.RetryTopic()
-	readsRetries := false
-	for _, t := range g.snapshot() {
-		if t.Topic == retryTopic {
-			readsRetries = true
-			continue
-		}
-		g.env.Cluster.Watch(t.Topic)
-		if route := g.env.Cluster.Cached(t.Topic); route != nil {
-			g.noteBrokers(route)
-		}
-	}
-	if err := g.sendFirstHeartbeat(ctx); err != nil {
-		return fmt.Errorf("join group %q: %w", g.env.Group, err)
-	}
-	if readsRetries {
-		g.env.Cluster.Watch(retryTopic) // only now, because the heartbeat creates it
-	}
-	g.Rebalance()
-	return nil
-}
-
-// sendFirstHeartbeat succeeds if any broker accepts it and none denies it. It is repeated if none accepts it, because
-// a connection that has just broken, or a busy broker, is no reason to fail.
-func (g *Group) sendFirstHeartbeat(ctx context.Context) error {
-	began := time.Now()
-	for try := 1; ; try++ {
-		accepted, err := g.env.Cluster.Heartbeat(ctx)
-		if err == nil || accepted > 0 && !errors.Is(err, rocketmq.ErrDenied) {
-			return nil
-		}
-		if fault.IsFinal(err) || try == maxJoinFailures || time.Since(began) > g.env.RequestTimeout() {
-			return err
-		}
-		if backoff.Sleep(ctx, fault.PauseAfter(try, err)) != nil {
-			return err
-		}
-	}
+	g.wake.Notify() // Run leaves the group if this was the last topic
 }
 
 // AwaitAssigned waits until each topic's Reader has got its share, since the topic's last change.
@@ -234,9 +216,6 @@ func (g *Group) Subscriptions() []protocol.Subscription {
 	defer g.mu.Unlock()
 	return g.subscriptionsLocked()
 }
-
-// Departed returns the members that have recently left the group. It is a lock.Departed.
-func (g *Group) Departed() (clientIDs []string, departures int) { return g.peers.departed() }
 
 func (g *Group) subscriptionsLocked() []protocol.Subscription {
 	filters := make([]protocol.Subscription, 0, len(g.topics))

@@ -12,11 +12,16 @@ import (
 	"github.com/rocketmq/rocketmq/consumer/internal/fault"
 	"github.com/rocketmq/rocketmq/consumer/internal/part"
 	"github.com/rocketmq/rocketmq/consumer/internal/task"
+	"github.com/rocketmq/rocketmq/internal/backoff"
 	"github.com/rocketmq/rocketmq/internal/protocol"
 )
 
-// rememberDepartedFor is well beyond the minute for which a broker keeps a departed member's locks.
-const rememberDepartedFor = 110 * time.Second
+const (
+	// rememberDepartedFor is well beyond the minute for which a broker keeps a departed member's locks.
+	rememberDepartedFor = 110 * time.Second
+	// checkPausePerMember spaces out the checks. Every member makes them, and each answer describes every member.
+	checkPausePerMember = 20 * time.Millisecond
+)
 
 // peers follows the group's list of members. It remembers who has left, and reports members that do not fit together.
 type peers struct {
@@ -27,7 +32,7 @@ type peers struct {
 	mu          sync.Mutex // guards the fields below
 	members     []string
 	departedAt  map[string]time.Time
-	departures  int
+	notices     int64  // how many of the Group's notices members takes into account
 	lastProblem string // so that it is reported once
 }
 
@@ -37,11 +42,13 @@ func newPeers(env *part.Env, subscriptions func() []protocol.Subscription) *peer
 	return p
 }
 
-func (p *peers) update(list memberList) {
+// update takes in a list that was asked for after that many notices.
+func (p *peers) update(list memberList, notices int64) {
 	now := time.Now()
 	present := part.SetOf(list.members)
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.notices = notices
 	maps.DeleteFunc(p.departedAt, func(id string, at time.Time) bool { return present[id] || now.Sub(at) > rememberDepartedFor })
 	if slices.Equal(p.members, list.members) {
 		return
@@ -49,17 +56,16 @@ func (p *peers) update(list memberList) {
 	for _, id := range p.members {
 		if !present[id] {
 			p.departedAt[id] = now
-			p.departures++
 		}
 	}
 	p.members = list.members
 	p.checks.Add(list)
 }
 
-func (p *peers) departed() (clientIDs []string, departures int) {
+func (p *peers) departed() (leftAt map[string]time.Time, notices int64) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return slices.Collect(maps.Keys(p.departedAt)), p.departures
+	return maps.Clone(p.departedAt), p.notices
 }
 
 // forget is for a consumer that has left the group.
@@ -73,7 +79,8 @@ func (p *peers) forget() {
 
 // check reports what makes the group leave queues unread, or filter wrongly. Only the newest list matters.
 func (p *peers) check(lists []memberList) {
-	problem := p.findProblem(lists[len(lists)-1])
+	list := lists[len(lists)-1]
+	problem := p.findProblem(list)
 	p.mu.Lock()
 	isNew := problem != p.lastProblem
 	p.lastProblem = problem
@@ -81,6 +88,7 @@ func (p *peers) check(lists []memberList) {
 	if problem != "" && isNew {
 		p.env.Faults.Report(&rocketmq.OpError{Op: fault.OpRebalance, Err: errors.New(problem)})
 	}
+	_ = backoff.Sleep(p.env.Life.Open, time.Duration(len(list.members)-1)*checkPausePerMember)
 }
 
 // findProblem returns "" if there is none, or if the broker does not tell. No lock is held, here and below.

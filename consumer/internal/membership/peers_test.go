@@ -1,7 +1,10 @@
 package membership_test
 
 import (
+	"maps"
+	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 
@@ -22,21 +25,44 @@ func (m *member) seeMembers(ids ...string) {
 func TestAMemberCountsAsDepartedUntilItIsBack(t *testing.T) {
 	c := parttest.Start(t, mockbroker.Options{}, 1)
 	m := joined(c, "a")
-	for _, step := range []struct {
-		listed, departed []string
-		departures       int
-	}{
-		{[]string{"a", "b", "c"}, nil, 0},
-		{[]string{"a", "c"}, []string{"b"}, 1},
-		{[]string{"a"}, []string{"b", "c"}, 2},
-		{[]string{"a", "b"}, []string{"c"}, 2},
-		{[]string{"a"}, []string{"b", "c"}, 3},
+	var before map[string]time.Time
+	for _, step := range []struct{ listed, departed []string }{
+		{[]string{"a", "b", "c"}, nil},
+		{[]string{"a", "c"}, []string{"b"}},
+		{[]string{"a"}, []string{"b", "c"}},
+		{[]string{"a", "b"}, []string{"c"}},
+		{[]string{"a"}, []string{"b", "c"}},
 	} {
+		began := time.Now()
 		m.seeMembers(step.listed...)
-		departed, departures := m.group.Departed()
-		assert.ElementsMatch(t, step.departed, departed, step.listed)
-		assert.Equal(t, step.departures, departures, step.listed)
+		leftAt, _ := m.group.Departed()
+		assert.ElementsMatch(t, step.departed, slices.Collect(maps.Keys(leftAt)), step.listed)
+		for id, at := range leftAt {
+			if earlier, wasGone := before[id]; wasGone {
+				assert.Equal(t, earlier, at, id)
+			} else {
+				assert.False(t, at.Before(began), id)
+			}
+		}
+		before = leftAt
 	}
+}
+
+func TestTheDepartedAreNotCurrentBetweenANoticeAndTheNextList(t *testing.T) {
+	c := parttest.Start(t, mockbroker.Options{}, 1)
+	m := joined(c, "a")
+	isCurrent := func() bool {
+		_, current := m.group.Departed()
+		return current
+	}
+	c.Await("the first list", isCurrent)
+	arrived, release := c.Hold(protocol.ReqConsumerList)
+	m.group.Rebalance()
+	assert.False(t, isCurrent())
+	arrived()
+	assert.False(t, isCurrent())
+	release()
+	c.Await("the next list", isCurrent)
 }
 
 func TestAClientThatIsListedTwiceReadsBothSharesAndSaysSo(t *testing.T) {

@@ -1,100 +1,72 @@
 package membership
 
 import (
-	"errors"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/rocketmq/rocketmq"
-	"github.com/rocketmq/rocketmq/consumer/internal/fault"
 	"github.com/rocketmq/rocketmq/consumer/internal/part"
 	"github.com/rocketmq/rocketmq/internal/cluster"
-	"github.com/rocketmq/rocketmq/internal/protocol"
 )
 
-// rebalanceEvery makes up for a broker's notice that was lost, or that was never sent, as when a member expires.
-const rebalanceEvery = 10 * time.Second
-
-// Rebalance asks Run to divide the queues again. It takes no lock, and does not wait.
-func (g *Group) Rebalance() { g.wake.Notify() }
-
-// Run is the goroutine that rebalances. It returns when Close begins.
-func (g *Group) Run() {
-	open := g.env.Life.Open
-	period := min(rebalanceEvery, g.env.Cluster.Config().RouteRefresh)
-	timer := time.NewTimer(period)
-	defer timer.Stop()
-	for failures := 0; ; {
-		select {
-		case <-open.Done():
-			return
-		case <-g.wake:
-		case <-timer.C:
-		}
-		if g.shouldLeave() {
-			g.leave()
-		}
-		err := g.rebalanceAll()
-		if err == nil {
-			failures = 0
-			timer.Reset(period)
-			continue
-		}
-		failures++
-		timer.Reset(min(period, fault.PauseAfter(failures, err)))
-		fault.SlowDown(open, failures)
-	}
+// Rebalance asks Run to divide the queues of all topics again. It takes no lock, and does not wait.
+func (g *Group) Rebalance() {
+	g.notices.Add(1)
+	g.wake.Notify()
 }
 
-// A topicSnapshot is a topic as a rebalance found it. The rebalance makes requests, so it cannot hold the lock.
+// Run is the goroutine that rebalances. It returns when Close begins.
+func (g *Group) Run() { newRebalancer(g).run() }
+
+// Departed returns the members that have recently left the group. It is a lock.Departed.
+func (g *Group) Departed() (leftAt map[string]time.Time, current bool) {
+	leftAt, notices := g.peers.departed()
+	return leftAt, notices == g.notices.Load()
+}
+
+// A topicSnapshot is a topic as a rebalance found it. The rebalance waits for brokers, so it cannot hold the lock.
 type topicSnapshot struct {
 	Subscription
 	of       *topic
 	revision int
 }
 
-// snapshot returns the topics by name, or none while the Group is inactive.
+// snapshot returns all topics, or none while the Group is inactive.
 func (g *Group) snapshot() []topicSnapshot {
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	return g.snapshotLocked(g.topics)
+}
+
+// takeRevised returns the topics that have changed since the last call, or none while the Group is inactive.
+func (g *Group) takeRevised() []topicSnapshot {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	snapshots := g.snapshotLocked(g.revised)
+	g.revised = nil
+	return snapshots
+}
+
+func (g *Group) snapshotLocked(topics map[string]*topic) []topicSnapshot {
 	if !g.active {
 		return nil
 	}
-	var snapshots []topicSnapshot
-	for _, t := range g.sortedLocked() {
+	snapshots := make([]topicSnapshot, 0, len(topics))
+	for _, t := range topics {
 		snapshots = append(snapshots, topicSnapshot{t.Subscription, t, t.revision})
 	}
 	return snapshots
 }
 
-// rebalanceAll divides every topic. A topic that cannot be divided keeps its queues.
-func (g *Group) rebalanceAll() (failures error) {
-	finder := newMemberFinder(g.env)
-	defer finder.close()
-	var routes []*cluster.Route
-	for _, t := range g.snapshot() {
-		var (
-			share []rocketmq.Queue
-			err   error
-		)
-		if route := g.env.Cluster.Cached(t.Topic); route != nil {
-			routes = append(routes, route)
-			share, err = t.Assigner.share(t.Topic, route, finder)
-			share = onlyReadable(share, route)
-		}
-		if g.env.Life.Closing() {
-			return nil
-		}
-		g.env.Faults.Note(fault.OpRebalance, rocketmq.Queue{Topic: t.Topic}, err)
-		g.apply(t, share, err)
-		failures = errors.Join(failures, err)
-	}
-	g.noteBrokers(routes...)
-	if list, ok := finder.longestList(); ok {
-		g.peers.update(list)
-	}
-	return failures
+// isCurrent is false once the topic has changed or gone. A change starts another rebalance.
+func (g *Group) isCurrent(snapshot topicSnapshot) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.isCurrentLocked(snapshot)
+}
+
+func (g *Group) isCurrentLocked(snapshot topicSnapshot) bool {
+	return g.topics[snapshot.Topic] == snapshot.of && snapshot.of.revision == snapshot.revision
 }
 
 func onlyReadable(queues []rocketmq.Queue, route *cluster.Route) []rocketmq.Queue {
@@ -102,23 +74,24 @@ func onlyReadable(queues []rocketmq.Queue, route *cluster.Route) []rocketmq.Queu
 	return slices.DeleteFunc(slices.Clone(queues), func(q rocketmq.Queue) bool { return !readable[q] })
 }
 
-// apply passes a share to the topic's Reader, or notes why there is none.
-func (g *Group) apply(snapshot topicSnapshot, share []rocketmq.Queue, err error) {
+// apply passes a share to the topic's Reader, or notes why there is none. It returns the topic's failures in a row.
+func (g *Group) apply(snapshot topicSnapshot, share []rocketmq.Queue, err error) (failures int) {
 	defer g.changed.Notify()
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	t := snapshot.of
-	if g.topics[t.Topic] != t || t.revision != snapshot.revision {
-		return // the topic has changed meanwhile, and that change starts another rebalance
+	if !g.isCurrentLocked(snapshot) {
+		return 0
 	}
+	t := snapshot.of
 	t.err = err
 	if err != nil {
 		t.failures++
-		return
+		return t.failures
 	}
 	t.failures = 0
 	t.assignedRevision = t.revision
 	t.Reader.Assign(share)
+	return 0
 }
 
 // noteBrokers remembers which brokers hear the heartbeats. Each master makes a retry queue when it does, so the retry
@@ -138,41 +111,5 @@ func (g *Group) noteBrokers(routes ...*cluster.Route) {
 				g.brokers[addr] = b.Name
 			}
 		}
-	}
-}
-
-// shouldLeave is true of a consumer that stays open with nothing to read. If it stayed listed, it would get a share.
-// It leaves only after its last commit, or the other members would take its queues too early.
-func (g *Group) shouldLeave() bool {
-	g.mu.Lock()
-	listedButNoMember := g.joined && !g.isMemberLocked()
-	g.mu.Unlock()
-	return listedButNoMember && g.opts.OwnsNoQueue()
-}
-
-func (g *Group) leave() {
-	g.mu.Lock()
-	brokers := g.brokers
-	g.brokers = map[string]string{}
-	g.joined = false
-	g.mu.Unlock()
-	g.peers.forget()
-
-	open := g.env.Life.Open
-	var calls sync.WaitGroup
-	for addr, name := range brokers {
-		calls.Go(func() {
-			h := protocol.UnregisterRequest{ClientID: g.env.Cluster.ID(), ConsumerGroup: g.env.WireGroup(), Broker: name}
-			_, _ = g.env.Cluster.Call(open, addr, protocol.NewCommand(protocol.ReqUnregister, &h, nil)) // or else the listing expires
-		})
-	}
-	calls.Wait()
-
-	// If the user has subscribed meanwhile, the requests above may have undone that heartbeat.
-	g.mu.Lock()
-	memberAgain := g.isMemberLocked()
-	g.mu.Unlock()
-	if memberAgain {
-		_, _ = g.env.Cluster.Heartbeat(open) // a broker that misses this one gets the next
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/rocketmq/rocketmq"
 	"github.com/rocketmq/rocketmq/consumer"
 	"github.com/rocketmq/rocketmq/internal/cluster"
 	"github.com/rocketmq/rocketmq/internal/protocol"
@@ -57,5 +58,30 @@ func staleListingIsCovered(t *testing.T, h *harness.Harness) {
 		bodies := h.Send(len(h.Queues))
 		h.AwaitBodies(bodies)
 		assert.Len(t, h.Calls.All(), len(bodies))
+	}
+}
+
+// A member with many topics puts off the heartbeat that names a new one. The brokers must serve its queues meanwhile.
+func oneMoreTopicIsRead(t *testing.T, h *harness.Harness) {
+	h.Faults.Allow("route")
+	subs := []consumer.Subscription{{Topic: h.NewTopic(1)}}
+	for range 20 {
+		subs = append(subs, consumer.Subscription{Topic: testenv.Name("missing")})
+	}
+	c := h.PushTo(consumer.PushOptions{}, subs...)
+	h.UseNewTopic(1)
+	h.Store(&rocketmq.Message{Tag: "other", Body: []byte("unwanted")}, &rocketmq.Message{Tag: "wanted", Body: []byte("wanted")})
+
+	h.Subscribe(c, consumer.Subscription{Filter: rocketmq.SQL("TAGS = 'wanted'")})
+	h.AwaitCaughtUp()
+	assert.Equal(t, []string{"wanted"}, harness.Bodies(h.Calls.All()))
+	for _, q := range h.Queues {
+		h.Await("the broker to hear of the topic", func() bool {
+			resp := h.Ask(q, protocol.NewCommand(protocol.ReqConsumerConns, &protocol.GroupRequest{Group: h.Group}, nil))
+			group, err := protocol.Unmarshal[protocol.Connections](resp.Body)
+			require.NoError(t, err)
+			_, heard := group.Subscriptions[h.Topic]
+			return heard
+		})
 	}
 }

@@ -20,6 +20,7 @@ func Run(t *testing.T, newHarness func(testing.TB) *harness.Harness) {
 		"SQL filters at the broker":                               sqlFilters,
 		"a member's own filter counts, and a difference is told":  ownFilterCounts,
 		"topics come and go while running":                        topicsComeAndGo,
+		"a member with many topics reads one more at once":        oneMoreTopicIsRead,
 		"a topic that appears later is read from its start":       lateTopicIsRead,
 		"the offset waits for the slowest message":                offsetWaitsForSlowest,
 		"Latest skips a young topic's messages":                   latestSkipsYoungMessages,
