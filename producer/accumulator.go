@@ -18,13 +18,16 @@ import (
 // for its result anyway runs the request itself, if no other message is ahead.
 //
 // This file has the methods that take messages in and start requests. accumulator_attempt.go has those that a request
-// calls for each attempt, and accumulator_finish.go has those that finish messages.
+// calls for each attempt, and accumulator_finish.go has those that finish messages. accumulator_health.go and share.go
+// have those that keep a failing accumulator from filling the budget.
 type accumulator struct {
 	accumulatorID
 	producer  *Producer
 	wireTopic string // the topic with its namespace
 	// checkedRoute is the last route that was seen to list the queue of a pinned accumulator.
 	checkedRoute atomic.Pointer[cluster.Route]
+	// isFailing changes only under mu. See accumulator_health.go.
+	isFailing atomic.Bool
 
 	// mu guards the fields below, the messages until they are finished, and the destination and messages of each
 	// request. It is never held during I/O, or while the user's code runs.
@@ -35,7 +38,10 @@ type accumulator struct {
 	keys     keyOrder
 	picker   queuePicker
 	timer    deadlineTimer
+	health   health
 
+	// heldBytes is what the messages have reserved in the budget.
+	heldBytes int64
 	// filling says that a request has started but has not taken its messages. No other request starts until it has.
 	filling bool
 	// lastWasShared says that the last request had several messages. Their callers will probably send again soon.
@@ -60,12 +66,20 @@ func newAccumulator(p *Producer, id accumulatorID) *accumulator {
 // add takes messages that have reserved their bytes in the budget. It does not wait for them to be sent.
 func (a *accumulator) add(msgs ...*pending) {
 	a.mu.Lock()
-	defer a.mu.Unlock()
 	for _, m := range msgs {
 		a.addLocked(m)
 	}
 	a.startWorkerLocked()
 	a.returnResultsLocked()
+	a.mu.Unlock()
+	a.keepWithinShare()
+}
+
+// keepWithinShare follows the adding of messages. checkShare does not count those that others have not added yet.
+func (a *accumulator) keepWithinShare() {
+	if a.isFailing.Load() {
+		a.producer.takeBackRoom()
+	}
 }
 
 // addOrSend is like add, for a caller who will wait for the result of m. If m can be sent at once, addOrSend runs the
@@ -78,9 +92,11 @@ func (a *accumulator) addOrSend(ctx context.Context, m *pending) {
 		a.startWorkerLocked()
 		a.returnResultsLocked()
 		a.mu.Unlock()
+		a.keepWithinShare()
 		return
 	}
 	a.mu.Unlock()
+	a.keepWithinShare()
 
 	r.run(ctx)
 
@@ -92,7 +108,7 @@ func (a *accumulator) addOrSend(ctx context.Context, m *pending) {
 
 // addLocked puts m in the waitList, or finishes it if it must not be sent.
 func (a *accumulator) addLocked(m *pending) {
-	a.keys.add(m)
+	a.takeOverLocked(m)
 	switch {
 	case a.producer.isStopped():
 		a.finishLocked(m, rocketmq.ErrClosed)
@@ -102,6 +118,12 @@ func (a *accumulator) addLocked(m *pending) {
 		a.waiting.add(m)
 		a.timer.fireBy(m.deadline)
 	}
+}
+
+// takeOverLocked makes m one of the accumulator's messages.
+func (a *accumulator) takeOverLocked(m *pending) {
+	a.keys.add(m)
+	a.countHeldLocked(m.reservedBytes)
 }
 
 // newCallerRequestLocked starts a request with only m, for its caller to run. It returns nil if m must wait, or if
@@ -117,7 +139,7 @@ func (a *accumulator) newCallerRequestLocked(m *pending) *request {
 	}
 	r := &request{accumulator: a, to: to, callerMsg: [1]*pending{m}}
 	r.msgs = r.callerMsg[:]
-	a.keys.add(m)
+	a.takeOverLocked(m)
 	a.requests = append(a.requests, r)
 	return r
 }

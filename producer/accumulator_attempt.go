@@ -18,6 +18,7 @@ func (a *accumulator) beginAttempt(ctx context.Context, r *request, msgs []*pend
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	msgs = a.keepSendableLocked(ctx, msgs, now)
+	a.noteAttemptLocked(now)
 	r.to = a.picker.destinationOf(r.to.queue) // the queue may have moved to another broker
 	a.returnResultsLocked()
 	return msgs, r.to
@@ -48,6 +49,7 @@ func (a *accumulator) endStoredAttempt(r *request, msgs []*pending, stored *prot
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.endFlightLocked(msgs, err)
+	a.noteSuccessLocked(r.to.broker.Name)
 
 	q := r.to.queue
 	offsetIDs := stored.OffsetIDs // one for each message, with commas between them; or one for all; or none

@@ -134,5 +134,6 @@ func (a *accumulator) abortFollowersLocked() {
 func (a *accumulator) returnResultsLocked() {
 	p := a.producer
 	a.waiting.compact()
+	a.countHeldLocked(-a.finished.refundBytes)
 	a.finished.returnAll(p.budget, &p.counters, &p.callbacks)
 }

@@ -12,7 +12,7 @@ import (
 
 // admit reserves room for a prepared message, and compresses its body. The message is then ready for its accumulator.
 //
-// If beforeWait is not nil, admit calls it before it waits for room.
+// If beforeWait is not nil, admit calls it before it waits for room. After an error, reject refunds the room.
 func (p *Producer) admit(ctx context.Context, m *pending, beforeWait func()) error {
 	if m.class.codec == protocol.Plain {
 		return p.reserve(ctx, m, m.size(), beforeWait)
@@ -51,6 +51,9 @@ func (p *Producer) admitCopy(ctx context.Context, m *pending, props []byte) erro
 // reserve reserves room for m, which takes size bytes in a request.
 func (p *Producer) reserve(ctx context.Context, m *pending, size int, beforeWait func()) error {
 	cost := p.budget.costOf(size)
+	if err := m.accumulator.checkShare(cost); err != nil {
+		return err
+	}
 	reserved := p.budget.tryReserve(m, cost)
 	if reserved {
 		return nil
@@ -58,7 +61,10 @@ func (p *Producer) reserve(ctx context.Context, m *pending, size int, beforeWait
 	if beforeWait != nil {
 		beforeWait()
 	}
-	return p.budget.reserve(ctx, m, cost)
+	if err := p.budget.reserve(ctx, m, cost, p.takeBackRoom); err != nil {
+		return err
+	}
+	return m.accumulator.checkShare(cost) // it may have begun to fail during the wait
 }
 
 // compress compresses the body of m with the codec of its class, and refunds the room that this frees. If the body does
@@ -70,10 +76,11 @@ func (p *Producer) compress(m *pending) error {
 	}
 	if compressed == nil {
 		m.class.codec = protocol.Plain
-		if m.accumulator.kind == unpinned {
-			m.accumulator = p.accumulators.forUnpinned(m.accumulator.queue.Topic, m.class)
+		if m.accumulator.kind != unpinned {
+			return nil
 		}
-		return nil
+		m.accumulator = p.accumulators.forUnpinned(m.accumulator.queue.Topic, m.class)
+		return m.accumulator.checkShare(m.reservedBytes)
 	}
 
 	m.Body = compressed

@@ -21,6 +21,10 @@ type budget struct {
 	available *semaphore.Weighted
 	used      atomic.Int64
 
+	failing      atomic.Int64 // how much of used is in failing accumulators; see share.go
+	waiters      atomic.Int64 // the messages that wait for room
+	largeWaiters atomic.Int64 // those of them that need more room than the failing accumulators must leave
+
 	compressingLimit int64
 	compressing      *semaphore.Weighted // in bytes of large bodies
 }
@@ -45,14 +49,44 @@ func (b *budget) tryReserve(m *pending, cost int64) bool {
 	return acquired
 }
 
-// reserve reserves cost bytes for m. It waits for them until the deadline of m, or until ctx ends.
-func (b *budget) reserve(ctx context.Context, m *pending, cost int64) error {
+// reserve reserves cost bytes for m. It waits for them until the deadline of m, or until ctx ends. It first calls
+// makeRoom, when m already counts as waiting.
+func (b *budget) reserve(ctx context.Context, m *pending, cost int64, makeRoom func()) error {
+	b.waiters.Add(1)
+	defer b.waiters.Add(-1)
+	if cost > b.limit-b.failingShare() {
+		b.largeWaiters.Add(1)
+		defer b.largeWaiters.Add(-1)
+	}
+	makeRoom()
 	if err := waitForRoom(ctx, m, b.available, cost); err != nil {
 		return err
 	}
 	b.used.Add(cost)
 	m.reservedBytes = cost
 	return nil
+}
+
+// failingShare returns how many bytes the failing accumulators may hold together.
+func (b *budget) failingShare() int64 { return b.limit / 2 }
+
+// fitsFailingShare reports whether a failing accumulator may have cost more bytes. An empty one may go somewhat beyond
+// the share, because only an attempt can show that its broker has recovered.
+func (b *budget) fitsFailingShare(cost int64, isEmpty bool) bool {
+	held := b.failing.Load()
+	if isEmpty {
+		return held == 0 || held+cost <= b.limit/4*3
+	}
+	return held+cost <= b.failingShare()
+}
+
+// allowedForFailing returns how many bytes the messages that wait for room can leave to the failing accumulators.
+// isExceeded says that some message waits, and that those accumulators hold more.
+func (b *budget) allowedForFailing() (allowed int64, isExceeded bool) {
+	if b.largeWaiters.Load() == 0 {
+		allowed = b.failingShare()
+	}
+	return allowed, b.waiters.Load() > 0 && b.failing.Load() > allowed
 }
 
 // shrink refunds what m has reserved beyond cost.

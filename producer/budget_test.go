@@ -21,7 +21,7 @@ func TestLargeBodiesThatAreNotCompressedYetLeaveRoomForSmallMessages(t *testing.
 				turn, err := b.beginCompressing(t.Context(), m, nil)
 				assert.NoError(t, err)
 				defer b.endCompressing(turn)
-				assert.NoError(t, b.reserve(t.Context(), m, b.costOf(m.size())))
+				assert.NoError(t, b.reserve(t.Context(), m, b.costOf(m.size()), func() {}))
 				<-compressed
 				b.shrink(m, 0)
 			}()

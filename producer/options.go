@@ -31,6 +31,9 @@ type Options struct {
 	// A send waits until there is room. A message that is larger than the limit waits until it is the only one.
 	// A message needs room for its uncompressed size, until it has been compressed.
 	//
+	// While some brokers fail and others work, the messages for the failing ones get half of this limit together. Those
+	// beyond that half fail at once, so that they hold up no other message.
+	//
 	// If a broker stops reading, its connection holds more: copies of up to 4 MiB of requests, or of one larger request.
 	MaxBufferedBytes int
 

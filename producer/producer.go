@@ -49,6 +49,7 @@ type Producer struct {
 	waiters       waiterPool
 	callbacks     callbackQueue
 	avoidList     avoidList
+	failedBrokers failedBrokers
 	traceSettings traceSettingsTable
 	checker       *checker
 	replies       replyTable
@@ -83,6 +84,7 @@ func New(cfg rocketmq.Config, opts Options) (*Producer, error) {
 	p.lifetime, p.endLifetime = context.WithCancel(context.Background())
 	p.accumulators.producer = p
 	p.budget = newBudget(p.opts.MaxBufferedBytes)
+	p.failedBrokers.memory = 2*p.cluster.Config().RequestTimeout + maxRetryPause // more than lies between two failed attempts
 	p.callbacks.run = p.runCallback
 	p.checker = newChecker(p)
 	p.replyBrokers = newReplyBrokers(p.cluster)

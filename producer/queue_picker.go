@@ -103,6 +103,19 @@ func (p *queuePicker) topicQueues() []rocketmq.Queue {
 	return route.Pinned
 }
 
+// everyBroker reports whether holds is true for the name of each broker that the picker may choose. It needs no mutex.
+func (p *queuePicker) everyBroker(holds func(broker string) bool) bool {
+	if p.kind != unpinned {
+		return holds(p.cluster.BrokerFor(p.queue).Name)
+	}
+	for _, q := range p.topicQueues() {
+		if !holds(p.cluster.BrokerFor(q).Name) {
+			return false
+		}
+	}
+	return true
+}
+
 // hasRoomAt reports whether an unpinned accumulator may start another request to that destination.
 func (p *queuePicker) hasRoomAt(to destination, running []*request, limit int) bool {
 	toSameBroker := 0

@@ -65,6 +65,7 @@ func (r *request) sendWithRetries(ctx context.Context, msgs []*pending) (mustSpl
 			return false
 		}
 		sendAgain := r.accumulator.endFailedAttempt(ctx, result, next == actionFail)
+		r.accumulator.noteFailure(ctx, r.to.broker.Name, result.err)
 		if !sendAgain {
 			return false
 		}

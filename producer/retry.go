@@ -45,6 +45,12 @@ func isQueueGone(err error) bool {
 	return errors.As(err, &refusal) && strings.Contains(refusal.Remark, "queueId[")
 }
 
+// isAnswer reports whether err is a broker's answer, and not the lack of one.
+func isAnswer(err error) bool {
+	_, answered := cluster.Code(err)
+	return answered
+}
+
 // isBrokerFault reports whether err says that the broker is in trouble, and not that the request was wrong.
 func isBrokerFault(err error) bool { return actionFor(err) == actionRetry && !isQueueGone(err) }
 

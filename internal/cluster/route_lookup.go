@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
+	"maps"
 
 	"github.com/rocketmq/rocketmq"
 	"github.com/rocketmq/rocketmq/internal/protocol"
@@ -11,6 +13,9 @@ import (
 
 // Cached returns the route that the client has for a topic, and makes no request. The route may be nil or a template.
 func (c *Client) Cached(topic string) *Route { return c.routes.route(topic) }
+
+// BrokerNames yields the name of every broker that a route has listed.
+func (c *Client) BrokerNames() iter.Seq[string] { return maps.Keys(c.routes.knownBrokers()) }
 
 // Route returns the route of a topic that exists. The first call fetches it, and the client refreshes it from then on.
 // The client keeps the last route while the name servers are down, or have forgotten the topic.
