@@ -7,11 +7,14 @@ import (
 	"io"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
 const (
-	// window is how many frames may be on their way in one direction, after which the sender has to wait.
+	// maxPieceBytes is the most of one frame that travels together.
+	maxPieceBytes = 32 << 10
+	// window is how many pieces may be on their way in one direction, after which the sender has to wait.
 	window = 4096
 	// maxFrameBytes is above what any RocketMQ peer accepts.
 	maxFrameBytes = 32 << 20
@@ -27,9 +30,30 @@ type link struct {
 	abandoned bool // the client closed it in a blackhole; guarded by the relay's mutex
 }
 
-type frame struct {
+// A piece is a frame, or a part of a large one.
+type piece struct {
 	bytes []byte
+	first bool // of its frame
 	read  time.Time
+}
+
+type direction uint8
+
+const (
+	toServer direction = iota
+	toClient
+)
+
+// A stream holds what is on its way in one direction of a link.
+type stream struct {
+	direction direction
+	pieces    chan piece
+	bytes     atomic.Int64  // in pieces, and in the one that is being written
+	written   chan struct{} // gets a token after each piece
+}
+
+func newStream(d direction) *stream {
+	return &stream{direction: d, pieces: make(chan piece, window), written: make(chan struct{}, 1)}
 }
 
 func (l *link) run(client net.Conn) {
@@ -38,13 +62,13 @@ func (l *link) run(client net.Conn) {
 	defer client.Close()
 	defer l.end()
 
-	requests, replies := make(chan frame, window), make(chan frame, window)
+	requests, replies := newStream(toServer), newStream(toClient)
 	pumps.Go(func() {
 		l.read(client, requests)
 		if fault, _ := l.state(); fault.Blackhole {
 			l.abandon()
 		}
-		close(requests)
+		close(requests.pieces)
 	})
 	if _, ok := l.pass(time.Now()); !ok {
 		return
@@ -54,9 +78,9 @@ func (l *link) run(client net.Conn) {
 		return
 	}
 	defer server.Close()
-	pumps.Go(func() { l.read(server, replies); close(replies) })
-	pumps.Go(func() { l.write(server, requests, false) })
-	pumps.Go(func() { l.write(client, replies, true) })
+	pumps.Go(func() { l.read(server, replies); close(replies.pieces) })
+	pumps.Go(func() { l.write(server, requests) })
+	pumps.Go(func() { l.write(client, replies) })
 	<-l.life.Done()
 }
 
@@ -69,39 +93,52 @@ func (l *link) abandon() {
 	l.end()
 }
 
-func (l *link) read(from net.Conn, to chan<- frame) {
-	for in := bufio.NewReaderSize(from, 32<<10); ; {
-		prefix, err := in.Peek(4)
-		if err != nil || binary.BigEndian.Uint32(prefix) > maxFrameBytes {
+func (l *link) read(from net.Conn, to *stream) {
+	in := bufio.NewReaderSize(from, maxPieceBytes)
+	for left := 0; l.awaitRoom(to); {
+		p := piece{first: left == 0}
+		if p.first {
+			prefix, err := in.Peek(4)
+			if err != nil || binary.BigEndian.Uint32(prefix) > maxFrameBytes {
+				return
+			}
+			left = 4 + int(binary.BigEndian.Uint32(prefix))
+		}
+		p.bytes = make([]byte, min(left, maxPieceBytes))
+		if _, err := io.ReadFull(in, p.bytes); err != nil {
 			return
 		}
-		bytes := make([]byte, 4+binary.BigEndian.Uint32(prefix))
-		if _, err := io.ReadFull(in, bytes); err != nil {
-			return
-		}
+		p.read = time.Now()
+		left -= len(p.bytes)
+		to.bytes.Add(int64(len(p.bytes)))
 		select {
-		case to <- frame{bytes, time.Now()}:
+		case to.pieces <- p:
 		case <-l.life.Done():
 			return
 		}
 	}
 }
 
-func (l *link) write(to net.Conn, from <-chan frame, replies bool) {
+func (l *link) write(to net.Conn, from *stream) {
 	defer l.end()
-	out := bufio.NewWriterSize(to, 32<<10)
-	for f := range from {
+	out := bufio.NewWriterSize(to, maxPieceBytes)
+	frameIsLost := false
+	for p := range from.pieces {
 		if fault, _ := l.state(); (fault.Blackhole || fault.Delay > 0) && out.Flush() != nil {
 			return
 		}
-		fault, ok := l.pass(f.read)
+		fault, ok := l.pass(p.read)
 		if !ok {
 			return
 		}
-		if !replies || !fault.LoseReplies {
-			_, _ = out.Write(f.bytes) // Flush repeats the error
+		if p.first {
+			frameIsLost = from.direction == toClient && fault.LoseReplies
 		}
-		if len(from) == 0 && out.Flush() != nil {
+		if !frameIsLost && !l.transmit(out, p.bytes, from.direction) {
+			return
+		}
+		from.noteWritten(p)
+		if len(from.pieces) == 0 && out.Flush() != nil {
 			return
 		}
 	}

@@ -17,6 +17,10 @@ type Fault struct {
 	Share float64
 	// Delay holds back everything, in both directions.
 	Delay time.Duration
+	// BytesPerSecond limits each direction. The connections that suffer share that rate, as they would share a slow link.
+	// A large frame arrives bit by bit, and a sender that is too far ahead has to wait. Zero is no limit.
+	// Of several limits, the lowest counts.
+	BytesPerSecond int
 	// Blackhole lets nothing through, not even a close. Afterwards a connection goes on where it was, unless the client
 	// has given it up. Then what it had written is lost, and the server's side is closed.
 	Blackhole bool
@@ -34,11 +38,12 @@ type Relay struct {
 	stop     context.CancelFunc
 	workers  sync.WaitGroup
 
-	mu      sync.Mutex
-	random  *rand.Rand
-	faults  map[*Fault]bool
-	links   map[*link]bool
-	changed chan struct{} // closed and replaced when faults changes
+	mu        sync.Mutex
+	random    *rand.Rand
+	faults    map[*Fault]bool
+	links     map[*link]bool
+	changed   chan struct{} // closed and replaced when faults changes
+	busyUntil [2]time.Time  // by direction: when the bytes that have had their turn on a slow link are through
 }
 
 // Listen starts a relay on a free loopback port. seed decides which connections a partial fault hits.
@@ -87,6 +92,7 @@ func (r *Relay) change(edit func()) {
 			l.end()
 		}
 	}
+	clear(r.busyUntil[:]) // those who wait take a new turn, at the new rate
 	close(r.changed)
 	r.changed = make(chan struct{})
 }
@@ -96,6 +102,9 @@ func (r *Relay) sum(l *link) (all Fault) {
 	for f := range r.faults {
 		if f.Share == 0 || l.lot < f.Share {
 			all.Delay += f.Delay
+			if f.BytesPerSecond > 0 && (all.BytesPerSecond == 0 || f.BytesPerSecond < all.BytesPerSecond) {
+				all.BytesPerSecond = f.BytesPerSecond
+			}
 			all.Blackhole = all.Blackhole || f.Blackhole
 			all.LoseReplies = all.LoseReplies || f.LoseReplies
 			all.Refuse = all.Refuse || f.Refuse
