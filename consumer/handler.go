@@ -7,10 +7,11 @@ import (
 
 	"github.com/rocketmq/rocketmq"
 	"github.com/rocketmq/rocketmq/consumer/internal/dispatch"
+	"github.com/rocketmq/rocketmq/consumer/internal/fault"
 	"github.com/rocketmq/rocketmq/internal/safe"
 )
 
-// A Subscription is a topic, a filter, and one of the two handlers.
+// A Subscription is a topic, a filter, one of the two handlers, and limits on its calls.
 //
 // A handler that returns nil has finished its messages; an error or a panic asks for a retry, and a *Failure says how.
 //
@@ -22,14 +23,40 @@ type Subscription struct {
 	Filter       rocketmq.Filter
 	Handler      func(context.Context, *rocketmq.Received) error
 	BatchHandler func(context.Context, []*rocketmq.Received) error
+
+	// Concurrency is the most calls at once for this topic, its retries included. PushOptions.Concurrency still
+	// bounds the calls of all topics together. Zero sets no further limit.
+	Concurrency int
+	// Limiter, if not nil, is waited on once for each attempt at a message, before its call begins. A batch begins once
+	// each of its messages has been waited for. The wait is not made on a worker, and is not part of HandlerTimeout.
+	Limiter Limiter
+}
+
+// A Limiter sets the rate of a topic's messages. A *rate.Limiter of golang.org/x/time/rate is one.
+//
+// Wait returns nil when one more message may be handled. It must return when its context ends, which happens when the
+// subscription is replaced or removed, and at Close. An error or a panic goes to OnError, and Wait is called again
+// after a pause. The message waits meanwhile, and uses up no attempt.
+type Limiter interface{ Wait(context.Context) error }
+
+func (s Subscription) check() error {
+	if (s.Handler == nil) == (s.BatchHandler == nil) {
+		return fault.Invalid("a Subscription needs either Handler or BatchHandler")
+	}
+	if s.Concurrency < 0 {
+		return fault.Invalid("the Subscription's Concurrency is negative")
+	}
+	return nil
 }
 
 // handler returns s as the dispatcher calls it.
 func (s Subscription) handler(opts PushOptions) dispatch.Handler {
-	if s.Handler != nil {
-		return dispatch.Handler{One: s.Handler, BatchSize: 1}
+	h := dispatch.Handler{One: s.Handler, Many: s.BatchHandler, BatchSize: 1, Concurrency: s.Concurrency, Limiter: s.Limiter}
+	if s.BatchHandler != nil {
+		h.BatchSize = opts.BatchSize
+		h.BatchWait = opts.BatchWait
 	}
-	return dispatch.Handler{Many: s.BatchHandler, BatchSize: opts.BatchSize, BatchWait: opts.BatchWait}
+	return h
 }
 
 // A Failure is a handler's error that says how to retry. It may be wrapped.

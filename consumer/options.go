@@ -59,7 +59,8 @@ type PushOptions struct {
 	// goroutines, and should return quickly.
 	OnError func(error)
 
-	// Concurrency is the most handler calls at once; 20 by default.
+	// Concurrency is the most handler calls at once; 20 by default. The topics share them: a free worker goes to the
+	// topic that has the fewest calls.
 	Concurrency int
 	// BatchSize is the most messages in a BatchHandler call, all from one queue and ascending; 32 by default.
 	BatchSize int

@@ -88,7 +88,7 @@ func (c *Pull) Unsubscribe(ctx context.Context, topic string) error {
 func (c *Pull) Start(ctx context.Context) error { return c.core.subs.start(ctx) }
 
 // Poll waits for messages and returns at most max of them, each queue's in order. It returns either some messages or
-// an error, which is the context's when that ends first.
+// an error, which is the context's when that ends first. The topics that have messages take turns.
 //
 // Unless ManualCommit is set, it first marks what the Poll before it returned as done, and refuses to run beside another.
 func (c *Pull) Poll(ctx context.Context, max int) ([]*rocketmq.Received, error) {

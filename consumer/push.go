@@ -6,7 +6,6 @@ import (
 
 	"github.com/rocketmq/rocketmq"
 	"github.com/rocketmq/rocketmq/consumer/internal/dispatch"
-	"github.com/rocketmq/rocketmq/consumer/internal/fault"
 	"github.com/rocketmq/rocketmq/consumer/internal/operator"
 	"github.com/rocketmq/rocketmq/internal/protocol"
 )
@@ -48,11 +47,11 @@ func (c *Push) callFor(topic string) operator.Call {
 	return func(msg *rocketmq.Received) error { return c.pool.CallDirectly(h, msg) }
 }
 
-// Subscribe adds a topic, or replaces its filter and handler. After Start it returns as Start does; if it then fails,
-// a new topic is not added.
+// Subscribe adds a topic, or replaces its filter, handler and limits. After Start it returns as Start does; if it then
+// fails, a new topic is not added.
 func (c *Push) Subscribe(ctx context.Context, s Subscription) error {
-	if (s.Handler == nil) == (s.BatchHandler == nil) {
-		return fault.Invalid("a Subscription needs either Handler or BatchHandler")
+	if err := s.check(); err != nil {
+		return err
 	}
 	r, err := c.core.subs.newRequest(s.Topic, s.Filter, s.handler(c.core.opts))
 	if err != nil {

@@ -207,7 +207,7 @@ func TestABatchNamesItsFirstOffset(t *testing.T) {
 	n.fetch("t", "t", "t", "t")
 	n.take()
 	var batch dispatch.Batch
-	b.Take(&batch, math.MaxInt, time.Now())
+	b.Take(&batch, noQuota, time.Now())
 	assert.EqualValues(t, 2, batch.FirstOffset)
 }
 

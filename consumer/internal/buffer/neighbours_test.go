@@ -92,10 +92,12 @@ func (n *neighbours) fetch(topics ...string) {
 	require.True(n.t, n.buffer.Add(n.round, fetch.Fetched{From: from, Next: from + int64(len(msgs)), Messages: msgs, Bytes: pullBytes}))
 }
 
+func noQuota(*dispatch.Handler, int) int { return math.MaxInt }
+
 // take returns the messages of the next call, or none.
 func (n *neighbours) take() []dispatch.Message {
 	var batch dispatch.Batch
-	n.buffer.Take(&batch, math.MaxInt, time.Now())
+	n.buffer.Take(&batch, noQuota, time.Now())
 	return batch.Messages
 }
 
@@ -116,6 +118,7 @@ func (n *neighbours) Attach(dispatch.Source, *meter.Topic) dispatch.Feed { retur
 func (n *neighbours) Ready()                                             { n.offers.Add(1) }
 func (n *neighbours) Interrupt(error)                                    {}
 func (n *neighbours) InterruptAll(error)                                 {}
+func (n *neighbours) Retire(string)                                      {}
 func (n *neighbours) Stop()                                              {}
 func (n *neighbours) Send(context.Context, retry.Message) error          { return errRefused }
 

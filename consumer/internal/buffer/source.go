@@ -7,20 +7,24 @@ import (
 )
 
 // Take implements dispatch.Source.
-func (b *Buffer) Take(into *dispatch.Batch, limit int, now time.Time) (more bool) {
+func (b *Buffer) Take(into *dispatch.Batch, quota dispatch.Quota, now time.Time) (more bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if !b.opts.AllowsDelivery(now) {
 		return false
 	}
-	for len(into.Messages) == 0 && b.isReadyLocked() {
+	for b.isReadyLocked() {
 		first := b.ledger.order.first()
-		if h := b.subscription.handlerFor(first); h != nil {
+		h := b.subscription.handlerFor(first)
+		if h == nil {
+			b.settleUndeliverableLocked(first)
+			continue
+		}
+		if limit := quota(h, b.subscription.nextBatchSize(&b.ledger)); limit > 0 {
 			b.fillLocked(into, h, first, limit)
 			b.lastTake = now
-		} else {
-			b.settleUndeliverableLocked(first)
 		}
+		break
 	}
 	return b.afterChangeLocked()
 }

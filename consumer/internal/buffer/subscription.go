@@ -28,6 +28,15 @@ func (s *Subscription) handlerFor(e *entry) *dispatch.Handler {
 	}
 }
 
+// nextBatchSize returns how many messages the next call can count on. On a retry queue that is one, because the
+// message after it may be another topic's.
+func (s *Subscription) nextBatchSize(l *ledger) int {
+	if s.Handler == nil {
+		return 1
+	}
+	return min(l.counts[waiting], s.Handler.BatchSize)
+}
+
 // batchWait returns how much longer first is to wait for its batch to fill. Retries never wait.
 func (s *Subscription) batchWait(first *entry, l *ledger) time.Duration {
 	h := s.Handler

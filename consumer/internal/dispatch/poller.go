@@ -22,8 +22,9 @@ type Poller struct {
 	arrival    task.Event
 
 	mu       sync.Mutex // guards the fields below
-	turns    turns
+	turns    *turns
 	scratch  Batch
+	room     int        // in the result that is being filled
 	polling  bool       // with autoFinish: a Poll is running
 	previous pollResult // with autoFinish: what the last Poll returned
 }
@@ -43,7 +44,9 @@ type pollPart struct {
 
 // NewPoller returns a Poller. With autoFinish, each Poll first finishes what the Poll before it returned.
 func NewPoller(life *task.Lifetime, chain *Chain, autoFinish bool) *Poller {
-	return &Poller{life: life, chain: chain, autoFinish: autoFinish}
+	p := &Poller{life: life, chain: chain, autoFinish: autoFinish}
+	p.turns = newTurns(func(*topic, int) int { return p.room })
+	return p
 }
 
 // Attach implements Dispatcher. The time between two polls is not measured.
@@ -60,6 +63,13 @@ func (f pollerFeed) Ready() { f.poller.ready(f.from) }
 
 // Interrupt does nothing, because a polled message has no context.
 func (pollerFeed) Interrupt(error) {}
+
+// Retire implements Dispatcher.
+func (p *Poller) Retire(topic string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.turns.retire(topic)
+}
 
 // InterruptAll does nothing, because a polled message has no context.
 func (p *Poller) InterruptAll(error) {}
@@ -159,18 +169,17 @@ func (p *Poller) awaitMessages(ctx context.Context, result *pollResult, limit in
 	return err
 }
 
-// take fills result from the ready sources in turn, and reports whether it got any message.
+// take fills result from the ready topics in turn, and reports whether it got any message.
 func (p *Poller) take(result *pollResult, limit int) bool {
 	now := time.Now()
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for len(result.messages) < limit {
-		from := p.turns.take(&p.scratch, limit-len(result.messages), now)
-		if from == nil {
-			break
+	for len(result.messages) < limit && len(p.turns.ready) > 0 {
+		p.room = limit - len(result.messages)
+		if from := p.turns.take(p.turns.ready[0], &p.scratch, now); from != nil {
+			result.add(from, &p.scratch)
+			p.scratch.reset()
 		}
-		result.add(from, &p.scratch)
-		p.scratch.reset()
 	}
 	return len(result.messages) > 0
 }

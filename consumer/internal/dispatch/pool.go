@@ -3,7 +3,6 @@ package dispatch
 import (
 	"context"
 	"errors"
-	"math"
 	"slices"
 	"sync"
 	"time"
@@ -38,7 +37,9 @@ type Pool struct {
 	retryCallEnd task.Event
 
 	mu       sync.Mutex // guards the fields below, and each worker's call
-	turns    turns
+	turns    *turns
+	running  int // calls
+	spare    spare
 	workers  []*worker
 	idle     []*worker
 	waking   bool        // a worker has been woken, and has not yet looked for a batch
@@ -57,6 +58,7 @@ type worker struct {
 // A call is the run of a handler on a worker's batch. It is zero between calls.
 type call struct {
 	from  *attachment
+	topic *topic
 	ctx   *callContext
 	began time.Time
 
@@ -75,7 +77,11 @@ func (c *call) cancel(cause error) {
 }
 
 // NewPool returns a Pool that has no worker yet.
-func NewPool(opts PoolOptions) *Pool { return &Pool{opts: opts} }
+func NewPool(opts PoolOptions) *Pool {
+	p := &Pool{opts: opts}
+	p.turns = newTurns(p.allowLocked)
+	return p
+}
 
 // Attach implements Dispatcher.
 func (p *Pool) Attach(source Source, m *meter.Topic) Feed {
@@ -99,6 +105,14 @@ func (f poolFeed) Interrupt(cause error) {
 	}
 }
 
+// Retire implements Dispatcher.
+func (p *Pool) Retire(topic string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.turns.retire(topic)
+	p.wakeWorkerLocked()
+}
+
 // InterruptAll implements Dispatcher.
 func (p *Pool) InterruptAll(cause error) {
 	p.mu.Lock()
@@ -120,6 +134,9 @@ func (p *Pool) Stop() {
 	if p.watchdog != nil {
 		p.watchdog.Stop()
 	}
+	if p.spare.timer != nil {
+		p.spare.timer.Stop()
+	}
 }
 
 // AwaitRetries waits until topic's handler runs on no message from another topic's queue. Those are retries, whose
@@ -134,8 +151,6 @@ func (p *Pool) AwaitRetries(ctx context.Context, topic string) error {
 	})
 }
 
-func isRetry(b *Batch) bool { return b.Queue.Topic != b.Handler.Topic }
-
 func (p *Pool) ready(a *attachment) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -143,16 +158,17 @@ func (p *Pool) ready(a *attachment) {
 	p.wakeWorkerLocked()
 }
 
-// wakeWorkerLocked sees to it that a worker comes for the sources that are ready, unless all workers are busy.
+// wakeWorkerLocked sees to it that a worker comes for a topic that may begin a call, unless all workers are busy.
 func (p *Pool) wakeWorkerLocked() {
-	if p.waking || p.turns.empty() {
+	allBusy := len(p.idle) == 0 && len(p.workers) == p.opts.Concurrency
+	if p.waking || p.stopped || allBusy || p.nextTopicLocked() == nil {
 		return
 	}
 	if last := len(p.idle) - 1; last >= 0 {
 		p.idle[last].wake.Notify()
 		p.idle = p.idle[:last]
 		p.waking = true
-	} else if len(p.workers) < p.opts.Concurrency {
+	} else {
 		w := &worker{wake: task.NewSignal()}
 		p.workers = append(p.workers, w)
 		p.waking = p.opts.Life.Go(func() { p.work(w) })
@@ -175,16 +191,20 @@ func (p *Pool) work(w *worker) {
 		}
 
 		p.mu.Unlock()
-		err := p.runCall(w)
+		took, err := p.runCall(w)
 		p.mu.Lock()
 
 		ended := p.endCallLocked(w)
+		ended.topic.quick = took <= quickCall
 		if err != nil || ended.timedOut {
 			p.mu.Unlock()
 			p.settleFailure(ended, &w.batch, err)
 			p.mu.Lock()
 		} else if ended.from.source.Finish(w.batch.Messages) {
 			p.turns.add(ended.from)
+		}
+		if !ended.topic.isReady() {
+			p.spare.keepFor(ended.topic, ended.began.Add(took))
 		}
 		w.batch.reset()
 	}
@@ -194,11 +214,21 @@ func (p *Pool) work(w *worker) {
 // beginCallLocked gives w a batch, and reports whether there was one.
 func (p *Pool) beginCallLocked(w *worker) bool {
 	now := time.Now()
-	from := p.turns.take(&w.batch, math.MaxInt, now)
-	if from == nil {
-		return false
+	var (
+		t    *topic
+		from *attachment
+	)
+	for from == nil {
+		t = p.nextTopicLocked()
+		if t == nil {
+			return false
+		}
+		from = p.turns.take(t, &w.batch, now)
+		t.spendPermits(len(w.batch.Messages))
 	}
-	w.call = call{from: from, ctx: w.contexts.next(), began: now}
+	w.call = call{from: from, topic: t, ctx: w.contexts.next(), began: now}
+	p.running++
+	t.running++
 	if p.watchdog == nil {
 		p.watchdog = time.AfterFunc(p.opts.Timeout, p.enforceTimeout)
 	}
@@ -207,17 +237,23 @@ func (p *Pool) beginCallLocked(w *worker) bool {
 }
 
 // runCall needs no lock, because it reads only fields that w's own goroutine writes.
-func (p *Pool) runCall(w *worker) error {
+func (p *Pool) runCall(w *worker) (took time.Duration, err error) {
 	defer w.call.ctx.end()
-	err := p.opts.Chain.Call(w.call.ctx, &w.batch)
-	w.call.from.meter.CallTook(time.Since(w.call.began))
-	return err
+	err = p.opts.Chain.Call(w.call.ctx, &w.batch)
+	took = time.Since(w.call.began)
+	w.call.from.meter.CallTook(took)
+	return took, err
 }
 
 // endCallLocked returns w's call, which can then no longer be cancelled or time out.
 func (p *Pool) endCallLocked(w *worker) call {
 	ended := w.call
 	w.call = call{}
+	p.running--
+	ended.topic.running--
+	if ended.topic.handler == nil {
+		p.turns.forgetIfUnused(w.batch.Handler.Topic)
+	}
 	if isRetry(&w.batch) {
 		p.retryCallEnd.Notify()
 	}

@@ -1,5 +1,6 @@
 // Package dispatch gets messages to the user's code. A [Pool] calls a Push's handlers on workers, and a [Poller] gives
-// messages to a Pull's Poll. Both run the interceptors, and take their messages from each [Source] in turn.
+// messages to a Pull's Poll. Both run the interceptors. Both serve the topics in turn, and within a topic each
+// [Source] in turn. A Pool prefers the topic that has the fewest calls, and keeps to each topic's limits.
 //
 // The package knows nothing of offsets, locks or brokers. A Source decides which of its messages may start, and what
 // a success or a failure means for them.
@@ -15,13 +16,13 @@ import (
 
 // A Source holds fetched messages. Each message that Take gives out is later passed to Finish, Fail or Release.
 //
-// Every method reports whether the source has a message that may start now. No method calls the dispatcher, and none
+// Every method reports whether the source has a message that may start now. No method calls its Feed, and none
 // keeps the slice that it is given. Take and Finish may be called under the dispatcher's lock, so they must not block,
 // and must not run the user's code.
 type Source interface {
-	// Take fills an empty batch with at most limit messages, and at most their handler's BatchSize.
-	// If it leaves the batch empty, it returns false.
-	Take(into *Batch, limit int, now time.Time) (more bool)
+	// Take fills an empty batch with as many messages as quota allows, and at most their handler's BatchSize.
+	// It asks quota once, and only if it has a message that may start.
+	Take(into *Batch, quota Quota, now time.Time) (more bool)
 	// Finish says that the messages succeeded.
 	Finish(msgs []Message) (more bool)
 	// Fail says that an attempt at the messages failed.
@@ -33,10 +34,16 @@ type Source interface {
 	MarkPolled(msgs []Message) (more bool)
 }
 
+// A Quota returns the most messages that a source may give to h now, which may be none. waiting is how many the source
+// is sure that it could give in one batch, and is at least 1. A Quota does not block, and does not call the source.
+type Quota func(h *Handler, waiting int) int
+
 // A Dispatcher is a Pool or a Poller.
 type Dispatcher interface {
 	// Attach adds a source, whose calls are timed in m. A source that never calls Ready again needs no detaching.
 	Attach(source Source, m *meter.Topic) Feed
+	// Retire says that the sources no longer name the handler that a topic has had so far. That handler's limits end.
+	Retire(topic string)
 	// InterruptAll is Feed.Interrupt for every source.
 	InterruptAll(cause error)
 	// Stop ends the dispatcher's goroutines and timers. A handler that still runs keeps its goroutine.
@@ -71,6 +78,9 @@ type Batch struct {
 	FirstOffset int64
 }
 
+// isRetry reports whether the batch is from a retry queue, which serves several topics.
+func isRetry(b *Batch) bool { return b.Queue.Topic != b.Handler.Topic }
+
 // reset empties the batch for another use. It clears the slice, or an idle worker would keep its last pull in memory.
 func (b *Batch) reset() {
 	clear(b.Messages)
@@ -87,6 +97,11 @@ type Handler struct {
 	BatchSize int
 	// BatchWait is how long a message may wait for its batch to fill.
 	BatchWait time.Duration
+
+	// Concurrency is the most calls at once, or zero for no limit but the Pool's.
+	Concurrency int
+	// Limiter is waited on once for each message, and may be nil.
+	Limiter Limiter
 }
 
 // A Failure is an error of the user's code, with what that error asks for. The fields are those of consumer.Failure.

@@ -37,9 +37,13 @@ func (s *listSource) result() outcomes {
 	return s.outcomes
 }
 
-func (s *listSource) Take(into *Batch, limit int, _ time.Time) bool {
+func (s *listSource) Take(into *Batch, quota Quota, _ time.Time) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.next == s.end {
+		return false
+	}
+	limit := quota(s.handler, min(int(s.end-s.next), s.handler.BatchSize))
 	into.Queue = s.queue
 	into.Handler = s.handler
 	for s.next < s.end && len(into.Messages) < min(limit, s.handler.BatchSize) {

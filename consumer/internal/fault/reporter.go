@@ -23,6 +23,7 @@ const (
 	OpUnlock    = "unlock"
 	OpRebalance = "rebalance"
 	OpDispatch  = "dispatch"
+	OpLimit     = "limit"
 	OpHandle    = "handle"
 )
 

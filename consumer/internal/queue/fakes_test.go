@@ -131,7 +131,7 @@ func (r *fakedSet) source() dispatch.Source {
 // takeNow returns at most n messages of source.
 func (r *fakedSet) takeNow(n int) []dispatch.Message {
 	var batch dispatch.Batch
-	r.source().Take(&batch, n, time.Now())
+	r.source().Take(&batch, func(*dispatch.Handler, int) int { return n }, time.Now())
 	r.source().MarkPolled(batch.Messages)
 	return batch.Messages
 }
@@ -193,6 +193,7 @@ func (r *fakedSet) Attach(source dispatch.Source, _ *meter.Topic) dispatch.Feed 
 }
 
 func (r *fakedSet) InterruptAll(error)    {}
+func (r *fakedSet) Retire(string)         {}
 func (r *fakedSet) Stop()                 {}
 func (r *fakedSet) Ready()                {}
 func (r *fakedSet) Interrupt(cause error) { r.interrupts.Add(cause) }

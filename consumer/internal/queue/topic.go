@@ -46,11 +46,13 @@ func (t *Topic) Resubscribe(f *filter.Filter, h *dispatch.Handler) {
 	for _, q := range t.queues {
 		q.buffer.Resubscribe(t.subscription)
 	}
+	t.set.opts.Dispatcher.Retire(t.name)
 }
 
-// Remove ends the topic's retries and rates. Call it after Vacate.
+// Remove ends the topic's retries, limits and rates. Call it after Vacate.
 func (t *Topic) Remove() {
 	t.set.handlers.put(t.name, nil)
+	t.set.opts.Dispatcher.Retire(t.name)
 	t.set.opts.Meter.RemoveTopic(t.name)
 }
 
