@@ -4,16 +4,23 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"time"
+
+	"golang.org/x/sync/semaphore"
 )
 
 // A call is a caller waiting for a response, or for a one-way request to be written. Conn.mu guards it until done.
 type call struct {
 	opaque int32
 	oneway bool
+	large  bool   // the request has at least largeBytes
 	frame  *frame // nil once wholly written
 	resp   *Command
 	err    error
 	done   chan struct{} // gets one value
+
+	clock callClock
+	timer *time.Timer // nil until a call with a timeout needs it
 }
 
 // A callPool holds spare calls. Each connection has its own, because a channel that was made inside a
@@ -28,7 +35,7 @@ func (p *callPool) get() *call {
 }
 
 func (p *callPool) put(k *call) {
-	*k = call{done: k.done}
+	*k = call{done: k.done, timer: k.timer}
 	p.spare.Put(k)
 }
 
@@ -36,30 +43,39 @@ func (p *callPool) put(k *call) {
 // It does not change req, and is done with it and its Body on return. Requests are written in the order in which
 // they were queued; one whose context ends before its turn is not written at all.
 func (c *Conn) Call(ctx context.Context, req *Command) (*Command, error) {
-	return c.roundTrip(ctx, req, false)
+	return c.roundTrip(ctx, req, false, 0)
+}
+
+// CallWithin is like Call, but gives up on a peer that takes longer than timeout. Its error then matches
+// [context.DeadlineExceeded]. If req.Oneway is set, it is like Oneway, and returns no response.
+//
+// A slow link does not cause a timeout. The time starts when the request is written. The call also waits for as long
+// as data keeps moving that can be ahead of its request or its response. Only ctx bounds the whole call.
+func (c *Conn) CallWithin(ctx context.Context, req *Command, timeout time.Duration) (*Command, error) {
+	if timeout <= 0 {
+		return nil, notSent(context.DeadlineExceeded)
+	}
+	return c.roundTrip(ctx, req, req.Oneway, timeout)
 }
 
 // Oneway is like Call for a request that gets no response. It returns once the socket has taken all of it.
 func (c *Conn) Oneway(ctx context.Context, req *Command) error {
-	_, err := c.roundTrip(ctx, req, true)
+	_, err := c.roundTrip(ctx, req, true, 0)
 	return err
 }
 
-func (c *Conn) roundTrip(ctx context.Context, req *Command, oneway bool) (*Command, error) {
+func (c *Conn) roundTrip(ctx context.Context, req *Command, oneway bool, timeout time.Duration) (*Command, error) {
 	c.callers.Add(1)
 	defer c.callers.Add(-1)
 	k := c.calls.get()
 	defer c.calls.put(k)
 
 	k.oneway = oneway
+	k.clock = callClock{timeout: timeout, began: c.age()}
 	if err := c.send(ctx, req, k); err != nil {
 		return nil, notSent(err)
 	}
-	select {
-	case <-k.done:
-	case <-ctx.Done():
-		c.abandon(k, ctx.Err())
-	}
+	c.awaitAnswer(ctx, k)
 	return k.resp, k.err
 }
 
@@ -69,8 +85,9 @@ func (c *Conn) send(ctx context.Context, req *Command, k *call) error {
 		return err
 	}
 	// The end of the connection empties the queue, which lets every waiter through.
-	room := min(int64(req.footprint()), c.limits.requests)
-	if err := c.room.Acquire(ctx, room); err != nil {
+	room := min(int64(req.footprint()), c.limits.largeRequests)
+	k.large = room >= largeBytes
+	if err := c.awaitRoom(ctx, c.roomFor(room), room, k.clock); err != nil {
 		return err
 	}
 	cmd := *req
@@ -79,7 +96,7 @@ func (c *Conn) send(ctx context.Context, req *Command, k *call) error {
 		cmd.Opaque = c.opaque.Add(1)
 		f, err := c.encode(&cmd)
 		if err != nil {
-			c.room.Release(room)
+			c.roomFor(room).Release(room)
 			return err
 		}
 		c.mu.Lock()
@@ -94,11 +111,20 @@ func (c *Conn) send(ctx context.Context, req *Command, k *call) error {
 		c.mu.Unlock()
 		f.free()
 		if err != nil {
-			c.room.Release(room)
+			c.roomFor(room).Release(room)
 			return err
 		}
 		// The numbers have wrapped around to a call that still waits.
 	}
+}
+
+// roomFor returns where a request of that size waits. Large requests have little room of their own, so that on a slow
+// link a small request waits behind few of them.
+func (c *Conn) roomFor(bytes int64) *semaphore.Weighted {
+	if bytes >= largeBytes {
+		return c.largeRoom
+	}
+	return c.smallRoom
 }
 
 // abandon ends k with err, unless it has just ended.
@@ -118,13 +144,24 @@ func (c *Conn) abandon(k *call, err error) {
 	<-k.done
 }
 
-// answer hands resp to its caller. A response that nobody waits for is dropped.
-func (c *Conn) answer(resp *Command) {
+// answer hands resp to its caller, or else err if that is not nil. A response that nobody waits for is dropped.
+func (c *Conn) answer(resp *Command, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if k := c.pending[resp.Opaque]; k != nil && !k.oneway && (k.frame == nil || k.frame.state != waiting) {
-		c.finish(k, resp, nil)
+	k := c.pending[resp.Opaque]
+	if k == nil || k.oneway || (k.frame != nil && k.frame.state == waiting) {
+		return
 	}
+	if k.large {
+		c.noteData()
+	}
+	if isAfter(k.opaque, c.newestAnswered) {
+		c.newestAnswered = k.opaque
+	}
+	if err != nil {
+		resp = nil
+	}
+	c.finish(k, resp, err)
 }
 
 // finish wakes k's caller. c.mu is held.

@@ -22,7 +22,7 @@ var (
 	ErrNotSent = errors.New("request not sent")
 
 	// ErrFrameTooLarge is matched when a frame exceeds MaxFrameBytes. An outgoing one fails alone;
-	// an incoming one closes the connection.
+	// an incoming one closes the connection, but see [Options.SkipLargeResponses].
 	ErrFrameTooLarge = errors.New("frame too large")
 )
 
@@ -37,16 +37,20 @@ type Options struct {
 	TLS *tls.Config
 	// MaxFrameBytes limits a frame in either direction, its length prefix included. Zero is 16 MiB, as in RocketMQ.
 	MaxFrameBytes int
+	// SkipLargeResponses makes a response over MaxFrameBytes fail only its own call. Its body is read and thrown
+	// away. A frame that is more than 64 MiB over the limit still closes the connection.
+	SkipLargeResponses bool
 	// Handler serves the peer's requests. Nil answers each with code 3, "not supported".
 	Handler Handler
 }
 
 // limits bound what a connection holds for a slow peer, in bytes.
 type limits struct {
-	requests  int64 // queued requests; callers wait for room
-	congested int64 // queued replies above which the peer's requests are held back
-	held      int64 // held requests above which the connection is closed
-	replies   int64 // queued replies above which the connection is closed
+	smallRequests int64 // queued requests below largeBytes; callers wait for room
+	largeRequests int64 // the other queued requests; one that is larger than this goes alone
+	congested     int64 // queued replies above which the peer's requests are held back
+	held          int64 // held requests above which the connection is closed
+	replies       int64 // queued replies above which the connection is closed
 }
 
 const (
@@ -65,11 +69,13 @@ type Conn struct {
 	opened        time.Time
 	done          chan struct{}
 
-	room     *semaphore.Weighted // of limits.requests
+	smallRoom, largeRoom *semaphore.Weighted // of limits.smallRequests and limits.largeRequests
+
 	calls    callPool
 	opaque   atomic.Int32
 	callers  atomic.Int32 // goroutines in Call or Oneway
 	lastRead atomic.Int64 // nanoseconds after opened; nothingRead before the first byte
+	lastData atomic.Int64 // nanoseconds after opened, of the last sign that data is crossing the link; see noteData
 	decoder  decoder      // the reader's alone
 
 	mu      sync.Mutex // guards the rest
@@ -78,6 +84,9 @@ type Conn struct {
 	pending map[int32]*call
 	out     outbox
 	in      inbox
+
+	lastWrite      time.Duration // after opened, when the socket last took bytes
+	newestAnswered int32         // the opaque of the newest request that has its response
 }
 
 // NewConn takes over an established connection, such as one from a listener, and closes it on failure.
@@ -96,11 +105,11 @@ func open(conn net.Conn, opts Options, dialled string) (*Conn, error) {
 		remote:      addrPort(conn.RemoteAddr()),
 		handler:     opts.Handler,
 		maxFrame:    maxFrame,
-		limits:      limits{requests: 4 << 20, congested: 4 << 20, held: 64 << 20, replies: 1 << 30},
+		limits:      limits{smallRequests: 4 << 20, largeRequests: 512 << 10, congested: 4 << 20, held: 64 << 20, replies: 1 << 30},
 		plainClient: dialled != "" && opts.TLS == nil,
 		opened:      time.Now(),
 		done:        make(chan struct{}),
-		decoder:     decoder{limit: maxFrame},
+		decoder:     decoder{limit: maxFrame, skipsResponses: opts.SkipLargeResponses},
 		pending:     make(map[int32]*call),
 	}
 	c.peer = c.remote.String()
@@ -111,7 +120,8 @@ func open(conn net.Conn, opts Options, dialled string) (*Conn, error) {
 		c.handler = notSupported
 	}
 	c.lastRead.Store(nothingRead)
-	c.room = semaphore.NewWeighted(c.limits.requests)
+	c.smallRoom = semaphore.NewWeighted(c.limits.smallRequests)
+	c.largeRoom = semaphore.NewWeighted(c.limits.largeRequests)
 	c.out.tried.L = &c.mu
 
 	c.mu.Lock()

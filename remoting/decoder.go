@@ -2,22 +2,41 @@ package remoting
 
 import "fmt"
 
-// trustedBody is the most that is allocated for a body on the strength of its claimed length alone.
-const trustedBody = 1 << 20
+const (
+	// trustedBody is the most that is allocated for a body on the strength of its claimed length alone.
+	trustedBody = 1 << 20
+	// maxExcess is how far a response that is skipped may be over the limit. A larger length is most likely garbage.
+	maxExcess = 64 << 20
+)
 
 // A decoder turns a stream that arrives in pieces of any size into commands.
 type decoder struct {
-	limit   int
+	limit          int
+	skipsResponses bool // a response over the limit is skipped, and the stream goes on
+
 	head    []byte   // the start of a frame whose header is not yet whole
 	cmd     *Command // the frame whose body is arriving
 	bodyLen int
+	toSkip  int // what has yet to arrive of a body that is skipped
 }
 
 // next consumes p up to the end of a frame. It returns no command once p is used up.
+//
+// An error with no command ends the stream. An error with a command is about a response that is too large. That
+// command has only its header, and later calls skip its body.
 func (d *decoder) next(p []byte) (cmd *Command, rest []byte, err error) {
+	skipped := min(d.toSkip, len(p))
+	d.toSkip -= skipped
+	p = p[skipped:]
 	if d.cmd == nil {
-		if p, err = d.readHead(p); d.cmd == nil {
+		p, err = d.readHead(p)
+		if d.cmd == nil {
 			return nil, nil, err
+		}
+		if err != nil {
+			cmd, d.cmd = d.cmd, nil
+			d.toSkip = d.bodyLen
+			return cmd, p, err
 		}
 	}
 	for len(p) > 0 && len(d.cmd.Body) < d.bodyLen {
@@ -32,7 +51,8 @@ func (d *decoder) next(p []byte) (cmd *Command, rest []byte, err error) {
 	return cmd, p, nil
 }
 
-// readHead sets d.cmd once a prefix and header are whole, and returns what follows them.
+// readHead sets d.cmd once a prefix and header are whole, and returns what follows them. For a response that is to be
+// skipped, it also returns an error.
 func (d *decoder) readHead(p []byte) (rest []byte, err error) {
 	for len(p) > 0 {
 		head := p // as a rule the header is whole in p, and needs no copy
@@ -59,8 +79,15 @@ func (d *decoder) readHead(p []byte) (rest []byte, err error) {
 		if err := cmd.decodeHeader(head[:want]); err != nil {
 			return nil, err
 		}
-		d.cmd, d.bodyLen, d.head = cmd, int(frameSize(head))-want, nil
-		break
+		size := frameSize(head)
+		if size > int64(d.limit) {
+			err = d.tooLarge(size)
+		}
+		if err != nil && !cmd.Response {
+			return nil, err
+		}
+		d.cmd, d.bodyLen, d.head = cmd, int(size)-want, nil
+		return p, err
 	}
 	return p, nil
 }
@@ -70,16 +97,30 @@ func (d *decoder) headLen(start []byte) (int, error) {
 	if len(start) < 4 {
 		return 4, nil
 	}
-	switch size := frameSize(start); {
-	case size > int64(d.limit):
-		return 0, fmt.Errorf("%w: the peer announced %d bytes, and MaxFrameBytes is %d", ErrFrameTooLarge, size, d.limit)
+	size := frameSize(start)
+	excess := size - int64(d.limit)
+	maySkip := d.skipsResponses && excess <= maxExcess
+	switch {
+	case excess > 0 && !maySkip:
+		return 0, d.tooLarge(size)
 	case size < prefixLen:
 		return 0, fmt.Errorf("%w: only %d bytes", errMalformed, size)
 	case len(start) < prefixLen:
 		return prefixLen, nil
 	}
-	return headerEnd(start)
+	end, err := headerEnd(start)
+	if excess > 0 && (err != nil || end > d.limit) {
+		return 0, d.tooLarge(size)
+	}
+	return end, err
 }
+
+func (d *decoder) tooLarge(size int64) error {
+	return fmt.Errorf("%w: the peer announced %d bytes, and MaxFrameBytes is %d", ErrFrameTooLarge, size, d.limit)
+}
+
+// isInResponse reports whether the body of a response has yet to arrive in full.
+func (d *decoder) isInResponse() bool { return d.toSkip > 0 || (d.cmd != nil && d.cmd.Response) }
 
 // missing returns how much of the current body has yet to arrive.
 func (d *decoder) missing() int {

@@ -24,6 +24,15 @@ func Dial(ctx context.Context, addr string, opts Options) (*Conn, error) {
 }
 
 func (o *Options) dialPlain(ctx context.Context, addr string) (net.Conn, error) {
+	conn, err := o.connect(ctx, addr)
+	if err != nil {
+		return nil, err
+	}
+	limitUnsent(conn)
+	return conn, nil
+}
+
+func (o *Options) connect(ctx context.Context, addr string) (net.Conn, error) {
 	if o.Dial == nil {
 		return new(net.Dialer).DialContext(ctx, "tcp", addr)
 	}

@@ -8,9 +8,13 @@
 // # Limits
 //
 // A frame over [Options].MaxFrameBytes, a JSON header nested deeper than 100, or any other malformed frame ends the
-// connection and fails its calls. A claimed length alone allocates at most 1 MiB.
+// connection and fails its calls. [Options].SkipLargeResponses makes an exception. A claimed length alone allocates at
+// most 1 MiB.
 //
-// Up to 4 MiB of requests, or one larger request, are queued for writing; further callers wait. While more than 4 MiB
-// of replies wait for the peer to read them, its requests are held back from the [Handler]. The connection ends when
-// 64 MiB of requests are held, or when replies made outside the Handler and [Conn.WhenWritable] pile up to 1 GiB.
+// Up to 4 MiB of small requests are queued for writing. Requests of 4 KiB or more have 512 KiB of their own, and a
+// larger one goes alone. Further callers wait.
+//
+// While more than 4 MiB of replies wait for the peer to read them, its requests are held back from the [Handler]. The
+// connection ends when 64 MiB of requests are held, or when replies made outside the Handler and [Conn.WhenWritable]
+// pile up to 1 GiB.
 package remoting

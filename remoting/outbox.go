@@ -13,7 +13,7 @@ type frame struct {
 	written    int
 	state      frameState
 	call       *call // nil for a reply, and once the caller has left
-	room       int64 // a request's share of Conn.room; zero for a reply
+	room       int64 // a request's share of the room for requests; zero for a reply
 	prev, next *frame
 }
 
@@ -105,7 +105,7 @@ func (c *Conn) drop(f *frame) {
 	if f.room == 0 {
 		c.out.replyBytes -= f.footprint()
 	} else {
-		c.room.Release(f.room)
+		c.roomFor(f.room).Release(f.room)
 	}
 	if f.call != nil {
 		f.call.frame = nil

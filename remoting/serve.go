@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"log/slog"
 	"runtime/debug"
-	"time"
 )
 
 // A Handler gets the peer's requests, one at a time and in order, and may keep them. It answers with [Conn.Reply], at
@@ -45,38 +44,6 @@ func (j job) footprint() int64 {
 		return 0
 	}
 	return int64(j.req.footprint())
-}
-
-// receive takes the next bytes of the stream.
-func (c *Conn) receive(p []byte) {
-	select {
-	case <-c.done:
-		return
-	default:
-	}
-	c.lastRead.Store(int64(time.Since(c.opened)))
-	served := false
-	for {
-		cmd, rest, err := c.decoder.next(p)
-		if cmd == nil {
-			if served {
-				c.mu.Lock()
-				c.in.corked = false
-				c.flush(false)
-				c.mu.Unlock()
-			}
-			if err != nil {
-				c.fail(err)
-			}
-			return
-		}
-		if p = rest; cmd.Response {
-			c.answer(cmd)
-		} else {
-			served = true
-			c.serve(cmd)
-		}
-	}
 }
 
 // serve runs the Handler on req, or holds req back. The reader goes on, so that responses still get through.

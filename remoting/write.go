@@ -5,7 +5,8 @@ import (
 	"runtime"
 )
 
-// batchBytes is the most that is copied together to save writes.
+// batchBytes is the most that is copied together to save writes. It is also the most that one write waits for, so that
+// the progress of a large frame on a slow link can be seen.
 const batchBytes = 128 << 10
 
 // flush sees to it that the queue gets written, and never blocks. Unless a write is under way it makes one itself,
@@ -69,6 +70,9 @@ func (c *Conn) write(state frameState, limit int) (all bool) {
 	first := c.out.head
 	first.state = state
 	p := first.buf[first.written:]
+	if state == begun {
+		p = p[:min(len(p), batchBytes)]
+	}
 	count, size := 1, len(p)
 	for f := first.next; f != nil && size+len(f.buf) <= limit; f = f.next {
 		f.state = state
@@ -104,6 +108,9 @@ func (c *Conn) write(state frameState, limit int) (all bool) {
 
 // settle shares n written bytes among the first count frames.
 func (c *Conn) settle(count, n int) {
+	if n > 0 {
+		c.lastWrite = c.age()
+	}
 	f := c.out.head
 	for range count {
 		next, took := f.next, min(n, len(f.buf)-f.written)
@@ -111,8 +118,11 @@ func (c *Conn) settle(count, n int) {
 		n -= took
 		switch f.written {
 		case len(f.buf):
-			if f.call != nil && f.call.oneway {
-				c.finish(f.call, nil, nil)
+			if k := f.call; k != nil {
+				k.clock.written = c.lastWrite
+				if k.oneway {
+					c.finish(k, nil, nil)
+				}
 			}
 			c.drop(f)
 		case 0:
