@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/rocketmq/rocketmq/internal/protocol"
-	"github.com/rocketmq/rocketmq/remoting"
 )
 
 // A master is a broker's master, to which the producer has a connection.
@@ -27,11 +26,4 @@ func (p *Producer) connect(ctx context.Context, to destination, limit time.Durat
 	}
 	version, err := p.cluster.Connect(ctx, addr, limit)
 	return master{addr: addr, version: version}, err
-}
-
-// writeOneway waits up to limit for cmd to be written to the connection.
-func (p *Producer) writeOneway(ctx context.Context, addr string, cmd *remoting.Command, limit time.Duration) error {
-	ctx, cancel := context.WithTimeout(ctx, limit)
-	defer cancel()
-	return p.cluster.Oneway(ctx, addr, cmd)
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/rocketmq/rocketmq"
 	"github.com/rocketmq/rocketmq/internal/backoff"
+	"github.com/rocketmq/rocketmq/internal/cluster"
 	"github.com/rocketmq/rocketmq/internal/protocol"
 	"github.com/rocketmq/rocketmq/remoting"
 )
@@ -116,23 +117,40 @@ func (r *request) attempt(ctx context.Context, msgs []*pending, number int) atte
 		return attemptResult{}
 	}
 	p.counters.requests.Add(1)
-	var resp *remoting.Command
-	if msgs[0].mode == ModeOneway {
-		err = p.writeOneway(ctx, server.addr, cmd, limit)
-	} else {
-		resp, err = p.cluster.CallFor(ctx, server.addr, cmd, limit-time.Since(start))
-	}
+	resp, err := r.send(ctx, server.addr, cmd, msgs, start.Add(limit))
 	r.recordAttempt(ctx, start, err)
 	return attemptResult{msgs: msgs, written: !errors.Is(err, remoting.ErrNotSent), resp: resp, err: err}
 }
 
-// timeLimit returns how long an attempt may take. It goes by the latest deadline of msgs, so that the short deadline of
-// one message does not make the others fail.
-func (r *request) timeLimit(msgs []*pending, attempt int, now time.Time) time.Duration {
-	var timeLeft time.Duration
-	for _, m := range msgs {
-		timeLeft = max(timeLeft, m.deadline.Sub(now))
+// send sends cmd, which holds msgs. It gives up on a silent broker at timeout. While a slow link makes progress, it
+// goes on for as long as one of msgs has time left.
+func (r *request) send(ctx context.Context, addr string, cmd *remoting.Command, msgs []*pending, timeout time.Time) (*remoting.Command, error) {
+	deadline := latestDeadline(msgs)
+	if deadline.Before(timeout) {
+		deadline = timeout
 	}
+	ctx, cancel := context.WithDeadlineCause(ctx, deadline, cluster.ErrNoAnswer)
+	defer cancel()
+	c := r.accumulator.producer.cluster
+	if msgs[0].mode == ModeOneway {
+		return nil, c.OnewayFor(ctx, addr, cmd, time.Until(timeout))
+	}
+	return c.CallFor(ctx, addr, cmd, time.Until(timeout))
+}
+
+func latestDeadline(msgs []*pending) (latest time.Time) {
+	for _, m := range msgs {
+		if m.deadline.After(latest) {
+			latest = m.deadline
+		}
+	}
+	return latest
+}
+
+// timeLimit returns how long an attempt waits for a silent broker. It goes by the latest deadline of msgs, so that the
+// short deadline of one message does not make the others fail.
+func (r *request) timeLimit(msgs []*pending, attempt int, now time.Time) time.Duration {
+	timeLeft := max(latestDeadline(msgs).Sub(now), 0)
 	limit := r.accumulator.producer.cluster.Config().RequestTimeout
 	isShortOfTime := timeLeft < 2*limit
 	if isShortOfTime && r.mayRetry(msgs, attempt) && r.hasOtherBroker() {

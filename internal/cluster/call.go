@@ -12,8 +12,14 @@ import (
 	"github.com/rocketmq/rocketmq/remoting"
 )
 
-// errNoAnswer marks a call that reached its own time limit, and not the deadline of its caller.
-var errNoAnswer = errors.New("no answer")
+// ErrNoAnswer marks a call that reached its own time limit, and not the deadline of its caller. A context that ends
+// with this cause counts as the call's own limit too.
+var ErrNoAnswer = errors.New("no answer")
+
+// noAnswer makes err match ErrNoAnswer, for a call that began at start.
+func noAnswer(start time.Time, err error) error {
+	return fmt.Errorf("%w in %v: %w", ErrNoAnswer, time.Since(start).Round(time.Millisecond), err)
+}
 
 // Code returns the response code in err. answered is false if err does not hold a server's refusal.
 func Code(err error) (code int, answered bool) {
@@ -25,6 +31,7 @@ func Code(err error) (code int, answered bool) {
 }
 
 // Call sends req to the broker at addr, and waits up to RequestTimeout for the response. It does not retry.
+// The time in which a slow link is busy with data does not count; see [remoting.Conn.CallWithin].
 //
 // A response with a code other than Success comes together with a *rocketmq.BrokerError. If there is no response and
 // the broker cannot have run the request, the error matches remoting.ErrNotSent.
@@ -51,24 +58,22 @@ func (c *Client) CallMaster(ctx context.Context, q rocketmq.Queue, req *remoting
 
 // Oneway sends a request that gets no response. It returns when the request is written.
 func (c *Client) Oneway(ctx context.Context, addr string, req *remoting.Command) error {
-	ctx, cancel := context.WithTimeout(ctx, c.cfg.RequestTimeout)
-	defer cancel()
-	conn, err := c.connect(ctx, withHeartbeats(addr))
+	return c.OnewayFor(ctx, addr, req, c.cfg.RequestTimeout)
+}
+
+// OnewayFor is like Oneway, but waits up to limit for a socket that takes nothing.
+func (c *Client) OnewayFor(ctx context.Context, addr string, req *remoting.Command, limit time.Duration) error {
+	conn, timeLeft, err := c.connectWithin(ctx, withHeartbeats(addr), limit)
 	if err != nil {
 		return err
 	}
-	return conn.oneway(ctx, req)
+	return conn.oneway(ctx, req, timeLeft)
 }
 
 // Connect waits up to limit for a connection to the broker or proxy at addr, and returns that server's version number.
 // After the limit, the client goes on connecting in the background.
 func (c *Client) Connect(ctx context.Context, addr string, limit time.Duration) (version int, err error) {
-	if conn := c.connections.findOpen(addr); conn != nil {
-		return conn.serverVersion(), nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, limit)
-	defer cancel()
-	conn, err := c.connect(ctx, withHeartbeats(addr))
+	conn, _, err := c.connectWithin(ctx, withHeartbeats(addr), limit)
 	if err != nil {
 		return 0, err
 	}
@@ -89,23 +94,35 @@ func (c *Client) KnownV4(addr string) bool {
 
 // call sends req to an endpoint, and waits up to limit for the connection and the response together.
 func (c *Client) call(ctx context.Context, to endpoint, req *remoting.Command, limit time.Duration) (*remoting.Command, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, limit, errNoAnswer)
-	defer cancel()
-	resp, err := c.callOnce(ctx, to, req)
-	if resp != nil && resp.Code == protocol.GoAway {
-		// The server is shutting down and has not run the request. A load balancer may lead a new connection to
-		// another server.
-		return c.callOnce(ctx, to, req)
+	resp, err := c.callOnce(ctx, to, req, limit)
+	if isGoAway(resp) {
+		return c.callOnce(ctx, to, req, limit)
 	}
 	return resp, err
 }
 
-func (c *Client) callOnce(ctx context.Context, to endpoint, req *remoting.Command) (*remoting.Command, error) {
-	conn, err := c.connect(ctx, to)
+// isGoAway reports whether the server is shutting down, and has not run the request. The request is worth repeating at
+// once, because a load balancer may lead a new connection to another server.
+func isGoAway(resp *remoting.Command) bool { return resp != nil && resp.Code == protocol.GoAway }
+
+func (c *Client) callOnce(ctx context.Context, to endpoint, req *remoting.Command, limit time.Duration) (*remoting.Command, error) {
+	conn, timeLeft, err := c.connectWithin(ctx, to, limit)
 	if err != nil {
 		return nil, err
 	}
-	return conn.roundTrip(ctx, req)
+	return conn.roundTrip(ctx, req, timeLeft)
+}
+
+// connectWithin is like connect, but waits only up to limit. It returns how much of limit is left.
+func (c *Client) connectWithin(ctx context.Context, to endpoint, limit time.Duration) (*connection, time.Duration, error) {
+	if conn := c.connections.findOpenTo(to); conn != nil {
+		return conn, limit, nil
+	}
+	deadline := time.Now().Add(limit)
+	ctx, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
+	conn, err := c.connect(ctx, to)
+	return conn, time.Until(deadline), err
 }
 
 // connect returns an open connection to an endpoint. Its error matches remoting.ErrNotSent.
@@ -120,11 +137,13 @@ func (c *Client) connect(ctx context.Context, to endpoint) (*connection, error) 
 	return conn, nil
 }
 
-// sign returns a signed copy of req, or req itself if the client has no credentials.
-func (c *Client) sign(ctx context.Context, req *remoting.Command) (*remoting.Command, error) {
+// sign returns a signed copy of req, or req itself if the client has no credentials. It waits up to limit for them.
+func (c *Client) sign(ctx context.Context, req *remoting.Command, limit time.Duration) (*remoting.Command, error) {
 	if c.cfg.Credentials == nil {
 		return req, nil
 	}
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
 	var keys rocketmq.Credentials
 	err := safe.Call("Credentials.Retrieve", func() (err error) {
 		keys, err = c.cfg.Credentials.Retrieve(ctx)

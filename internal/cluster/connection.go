@@ -29,8 +29,9 @@ type connection struct {
 	inUse  context.Context // ends when the connection is retired, or the client is closed
 	endUse context.CancelFunc
 
-	openDone chan struct{} // closed when opening has ended; socket and openErr do not change after that
+	openDone chan struct{} // closed when opening has ended; the next three do not change after that
 	socket   *remoting.Conn
+	pulls    *pullWindow // nil for a connection without heartbeats
 	openErr  error
 
 	version         atomic.Int32  // the server's version number, from its last answer
@@ -128,10 +129,11 @@ func (c *connection) open() (refusal, err error) {
 	ctx, cancel := context.WithTimeout(c.client.lifetime, cfg.RequestTimeout)
 	defer cancel()
 	c.socket, err = remoting.Dial(ctx, c.addr, remoting.Options{
-		Dial:          guardDial(cfg.Dial),
-		Transport:     cfg.Transport,
-		TLS:           cfg.TLS,
-		MaxFrameBytes: cfg.MaxFrameBytes,
+		Dial:               guardDial(cfg.Dial),
+		Transport:          cfg.Transport,
+		TLS:                cfg.TLS,
+		MaxFrameBytes:      cfg.MaxFrameBytes,
+		SkipLargeResponses: true,
 		Handler: func(socket *remoting.Conn, req *remoting.Command) {
 			c.client.serve(&Request{Command: req, Addr: c.addr, conn: socket})
 		},
@@ -140,7 +142,9 @@ func (c *connection) open() (refusal, err error) {
 		return nil, err
 	}
 
-	err = c.sendHeartbeat(ctx)
+	start := time.Now()
+	resp, err := c.roundTrip(ctx, c.client.heartbeatRequest(), cfg.RequestTimeout)
+	c.pulls = newPullWindow(c.socket.LastRead, time.Since(start), isFromProxy(resp))
 	if err == nil {
 		return nil, nil
 	}
@@ -170,7 +174,7 @@ func (c *connection) keepAlive() {
 		} else {
 			failures++
 		}
-		if errors.Is(err, errNoAnswer) && c.isSilentSince(lastHeartbeat) {
+		if errors.Is(err, ErrNoAnswer) && c.isSilentSince(lastHeartbeat) {
 			c.socket.Close()
 		}
 		if c.inUse.Err() == nil {
@@ -236,28 +240,21 @@ func (c *connection) sendHeartbeat(ctx context.Context) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	_, err := c.roundTripWithin(ctx, c.client.heartbeatRequest(), c.client.cfg.RequestTimeout)
+	_, err := c.roundTrip(ctx, c.client.heartbeatRequest(), c.client.cfg.RequestTimeout)
 	return err
 }
 
-// roundTripWithin is roundTrip with a time limit.
-func (c *connection) roundTripWithin(ctx context.Context, req *remoting.Command, limit time.Duration) (*remoting.Command, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, limit, errNoAnswer)
-	defer cancel()
-	return c.roundTrip(ctx, req)
-}
-
-// roundTrip signs req, sends it, and waits for the response. Its errors are those of Client.Call.
-func (c *connection) roundTrip(ctx context.Context, req *remoting.Command) (*remoting.Command, error) {
-	req, err := c.client.sign(ctx, req)
+// roundTrip signs req, sends it, and waits up to limit for the response. Its errors are those of Client.Call.
+func (c *connection) roundTrip(ctx context.Context, req *remoting.Command, limit time.Duration) (*remoting.Command, error) {
+	req, err := c.client.sign(ctx, req, limit)
 	if err != nil {
 		return nil, notSent(err)
 	}
 	start := time.Now()
-	resp, err := c.socket.Call(ctx, req)
+	resp, err := c.socket.CallWithin(ctx, req, limit)
 	if err != nil {
-		if errors.Is(context.Cause(ctx), errNoAnswer) {
-			err = fmt.Errorf("%w in %v: %w", errNoAnswer, time.Since(start).Round(time.Millisecond), err)
+		if reachedOwnLimit(ctx, err) {
+			err = noAnswer(start, err)
 			if c.isSilentSince(start) {
 				signal(c.silentTimeout)
 			}
@@ -276,13 +273,23 @@ func (c *connection) roundTrip(ctx context.Context, req *remoting.Command) (*rem
 	return resp, &rocketmq.BrokerError{Code: int(resp.Code), Remark: resp.Remark, Addr: c.addr}
 }
 
-// oneway signs req and writes it.
-func (c *connection) oneway(ctx context.Context, req *remoting.Command) error {
-	req, err := c.client.sign(ctx, req)
+// reachedOwnLimit reports whether a call failed with err at its own time limit, and not because its caller gave up.
+func reachedOwnLimit(ctx context.Context, err error) bool {
+	if ctx.Err() != nil {
+		return errors.Is(context.Cause(ctx), ErrNoAnswer)
+	}
+	return errors.Is(err, context.DeadlineExceeded)
+}
+
+// oneway signs req and writes it. It waits up to limit for a socket that takes nothing.
+func (c *connection) oneway(ctx context.Context, req *remoting.Command, limit time.Duration) error {
+	signed, err := c.client.sign(ctx, req, limit)
 	if err != nil {
 		return notSent(err)
 	}
-	if err := c.socket.Oneway(ctx, req); err != nil {
+	oneway := *signed
+	oneway.Oneway = true
+	if _, err := c.socket.CallWithin(ctx, &oneway, limit); err != nil {
 		return c.wrapError(err)
 	}
 	return nil

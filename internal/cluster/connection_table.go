@@ -41,8 +41,13 @@ func (t *connectionTable) find(to endpoint) *connection {
 
 // findOpen returns the connection to the broker at addr if a call can use it now. Otherwise it returns nil.
 func (t *connectionTable) findOpen(addr string) *connection {
+	return t.findOpenTo(withHeartbeats(addr))
+}
+
+// findOpenTo is findOpen for any endpoint.
+func (t *connectionTable) findOpenTo(to endpoint) *connection {
 	t.mu.RLock()
-	conn := t.byEndpoint[withHeartbeats(addr)]
+	conn := t.byEndpoint[to]
 	t.mu.RUnlock()
 	if conn == nil || conn.isOpening() || conn.hasEnded() {
 		return nil

@@ -35,11 +35,11 @@ func TestACallThatTimesOutInSilenceAsksForAHeartbeat(t *testing.T) {
 
 	callerCtx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
 	defer cancel()
-	_, err = conn.roundTripWithin(callerCtx, &remoting.Command{Code: protocol.ReqMaxOffset}, time.Minute)
+	_, err = conn.roundTrip(callerCtx, &remoting.Command{Code: protocol.ReqMaxOffset}, time.Minute)
 	require.ErrorIs(t, err, context.DeadlineExceeded)
 	require.Empty(t, conn.silentTimeout, "the caller's own deadline says nothing about the server")
 
-	_, err = conn.roundTripWithin(t.Context(), &remoting.Command{Code: protocol.ReqMaxOffset}, time.Millisecond)
+	_, err = conn.roundTrip(t.Context(), &remoting.Command{Code: protocol.ReqMaxOffset}, time.Millisecond)
 	require.ErrorIs(t, err, context.DeadlineExceeded)
 	require.Len(t, conn.silentTimeout, 1)
 	ended := conn.waitForHeartbeat(time.Now().Add(time.Hour))

@@ -113,7 +113,7 @@ func (c *Client) leaveGroups(ctx context.Context, groups protocol.Heartbeat) {
 					return
 				}
 				conn.awaitHeartbeat(ctx)
-				_, _ = conn.roundTripWithin(ctx, protocol.NewCommand(protocol.ReqUnregister, &h, nil), leaveTimeout)
+				_, _ = conn.roundTrip(ctx, protocol.NewCommand(protocol.ReqUnregister, &h, nil), leaveTimeout)
 			})
 		}
 	}

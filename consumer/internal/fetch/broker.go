@@ -2,6 +2,7 @@ package fetch
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -13,6 +14,7 @@ import (
 	"github.com/rocketmq/rocketmq/consumer/internal/part"
 	"github.com/rocketmq/rocketmq/internal/cluster"
 	"github.com/rocketmq/rocketmq/internal/protocol"
+	"github.com/rocketmq/rocketmq/remoting"
 )
 
 const (
@@ -54,6 +56,8 @@ type Response struct {
 	Code   int32
 	Remark string
 	Body   []byte
+	// IsSample says that the pull asked for only one message, to learn how large the messages are.
+	IsSample bool
 }
 
 // isReset tells the two reasons for PullOffsetMoved apart: an operator's reset on 5.x, or an offset out of range.
@@ -72,6 +76,7 @@ type remoteBroker struct {
 	env       *part.Env
 	queue     rocketmq.Queue
 	onSilence func()
+	answers   answerSizes
 
 	addr        string // the last one chosen
 	suggestedID int64  // the master or replica that the broker's last answer suggested
@@ -96,6 +101,40 @@ func (b *remoteBroker) Addr() string {
 }
 
 func (b *remoteBroker) Pull(ctx context.Context, addr string, req Request) (*Response, error) {
+	maxBytes := b.env.Cluster.Config().MaxFrameBytes / 2
+	needsSample := b.answers.wasTooLarge()
+	if b.env.Cluster.IsProxy(addr) {
+		maxBytes = min(maxBytes, cluster.ProxyWindow)
+		needsSample = needsSample || !b.answers.isKnown()
+	}
+	if !needsSample {
+		req.Count = b.answers.countWithin(maxBytes, req.Count)
+		resp, err := b.pull(ctx, addr, req)
+		if req.Count == 1 || !errors.Is(err, remoting.ErrFrameTooLarge) {
+			return resp, err
+		}
+	}
+	req.Count = 1
+	resp, err := b.pull(ctx, addr, req)
+	if err == nil {
+		resp.IsSample = true
+	}
+	return resp, err
+}
+
+// pull makes one request, and notes the size of its answer.
+func (b *remoteBroker) pull(ctx context.Context, addr string, req Request) (*Response, error) {
+	resp, err := b.request(ctx, addr, req)
+	switch {
+	case err == nil:
+		b.answers.noteAnswer(len(resp.Body), resp.NextOffset-req.Offset)
+	case ctx.Err() == nil:
+		b.answers.noteFailure(errors.Is(err, remoting.ErrFrameTooLarge))
+	}
+	return resp, err
+}
+
+func (b *remoteBroker) request(ctx context.Context, addr string, req Request) (*Response, error) {
 	h := protocol.PullRequest{QueueRequest: b.env.Cluster.QueueRequest(b.queue), Group: b.env.WireGroup()}
 	if err := req.Filter.CheckWith(ctx, b.env, h.Broker, addr); err != nil {
 		return nil, err
@@ -107,14 +146,17 @@ func (b *remoteBroker) Pull(ctx context.Context, addr string, req Request) (*Res
 	h.SubVersion = req.Filter.Wire.Version
 	h.Expression = req.Filter.Wire.Expression
 	h.ExpressionType = req.Filter.Wire.Type
-	timeout := b.env.RequestTimeout()
+	pull := cluster.Pull{Topic: b.queue.Topic, Timeout: b.env.RequestTimeout()}
 	if req.Hold {
 		h.SysFlag |= protocol.PullSuspend
 		h.SuspendMillis = holdTime.Milliseconds()
-		timeout += holdTime + holdCheckPeriod
+		pull.Timeout += holdTime + holdCheckPeriod
+	} else {
+		pull.ExpectedBytes = b.answers.expected(req.Count)
 	}
+	pull.Request = protocol.NewCommand(protocol.ReqPull, &h, nil)
 
-	answer, err := b.env.Cluster.CallFor(ctx, addr, protocol.NewCommand(protocol.ReqPull, &h, nil), timeout)
+	answer, err := b.env.Cluster.Pull(ctx, addr, pull)
 	if err != nil && !protocol.IsEmptyPull(answer) {
 		return nil, err
 	}
@@ -143,6 +185,9 @@ func (b *remoteBroker) Failed(ctx context.Context, err error) {
 	b.env.Cluster.Observe(b.queue.Topic, err)
 	b.env.Faults.Fail(fault.OpPull, b.queue, err)
 
+	if errors.Is(err, remoting.ErrFrameTooLarge) {
+		return // the broker has answered
+	}
 	code, answered := cluster.Code(err)
 	if !answered {
 		b.onSilence()

@@ -157,6 +157,9 @@ func (f *Fetcher) receive(ctx context.Context, p *pull) {
 
 func (f *Fetcher) afterAnswer(ctx context.Context, p *pull, progressed bool) {
 	f.Broker.Answered(p.resp)
+	if p.resp.IsSample {
+		f.stride.forget() // the broker may well give more at once
+	}
 	p.resp = nil // an answer that was thrown away must not stay in memory during the sleep
 	f.mayHold = true
 	f.failures = 0
