@@ -14,6 +14,7 @@ import (
 	"github.com/rocketmq/rocketmq/internal/protocol"
 	"github.com/rocketmq/rocketmq/internal/test/harness"
 	"github.com/rocketmq/rocketmq/internal/test/suite/operating"
+	"github.com/rocketmq/rocketmq/internal/test/suite/slowlinks"
 	"github.com/rocketmq/rocketmq/internal/test/testenv"
 	"github.com/rocketmq/rocketmq/producer"
 	"github.com/rocketmq/rocketmq/remoting"
@@ -25,6 +26,7 @@ func TestThroughTheProxy(t *testing.T) {
 	h.Config.NameServers = []string{servers.Proxy.Addr}
 	h.Run(t, map[string]harness.Body{
 		"EveryMode":                       operating.EveryMode,
+		"NoAnswerToAPullIsDropped":        proxyDropsNoAnswer,
 		"Trace":                           operating.PlainTrace,
 		"OnlyACheckSettlesATransaction":   proxyDropsTheSendersDecision,
 		"WhatItDoesNotServeIsUnsupported": proxyRefusesWhatItDoesNotServe,
@@ -32,6 +34,26 @@ func TestThroughTheProxy(t *testing.T) {
 		"ChecksWaitForTheFirstSend":       proxyChecksWaitForTheFirstSend,
 		"AResetByTimeOnlyBrokerLosesNone": aBrokerWithoutServerSideResetSkipsNothing,
 	})
+}
+
+// The harness fails this test if a request times out. Run it alone with -v to compare the times.
+func proxyDropsNoAnswer(t *testing.T, h *harness.Harness) {
+	const backlogBytes = 24 << 20
+	direct := harness.New(t, h.Env)
+	for _, size := range []int{4800, 1 << 10, 200 << 10} {
+		count := backlogBytes / size
+		direct.UseNewTopic(32)
+		direct.Store(slowlinks.Noise(direct.Queues, count, size)...)
+		drain := func(by *harness.Harness) time.Duration {
+			start := time.Now()
+			c := by.PushTo(consumer.PushOptions{Group: testenv.Name("group")}, consumer.Subscription{Topic: direct.Topic})
+			by.Await("every message", func() bool { return c.Stats().Handled == int64(count) })
+			took := time.Since(start)
+			by.Close(c)
+			return took
+		}
+		t.Logf("messages of %d bytes: %v direct, %v through the proxy", size, drain(direct), drain(h))
+	}
 }
 
 func proxyRefusesWhatItDoesNotServe(t *testing.T, h *harness.Harness) {

@@ -16,6 +16,7 @@ func Run(t *testing.T, newHarness func(testing.TB) *harness.Harness) {
 		"batches are of one queue and ascend":                     batchesAscend,
 		"packed bodies arrive as they were sent":                  packedBodiesArrive,
 		"a body that cannot be unpacked is dead-lettered":         damagedBodyIsDeadLettered,
+		"a message over MaxFrameBytes stops only its queue":       tooLargeMessageStopsOnlyItsQueue,
 		"tags are checked again by the client":                    tagsAreCheckedAgain,
 		"SQL filters at the broker":                               sqlFilters,
 		"a member's own filter counts, and a difference is told":  ownFilterCounts,
