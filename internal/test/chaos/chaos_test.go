@@ -37,7 +37,7 @@ func TestGuaranteesHoldThroughFaults(t *testing.T) {
 	messages := testrun.Size(400, 1000)
 	report := runOnMock(t, Options{Seed: *seed, Plan: ShortPlan(*seed), Messages: messages, Rate: testrun.Size(150, 200)})
 	require.NoError(t, report.Err())
-	require.Equal(t, 9, report.Faults)
+	require.Equal(t, 11, report.Faults)
 	require.GreaterOrEqual(t, report.Acknowledged, messages)
 	require.Positive(t, report.RolledBack)
 }
@@ -53,10 +53,24 @@ func TestGuaranteesHoldThroughFailovers(t *testing.T) {
 	require.Equal(t, failovers, report.Faults)
 }
 
+func TestAFaultOnOnePartDoesNotStopTheOthers(t *testing.T) {
+	t.Parallel()
+	bursts := testrun.Size(1, 2)
+	plan := Plan{timeout: time.Second}.WithLastingFaults(*seed, bursts, 1500*time.Millisecond)
+	groups := testrun.Size([]group{concurrent, orderly}, nil) // nil is all of them
+	report := runOnMock(t, Options{groups: groups, Seed: *seed, Plan: plan, Rate: testrun.Size(100, 200)})
+	require.NoError(t, report.Err())
+	require.Equal(t, 2*bursts, report.Faults)
+	require.GreaterOrEqual(t, report.Spared, bursts*queuesPerBroker)
+}
+
 func TestCheckerCatchesPlantedBugs(t *testing.T) {
 	t.Parallel()
 	only := func(k kind, r role) Plan {
 		return Plan{bursts: [][]fault{{{kind: k, target: target{role: r}, length: time.Second}}}}
+	}
+	lasting := func(k kind, r role) Plan {
+		return Plan{bursts: [][]fault{{{kind: k, target: target{role: r}, length: time.Second, lasting: true}}}}
 	}
 	cases := map[string]struct {
 		Options
@@ -69,6 +83,8 @@ func TestCheckerCatchesPlantedBugs(t *testing.T) {
 		"sending a batch back to front":        {Options{bug: reverseBatches, Messages: 150}, orderly, keyOrder},
 		"running orderly handlers at once":     {Options{bug: orderlyAsConcurrent, Messages: 150}, orderly, oneHandler},
 		"staying paused after an error":        {Options{bug: stayPaused, Plan: only(kill, broker), stallLimit: 2 * time.Second}, concurrent, noStall},
+		"waiting behind another topic":         {Options{bug: waitBehindBacklog, Plan: lasting(slowHandlers, topic), stallLimit: 3 * time.Second}, concurrent, noSpread},
+		"waiting for a silent broker":          {Options{bug: waitForAllBrokers, Plan: lasting(silence, broker), stallLimit: 2 * time.Second}, concurrent, noSpread},
 	}
 	// The runs mostly wait, so they do not queue up for a core as parallel tests would.
 	var runs sync.WaitGroup

@@ -22,6 +22,7 @@ const (
 	keyOrder    rule = "each key's acknowledged messages first reach an orderly handler in order"
 	oneHandler  rule = "no orderly queue has two handlers at once"
 	noStall     rule = "every queue moves again soon after a fault"
+	noSpread    rule = "a fault on one broker, topic or queue does not stop the others"
 	oneResponse rule = "each send completes exactly once"
 )
 
@@ -32,17 +33,21 @@ type Report struct {
 	Acknowledged, Unknown, NotStored, RolledBack int
 	Deliveries, Duplicates, DeadLettered         int
 	ExcusedOverlaps                              int // of orderly handlers, just after a broker's restart
+	Spared                                       int // queues that had to move during a lasting fault, counted for each burst and reader
 	LongestStall, Took                           time.Duration
-	Logs                                         string // the folder of the clients' logs, if it was kept
+	LongestBesideFault                           time.Duration // that one of the spared queues took to move
+	Logs                                         string        // the folder of the clients' logs, if it was kept
 
 	broken map[rule][]string
 }
 
 func (r *Report) String() string {
 	return fmt.Sprintf("seed %d: %d faults in %v; sends: %d acknowledged, %d unknown, %d not stored, %d rolled back; "+
-		"%d deliveries, %d duplicates, %d dead letters, %d orderly overlaps after a broker restart; longest stall %v",
+		"%d deliveries, %d duplicates, %d dead letters, %d orderly overlaps after a broker restart; "+
+		"longest stall %v, and %v among %d queues beside a lasting fault",
 		r.Seed, r.Faults, r.Took.Round(time.Second), r.Acknowledged, r.Unknown, r.NotStored, r.RolledBack,
-		r.Deliveries, r.Duplicates, r.DeadLettered, r.ExcusedOverlaps, r.LongestStall.Round(10*time.Millisecond))
+		r.Deliveries, r.Duplicates, r.DeadLettered, r.ExcusedOverlaps, r.LongestStall.Round(10*time.Millisecond),
+		r.LongestBesideFault.Round(10*time.Millisecond), r.Spared)
 }
 
 // Err lists the rules that were broken, with the first cases of each. It is nil if the run passed.
@@ -76,6 +81,7 @@ func (h *history) check(end time.Time) *Report {
 	h.checkOrder(r)
 	h.checkOverlaps(r)
 	h.checkStalls(r, end)
+	h.checkSpread(r)
 	return r
 }
 

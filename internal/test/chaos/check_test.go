@@ -47,14 +47,20 @@ func (s script) suffer(start float64, faults ...fault) {
 	s.addBurst(b)
 }
 
+// sufferLasting adds a burst of one lasting fault, which ends at 50.
+func (s script) sufferLasting(start float64, tookHold moment, f fault) {
+	s.addBurst(burst{start: second(start), tookHold: tookHold, end: moment{second(50), s.now().next}, faults: []happening{{fault: f}}})
+}
+
 func TestCheckerTellsBrokenRulesFromAllowedBehaviour(t *testing.T) {
 	var (
-		killMember  = fault{kind: kill, target: target{member, 0}}
-		stopMember  = fault{kind: restart, target: target{member, 0}}
-		killBrokerA = fault{kind: kill, target: target{broker, 0}}
-		killBrokerB = fault{kind: kill, target: target{broker, 1}}
-		failOverA   = fault{kind: failover, target: target{broker, 0}}
-		cutBrokerA  = fault{kind: cut, target: target{broker, 0}}
+		killMember     = fault{kind: kill, target: target{member, 0}}
+		stopMember     = fault{kind: restart, target: target{member, 0}}
+		killBrokerA    = fault{kind: kill, target: target{broker, 0}}
+		killBrokerB    = fault{kind: kill, target: target{broker, 1}}
+		failOverA      = fault{kind: failover, target: target{broker, 0}}
+		silenceBrokerB = fault{kind: silence, target: target{broker, 1}}
+		cutBrokerA     = fault{kind: cut, target: target{broker, 0}}
 	)
 	// Queue 0, which is on the first broker, moves late after a burst from 0 to 10.
 	late := func(at float64, faults ...fault) func(script) {
@@ -62,6 +68,17 @@ func TestCheckerTellsBrokenRulesFromAllowedBehaviour(t *testing.T) {
 			s.suffer(0, faults...)
 			s.moveAll(1, 11)
 			s.handle(s.send(acknowledged), 0, 0, at, at)
+		}
+	}
+	// A lasting fault takes hold at 10 and ends at 50. Queue 0 moves at the given time, and the others at once.
+	beside := func(at float64, f fault) func(script) {
+		return func(s script) {
+			s.moveAll(0, 0)
+			tookHold := moment{second(10), s.now().next}
+			s.moveAll(1, 11)
+			s.handle(s.send(acknowledged), 0, 0, at, at)
+			s.sufferLasting(1, tookHold, f)
+			s.moveAll(0, 52)
 		}
 	}
 	overlap := func(at float64, f fault) func(script) {
@@ -106,17 +123,42 @@ func TestCheckerTellsBrokenRulesFromAllowedBehaviour(t *testing.T) {
 			s.handle(s.send(acknowledged), 0, 0, 2, 2)
 			s.handle(s.send(acknowledged), 1, 0, 1, 1)
 		}, keyOrder},
-		"a queue moves in time":               {concurrent, late(39, killMember), ""},
-		"a queue moves late":                  {concurrent, late(41, killMember), noStall},
-		"a dead owner's lock lapses":          {orderly, late(89, killMember), ""},
-		"a queue moves late after that":       {orderly, late(91, killMember), noStall},
-		"a restart has freed the lock":        {orderly, late(41, killMember, killBrokerA), noStall},
-		"a restart came before the kill":      {orderly, late(41, killBrokerA, killMember), ""},
-		"an owner could unlock":               {orderly, late(41, stopMember), noStall},
-		"an owner could not reach the broker": {orderly, late(41, stopMember, cutBrokerA), ""},
-		"a new master has no locks":           {orderly, late(41, failOverA), noStall},
-		"a returning master's locks lapse":    {orderly, late(90, failOverA, failOverA), ""},
-		"a queue moves late after those":      {orderly, late(92, failOverA, failOverA), noStall},
+		"a queue moves in time":                {concurrent, late(39, killMember), ""},
+		"a queue moves late":                   {concurrent, late(41, killMember), noStall},
+		"a dead owner's lock lapses":           {orderly, late(89, killMember), ""},
+		"a queue moves late after that":        {orderly, late(91, killMember), noStall},
+		"a restart has freed the lock":         {orderly, late(41, killMember, killBrokerA), noStall},
+		"a restart came before the kill":       {orderly, late(41, killBrokerA, killMember), ""},
+		"an owner could unlock":                {orderly, late(41, stopMember), noStall},
+		"an owner could not reach the broker":  {orderly, late(41, stopMember, cutBrokerA), ""},
+		"a new master has no locks":            {orderly, late(41, failOverA), noStall},
+		"a returning master's locks lapse":     {orderly, late(90, failOverA, failOverA), ""},
+		"a queue moves late after those":       {orderly, late(92, failOverA, failOverA), noStall},
+		"a queue moves beside a silent broker": {concurrent, beside(39, silenceBrokerB), ""},
+		"it moves only when that one is back":  {concurrent, beside(51, silenceBrokerB), noSpread},
+		"a silent broker's own queue waits":    {concurrent, beside(51, fault{kind: silence, target: target{broker, 0}}), ""},
+		"a queue waits behind a slow topic":    {concurrent, beside(41, fault{kind: slowHandlers, target: target{topic, 0}}), noSpread},
+		"a queue waits behind a slow queue":    {orderly, beside(41, fault{kind: slowHandlers, target: target{queue, 1}}), noSpread},
+		"a slow queue itself waits":            {orderly, beside(41, fault{kind: slowHandlers, target: target{queue, 0}}), ""},
+		"a Pull has no slow queue":             {pullAuto, beside(41, fault{kind: slowHandlers, target: target{queue, 0}}), noSpread},
+		"a queue waits behind a slow link":     {concurrent, beside(41, fault{kind: slowLink, target: target{broker, 1}}), noSpread},
+		"only older messages are handled beside a fault": {concurrent, func(s script) {
+			s.moveAll(0, 0)
+			old := s.send(acknowledged)
+			tookHold := moment{second(10), s.now().next}
+			s.moveAll(1, 11)
+			s.handle(old, 0, 0, 11, 11)
+			s.sufferLasting(1, tookHold, silenceBrokerB)
+			s.moveAll(0, 52)
+		}, noSpread},
+		"a queue still waits for a dead owner's lock": {orderly, func(s script) {
+			s.suffer(0, killMember)
+			s.moveAll(1, 11)
+			tookHold := moment{second(15), s.now().next}
+			s.moveAll(1, 16)
+			s.sufferLasting(12, tookHold, silenceBrokerB)
+			s.moveAll(0, 61)
+		}, ""},
 		"only what was buffered is ever handled": {concurrent, func(s script) {
 			old := s.send(acknowledged)
 			s.suffer(0)
@@ -138,12 +180,35 @@ func TestCheckerTellsBrokenRulesFromAllowedBehaviour(t *testing.T) {
 }
 
 func TestSeedDecidesThePlan(t *testing.T) {
-	plan := RandomPlan(7, 33, 5, time.Second)
-	require.Equal(t, plan, RandomPlan(7, 33, 5, time.Second))
-	require.NotEqual(t, plan, RandomPlan(8, 33, 5, time.Second))
+	plan := RandomPlan(7, 38, 5, time.Second)
+	require.Equal(t, plan, RandomPlan(7, 38, 5, time.Second))
+	require.NotEqual(t, plan, RandomPlan(8, 38, 5, time.Second))
 	kinds := map[kind]bool{}
 	for _, f := range slices.Concat(plan.bursts...) {
 		kinds[f.kind] = true
 	}
 	require.Len(t, kinds, int(restart)+1)
+}
+
+func TestFourLastingBurstsHaveEachPairOfFaults(t *testing.T) {
+	type pair struct {
+		onBroker kind
+		slowPart role
+	}
+	for seed := range uint64(20) {
+		plan := RandomPlan(seed, 10, 2, time.Second).WithLastingFaults(seed, 4, time.Second)
+		require.Len(t, plan.bursts, 5+4)
+		pairs := map[pair]bool{}
+		for _, faults := range plan.bursts {
+			if !faults[0].lasting {
+				continue
+			}
+			onBroker, slowPart := faults[0], faults[1].target
+			pairs[pair{onBroker.kind, slowPart.role}] = true
+			if slowPart.role == queue {
+				require.NotEqual(t, onBroker.target, track{queue: int8(slowPart.index)}.broker())
+			}
+		}
+		require.Len(t, pairs, 4)
+	}
 }

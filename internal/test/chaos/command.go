@@ -28,6 +28,7 @@ func Main(d Defaults, run func(ctx context.Context, line int, opts Options) (*Re
 		faults    = flag.Int("faults", d.Faults, "how many faults")
 		perBurst  = flag.Int("burst", d.PerBurst, "how many of them overlap")
 		longest   = flag.Duration("longest", d.Longest, "the longest fault, not counting a server's start; requests time out in a third of it")
+		lasting   = flag.Int("lasting", 4, "how many more bursts have faults that last until the other queues have moved; each takes twice -longest or more")
 		failovers = flag.Bool("failovers", false, "add a change of master to each burst; on the mock only")
 		timeout   = flag.Duration("timeout", 20*time.Minute, "the limit of the whole run")
 	)
@@ -38,6 +39,7 @@ func Main(d Defaults, run func(ctx context.Context, line int, opts Options) (*Re
 		if *failovers {
 			opts.Plan = opts.Plan.WithFailovers(opts.Seed)
 		}
+		opts.Plan = opts.Plan.WithLastingFaults(opts.Seed, *lasting, 2**longest)
 		err = runAndPrint(*timeout, func(ctx context.Context) (*Report, error) { return run(ctx, *line, opts) })
 	}
 	if err != nil {

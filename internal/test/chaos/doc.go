@@ -4,5 +4,8 @@
 // Faults come in bursts, within which they overlap. After each burst the run waits until every queue has moved, so that
 // a later fault can neither excuse a stall nor cure it. A seed fixes the faults and their times, but not the scheduling.
 //
+// Some bursts have lasting faults instead, on one broker and on one topic or queue. Those end only once every other
+// queue has moved.
+//
 // Consumers are child processes of the same program, whose main or TestMain must call [ServeMember] first.
 package chaos

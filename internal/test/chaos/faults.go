@@ -2,6 +2,7 @@ package chaos
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"sync"
@@ -18,6 +19,9 @@ const cutGap = 400 * time.Millisecond
 
 // inflict returns once all faults of a burst are over.
 func (r *run) inflict(ctx context.Context, faults []fault) error {
+	if len(faults) > 0 && faults[0].lasting {
+		return r.inflictLasting(ctx, faults)
+	}
 	b := burst{start: time.Now(), faults: make([]happening, len(faults))}
 	turns := map[target]*sync.Mutex{} // a process can be killed only once at a time
 	var all errgroup.Group
@@ -56,6 +60,12 @@ func (r *run) strike(ctx context.Context, h *happening) error {
 	switch h.target.role {
 	case member:
 		return r.replaceMember(ctx, h)
+	case topic, queue:
+		heal, err := r.slowDownHandlers(ctx, h.target)
+		if err != nil {
+			return err
+		}
+		return errors.Join(backoff.Sleep(ctx, h.length), heal())
 	case nameServer:
 		return r.strikeServer(ctx, h, r.cluster.NameServers[h.target.index])
 	default:
@@ -95,13 +105,21 @@ func (r *run) strikeServer(ctx context.Context, h *happening, s Server) error {
 		}
 		return s.Start(ctx)
 	}
-	defer s.Relay.Impair(relay.Fault{
-		Share: h.share, Delay: h.delayingBy, Blackhole: h.kind == blackhole, LoseReplies: h.kind == loseReplies || h.kind == loseThenCut,
-	})()
+	defer s.Relay.Impair(h.onRelay())()
 	if h.kind == loseThenCut {
 		defer s.Relay.Cut(h.share)
 	}
 	return backoff.Sleep(ctx, h.length)
+}
+
+func (f fault) onRelay() relay.Fault {
+	return relay.Fault{
+		Share:          f.share,
+		Delay:          f.delayingBy,
+		BytesPerSecond: f.bytesPerSecond,
+		Blackhole:      f.kind == blackhole || f.kind == silence,
+		LoseReplies:    f.kind == loseReplies || f.kind == loseThenCut,
+	}
 }
 
 func (r *run) replaceMember(ctx context.Context, h *happening) error {
@@ -123,13 +141,17 @@ func (r *run) replaceMember(ctx context.Context, h *happening) error {
 
 // startMember gives a process the home of the one before it, and so its broadcast offsets.
 func (r *run) startMember(i int) (err error) {
-	spec := memberSpec{NameServers: r.cfg.NameServers, Groups: r.groups, Timeout: r.Plan.timeout, Bug: r.bug}
+	spec := memberSpec{NameServers: r.cfg.NameServers, Groups: r.groups, Timeout: r.Plan.timeout, Bug: r.bug, SlowDir: r.slowDir()}
 	for _, b := range r.cluster.Brokers {
 		spec.Brokers = append(spec.Brokers, b.Name)
 	}
-	r.members[i], err = memberRole().Start(filepath.Join(r.dir, fmt.Sprint("member-", i)), spec, func(d delivery) {
-		d.Member = uint8(i)
-		r.history.deliver(d)
+	r.members[i], err = memberRole().Start(filepath.Join(r.dir, fmt.Sprint("member-", i)), spec, func(e event) {
+		if e.SlowCallBegan {
+			r.slowCalls.Add(1)
+			return
+		}
+		e.Delivery.Member = uint8(i)
+		r.history.deliver(e.Delivery)
 	})
 	return err
 }

@@ -67,6 +67,8 @@ type burst struct {
 	start  time.Time
 	end    moment
 	faults []happening
+	// tookHold is when lasting faults had had their length. It is zero for other bursts.
+	tookHold moment
 }
 
 type happening struct {

@@ -13,7 +13,6 @@ import (
 	"github.com/rocketmq/rocketmq/consumer"
 	"github.com/rocketmq/rocketmq/internal/backoff"
 	"github.com/rocketmq/rocketmq/internal/test/chaos/child"
-	"github.com/rocketmq/rocketmq/offsetstore"
 )
 
 const closePatience = 3 * time.Second
@@ -26,6 +25,7 @@ type memberSpec struct {
 	Groups      []group
 	Timeout     time.Duration
 	Bug         bug
+	SlowDir     string
 }
 
 // A delivery is one message in one handler call.
@@ -38,8 +38,14 @@ type delivery struct {
 	Handled    bool
 }
 
-func memberRole() child.Role[memberSpec, delivery] {
-	return child.Role[memberSpec, delivery]{Name: "chaos member", Main: runMember}
+// An event is what a member process tells the run: that a slow call has begun, or else a delivery.
+type event struct {
+	SlowCallBegan bool
+	Delivery      delivery
+}
+
+func memberRole() child.Role[memberSpec, event] {
+	return child.Role[memberSpec, event]{Name: "chaos member", Main: runMember}
 }
 
 // ServeMember runs a consumer process and exits, if this process was started as one.
@@ -48,18 +54,21 @@ func ServeMember() { memberRole().Serve() }
 // A reader is one group's consumer in a member process.
 type reader struct {
 	memberSpec
-	group group
-	cfg   rocketmq.Config
-	emit  func(delivery)
+	group    group
+	cfg      rocketmq.Config
+	emit     func(event)
+	slowness *slowness
 }
 
-func runMember(ctx context.Context, spec memberSpec, emit func(delivery)) error {
+func runMember(ctx context.Context, spec memberSpec, emit func(event)) error {
 	logger := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelDebug})).With("pid", os.Getpid())
 	var readers sync.WaitGroup
+	slow := &slowness{emit: emit}
+	readers.Go(func() { slow.follow(ctx, spec.SlowDir) })
 	for _, g := range spec.Groups {
-		r := reader{spec, g, clientConfig(spec.NameServers, spec.Timeout, logger.With("group", g)), emit}
+		r := reader{spec, g, clientConfig(spec.NameServers, spec.Timeout, logger.With("group", g)), emit, slow}
 		consume := r.push
-		if g == pullAuto || g == pullManual {
+		if g.polls() {
 			consume = r.pull
 		}
 		readers.Go(func() {
@@ -74,11 +83,30 @@ func runMember(ctx context.Context, spec memberSpec, emit func(delivery)) error 
 	return nil
 }
 
-func (r reader) handle(ctx context.Context, msg *rocketmq.Received) error {
-	d := delivery{Group: r.group, Queue: -1, Serial: serialOf(msg.Body), Start: time.Now().UnixNano()}
-	if msg.Queue.Topic == r.group.topic() {
-		d.Queue = int8(slices.Index(r.Brokers, msg.Queue.Broker)*queuesPerBroker + msg.Queue.ID)
+// queueOf numbers the queues of the group's topic. It returns -1 for a retry queue.
+func (r reader) queueOf(msg *rocketmq.Received) int8 {
+	if msg.Queue.Topic != r.group.topic() {
+		return -1
 	}
+	return int8(slices.Index(r.Brokers, msg.Queue.Broker)*queuesPerBroker + msg.Queue.ID)
+}
+
+// handleOne is a push consumer's Handler.
+func (r reader) handleOne(ctx context.Context, msg *rocketmq.Received) error {
+	start := time.Now()
+	if err := r.slowness.hold(ctx, target{queue, int(r.queueOf(msg))}); err != nil {
+		return err
+	}
+	return r.handle(ctx, msg, start)
+}
+
+func (r reader) handleSide(ctx context.Context, _ *rocketmq.Received) error {
+	return r.slowness.hold(ctx, target{role: topic})
+}
+
+// handle records one delivery, whose call began at start.
+func (r reader) handle(ctx context.Context, msg *rocketmq.Received, start time.Time) error {
+	d := delivery{Group: r.group, Queue: r.queueOf(msg), Serial: serialOf(msg.Body), Start: start.UnixNano()}
 	var err error
 	if work := d.Serial.work(); work > 0 {
 		err = backoff.Sleep(ctx, work)
@@ -87,15 +115,20 @@ func (r reader) handle(ctx context.Context, msg *rocketmq.Received) error {
 		err = errPlanned
 	}
 	d.End, d.Handled = time.Now().UnixNano(), err == nil
-	r.emit(d)
+	r.emit(event{Delivery: d})
 	return err
 }
 
 func (r reader) handleBatch(ctx context.Context, msgs []*rocketmq.Received) error {
+	start := time.Now()
+	if err := r.slowness.hold(ctx, target{queue, int(r.queueOf(msgs[0]))}); err != nil {
+		return err
+	}
 	for i, msg := range msgs {
-		if err := r.handle(ctx, msg); err != nil {
+		if err := r.handle(ctx, msg, start); err != nil {
 			return &consumer.Failure{Err: err, From: i}
 		}
+		start = time.Now()
 	}
 	return nil
 }
@@ -106,28 +139,24 @@ func (r reader) push(ctx context.Context) (err error) {
 		Group: r.group.String(), Broadcast: r.group.broadcasts(), Orderly: r.group.ordered(), Start: rocketmq.Earliest(),
 		MaxAttempts: maxAttempts, RetryPause: 20 * time.Millisecond, DrainTimeout: closePatience,
 	}
-	switch r.Bug {
-	case commitEarly:
-		remote, err := offsetstore.NewRemoteBroker(r.cfg, opts.Group)
-		if err != nil {
-			return err
-		}
-		opts.Offsets = hastyStore{remote} // closed with the process
-	case orderlyAsConcurrent:
-		opts.Orderly = false
-	case stayPaused:
-		opts.OnError = func(error) { c.Pause() }
+	if err := r.plantBug(&opts, func() { c.Pause() }); err != nil {
+		return err
 	}
 	if c, err = consumer.NewPush(r.cfg, opts); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, closeSoon(c.Close)) }()
-	s := consumer.Subscription{Topic: r.group.topic(), Handler: r.handle}
+	s := consumer.Subscription{Topic: r.group.topic(), Handler: r.handleOne}
 	if r.group == batched {
 		s.Handler, s.BatchHandler = nil, r.handleBatch
 	}
 	if err := c.Subscribe(ctx, s); err != nil {
 		return err
+	}
+	if !r.group.broadcasts() {
+		if err := c.Subscribe(ctx, consumer.Subscription{Topic: sideTopic, Handler: r.handleSide}); err != nil {
+			return err
+		}
 	}
 	return c.Run(ctx)
 }
@@ -150,7 +179,7 @@ func (r reader) pull(ctx context.Context) (err error) {
 		}
 		var handled []*rocketmq.Received
 		for _, msg := range msgs {
-			if failure := r.handle(ctx, msg); failure == nil {
+			if failure := r.handle(ctx, msg, time.Now()); failure == nil {
 				handled = append(handled, msg)
 			} else if err := c.SendBack(ctx, msg, failure); err != nil {
 				r.cfg.Logger.Info("SendBack failed, so the message comes again", "error", err)
@@ -168,15 +197,4 @@ func closeSoon(closeClient func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(context.Background(), closePatience)
 	defer cancel()
 	return closeClient(ctx)
-}
-
-// hastyStore is the bug commitEarly.
-type hastyStore struct{ offsetstore.Store }
-
-func (s hastyStore) Save(ctx context.Context, offsets map[rocketmq.Queue]int64) error {
-	ahead := map[rocketmq.Queue]int64{}
-	for q, offset := range offsets {
-		ahead[q] = offset + 1000
-	}
-	return s.Store.Save(ctx, ahead)
 }

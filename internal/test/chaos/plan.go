@@ -15,6 +15,9 @@ const (
 	blackhole                    // nothing gets through
 	loseThenCut                  // replies are lost, and then the connections die
 	loseReplies                  // replies are lost, and the connections live on
+	slowLink                     // a server's connections share a few kilobytes a second
+	silence                      // a blackhole on all of a broker's connections
+	slowHandlers                 // each call takes a second, on one queue of every topic or on a topic of its own
 	kill                         // a crash, and a start on the same data
 	restart                      // a consumer process stops gracefully, and another starts
 	failover                     // a master and its replica change places
@@ -22,7 +25,10 @@ const (
 )
 
 func (k kind) String() string {
-	return [...]string{"cut", "delay", "blackhole", "lose replies then cut", "lose replies", "kill", "restart", "failover", "kill then failover"}[k]
+	return [...]string{
+		"cut", "delay", "blackhole", "lose replies then cut", "lose replies", "slow link", "silence", "slow handlers",
+		"kill", "restart", "failover", "kill then failover",
+	}[k]
 }
 
 func (k kind) changesMaster() bool { return k == failover || k == killThenFailover }
@@ -33,6 +39,8 @@ const (
 	broker role = iota
 	nameServer
 	member
+	topic // there is only one, sideTopic
+	queue
 )
 
 type target struct {
@@ -41,22 +49,32 @@ type target struct {
 }
 
 func (t target) String() string {
-	return fmt.Sprint([...]string{"broker", "name server", "member"}[t.role], " ", t.index)
+	return fmt.Sprint([...]string{"broker", "name server", "member", "topic", "queue"}[t.role], " ", t.index)
 }
 
 type fault struct {
-	kind       kind
-	target     target
-	after      time.Duration // from the start of its burst
-	length     time.Duration
-	share      float64 // of a server's connections; zero is all
-	delayingBy time.Duration
+	kind           kind
+	target         target
+	after          time.Duration // from the start of its burst
+	length         time.Duration
+	share          float64 // of a server's connections; zero is all
+	delayingBy     time.Duration
+	bytesPerSecond int
+	// lasting says that the fault goes on after its length, until the queues that it spares have moved.
+	// Either all faults of a burst are lasting, or none.
+	lasting bool
 }
 
 func (f fault) String() string {
 	text := fmt.Sprintf("%v: %v at +%v for %v", f.target, f.kind, f.after, f.length)
 	if f.kind == delay {
 		text += fmt.Sprint(" by ", f.delayingBy)
+	}
+	if f.kind == slowLink {
+		text += fmt.Sprintf(" at %d kB/s", f.bytesPerSecond/1000)
+	}
+	if f.lasting {
+		text += " or longer"
 	}
 	if f.share > 0 {
 		text += fmt.Sprintf(" on %.0f%% of connections", 100*f.share)
@@ -105,6 +123,33 @@ func (p Plan) WithFailovers(seed uint64) Plan {
 	return Plan{bursts, p.timeout}
 }
 
+// WithLastingFaults returns the plan with n more bursts, spread among the others. Each has a broker that is silent or
+// behind a slow link, and slow handlers on a topic or a queue. They last for at least length, and then for as long as
+// it takes to see that the other queues move. Call it after WithFailovers.
+func (p Plan) WithLastingFaults(seed uint64, n int, length time.Duration) Plan {
+	if n <= 0 {
+		return p
+	}
+	random := rand.New(rand.NewPCG(seed, 4))
+	draw := func(k kind, r role) fault {
+		f := fault{kind: k, target: target{role: r}}.randomized(random, length)
+		return fault{kind: k, target: f.target, length: length, bytesPerSecond: f.bytesPerSecond, lasting: true}
+	}
+	var bursts [][]fault
+	for i := range n {
+		bursts = append(bursts, p.bursts[i*len(p.bursts)/n:(i+1)*len(p.bursts)/n]...)
+		// Four bursts in a row have each pair.
+		onBroker := draw([...]kind{silence, slowLink}[i%2], broker)
+		onHandlers := draw(slowHandlers, [...]role{topic, queue, queue, topic}[i%4])
+		// A silent broker's queue would have no messages to be slow with.
+		if onHandlers.target.role == queue && onHandlers.target.index/queuesPerBroker == onBroker.target.index {
+			onHandlers.target.index = (onHandlers.target.index + queuesPerBroker) % queues
+		}
+		bursts = append(bursts, []fault{onBroker, onHandlers})
+	}
+	return Plan{bursts, p.timeout}
+}
+
 func (p Plan) hasFailovers() bool {
 	return slices.ContainsFunc(slices.Concat(p.bursts...), func(f fault) bool { return f.kind.changesMaster() })
 }
@@ -116,7 +161,9 @@ func newDeck(first bool) (deck []fault) {
 		}
 	}
 	add(broker, cut, cut, cut, cut, delay, delay, delay, blackhole, blackhole, blackhole, blackhole, blackhole)
-	add(broker, loseThenCut, loseThenCut, loseThenCut, kill, kill, kill)
+	add(broker, loseThenCut, loseThenCut, loseThenCut, slowLink, slowLink, silence, kill, kill, kill)
+	add(topic, slowHandlers)
+	add(queue, slowHandlers)
 	add(nameServer, cut, delay, blackhole, loseReplies, kill, kill)
 	add(member, kill, kill, kill, restart, restart)
 	// Only the timeout of a long poll reveals that its reply was lost, so this one is slow to recover from.
@@ -130,12 +177,15 @@ func (f fault) randomized(random *rand.Rand, longest time.Duration) fault {
 	upTo := func(d time.Duration) time.Duration {
 		return time.Duration(random.Int64N(int64(d) + 1)).Round(time.Millisecond)
 	}
-	f.target.index = random.IntN([...]int{Brokers, 2, members}[f.target.role])
+	f.target.index = random.IntN([...]int{Brokers, 2, members, 1, queues}[f.target.role])
 	f.after, f.length = upTo(longest/2), longest/5+upTo(longest*4/5)
 	if f.kind == delay {
 		f.delayingBy = upTo(longest / 3)
 	}
-	if f.kind < kill && random.IntN(2) == 0 {
+	if f.kind == slowLink {
+		f.bytesPerSecond = 10_000 << random.IntN(5)
+	}
+	if f.kind <= slowLink && random.IntN(2) == 0 {
 		f.share = 0.2 + 0.5*random.Float64()
 	}
 	return f
@@ -160,5 +210,6 @@ func ShortPlan(seed uint64) Plan {
 	hole := draw(blackhole, broker)
 	hole.length = timeout + timeout/4
 	network := []fault{draw(cut, broker), draw(delay, broker), hole, draw(loseThenCut, broker), draw(blackhole, nameServer)}
+	network = append(network, draw(slowLink, broker), draw(slowHandlers, queue))
 	return Plan{[][]fault{processes, network}, timeout}
 }

@@ -52,6 +52,7 @@ type run struct {
 	history      *history
 	members      [members]*child.Process
 	transactions atomic.Int64
+	slowCalls    atomic.Int64                  // that have begun, in all members
 	toClose      []func(context.Context) error // clients, which stay for the transaction checks and dead letters
 }
 
@@ -105,6 +106,9 @@ func (r *run) perform(ctx context.Context) (end time.Time, err error) {
 		if err := r.cluster.CreateTopic(g.topic(), queuesPerBroker); err != nil {
 			return end, err
 		}
+	}
+	if err := r.cluster.CreateTopic(sideTopic, queuesPerBroker); err != nil {
+		return end, err
 	}
 
 	defer func() {

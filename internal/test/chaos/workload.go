@@ -34,6 +34,7 @@ func (g group) String() string {
 
 func (g group) topic() string    { return "chaos-" + g.String() }
 func (g group) broadcasts() bool { return g == broadcast || g == orderlyBroadcast }
+func (g group) polls() bool      { return g == pullAuto || g == pullManual }
 func (g group) ordered() bool    { return g == orderly || g == orderlyBroadcast }
 
 // A serial numbers the messages of a run, in the order that they were handed to producers. It also decides their fate.
@@ -75,16 +76,3 @@ func (n serial) work() time.Duration {
 func (n serial) fails(g group, attempt int) bool {
 	return n%101 == 1 && attempt == 1 || n%251 == 2 && !g.broadcasts()
 }
-
-// A bug is planted in the run's own clients, to show that the checker notices.
-type bug uint8
-
-const (
-	noBug               bug = iota
-	commitEarly             // offsets are stored ahead of the handlers
-	commitRolledBack        // a check commits whatever it is asked about
-	unknownAsNotStored      // a send that may be stored is reported as not stored
-	reverseBatches          // a batch is sent back to front
-	orderlyAsConcurrent     // the orderly group runs handlers side by side
-	stayPaused              // a consumer pauses at its first error, for good
-)

@@ -3,6 +3,7 @@ package interop
 import (
 	"context"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -22,10 +23,12 @@ func TestGuaranteesHoldThroughFaults(t *testing.T) {
 	ForEachLine(t, func(t *testing.T, line Line) {
 		ctx, cancel := context.WithTimeout(t.Context(), 2*bootPatience)
 		defer cancel()
-		report, err := RunChaos(ctx, line, 1, chaos.Options{Seed: 1, Plan: chaos.ShortPlan(1), Messages: 1000, Rate: 200, Progress: t.Output()})
+		plan := chaos.ShortPlan(1).WithLastingFaults(1, 1, 2500*time.Millisecond)
+		report, err := RunChaos(ctx, line, 1, chaos.Options{Seed: 1, Plan: plan, Messages: 1000, Rate: 200, Progress: t.Output()})
 		require.NoError(t, err)
 		t.Log(report)
 		require.NoError(t, report.Err())
+		require.Positive(t, report.Spared)
 	})
 }
 

@@ -1,0 +1,90 @@
+package chaos
+
+import (
+	"context"
+	"sync"
+
+	"github.com/rocketmq/rocketmq"
+	"github.com/rocketmq/rocketmq/consumer"
+	"github.com/rocketmq/rocketmq/internal/backoff"
+	"github.com/rocketmq/rocketmq/offsetstore"
+)
+
+// A bug is planted in the run's own clients, to show that the checker notices.
+type bug uint8
+
+const (
+	noBug               bug = iota
+	commitEarly             // offsets are stored ahead of the handlers
+	commitRolledBack        // a check commits whatever it is asked about
+	unknownAsNotStored      // a send that may be stored is reported as not stored
+	reverseBatches          // a batch is sent back to front
+	orderlyAsConcurrent     // the orderly group runs handlers side by side
+	stayPaused              // a consumer pauses at its first error, for good
+	waitBehindBacklog       // the calls of all topics share one mutex
+	waitForAllBrokers       // each call waits for an answer from every broker
+)
+
+// plantBug changes the options of a push consumer, if the run's bug is one of a consumer. pause pauses that consumer.
+func (r reader) plantBug(opts *consumer.PushOptions, pause func()) error {
+	switch r.Bug {
+	case commitEarly:
+		remote, err := offsetstore.NewRemoteBroker(r.cfg, opts.Group) // closed with the process
+		if err != nil {
+			return err
+		}
+		opts.Offsets = hastyStore{remote}
+	case orderlyAsConcurrent:
+		opts.Orderly = false
+	case stayPaused:
+		opts.OnError = func(error) { pause() }
+	case waitBehindBacklog:
+		opts.Interceptors = []consumer.Interceptor{oneCallAtATime()}
+	case waitForAllBrokers:
+		remote, err := offsetstore.NewRemoteBroker(r.cfg, opts.Group) // closed with the process
+		if err != nil {
+			return err
+		}
+		opts.Interceptors = []consumer.Interceptor{r.askEveryBroker(remote)}
+	}
+	return nil
+}
+
+// hastyStore is the bug commitEarly.
+type hastyStore struct{ offsetstore.Store }
+
+func (s hastyStore) Save(ctx context.Context, offsets map[rocketmq.Queue]int64) error {
+	ahead := map[rocketmq.Queue]int64{}
+	for q, offset := range offsets {
+		ahead[q] = offset + 1000
+	}
+	return s.Store.Save(ctx, ahead)
+}
+
+// oneCallAtATime is the bug waitBehindBacklog.
+func oneCallAtATime() consumer.Interceptor {
+	var mu sync.Mutex
+	return func(ctx context.Context, _ *consumer.Delivery, next func(context.Context) error) error {
+		mu.Lock()
+		defer mu.Unlock()
+		return next(ctx)
+	}
+}
+
+// askEveryBroker is the bug waitForAllBrokers. The consumer recovers as soon as the brokers do.
+func (r reader) askEveryBroker(remote offsetstore.Store) consumer.Interceptor {
+	answers := func(ctx context.Context, broker string) bool {
+		_, _, err := remote.Load(ctx, rocketmq.Queue{Topic: r.group.topic(), Broker: broker})
+		return err == nil
+	}
+	return func(ctx context.Context, _ *consumer.Delivery, next func(context.Context) error) error {
+		for _, broker := range r.Brokers {
+			for !answers(ctx, broker) {
+				if err := backoff.Sleep(ctx, lookGap); err != nil {
+					return err
+				}
+			}
+		}
+		return next(ctx)
+	}
+}
