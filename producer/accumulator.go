@@ -140,7 +140,7 @@ func (a *accumulator) newCallerRequestLocked(m *pending) *request {
 	r := &request{accumulator: a, to: to, callerMsg: [1]*pending{m}}
 	r.msgs = r.callerMsg[:]
 	a.takeOverLocked(m)
-	a.requests = append(a.requests, r)
+	a.beginRequestLocked(r)
 	return r
 }
 
@@ -160,15 +160,22 @@ func (a *accumulator) newRequestLocked() *request {
 		return nil
 	}
 	r := &request{accumulator: a, to: to}
-	a.requests = append(a.requests, r)
+	a.beginRequestLocked(r)
 	a.filling = true
 	return r
+}
+
+// beginRequestLocked records a request that starts. It holds the topic, because it may outlast its messages.
+func (a *accumulator) beginRequestLocked(r *request) {
+	a.requests = append(a.requests, r)
+	a.topicUse.Hold()
 }
 
 // endRequestLocked forgets a request that has ended. msgCount is how many messages it had.
 func (a *accumulator) endRequestLocked(r *request, msgCount int) {
 	i := slices.Index(a.requests, r)
 	a.requests = slices.Delete(a.requests, i, i+1)
+	a.topicUse.Release()
 	a.blockedAtLimit = 0
 	a.lastWasShared = msgCount > 1
 }

@@ -52,7 +52,8 @@ func (a *accumulator) timeoutErrorLocked(m *pending) error {
 	return fmt.Errorf("producer: waiting for the broker: %w", context.DeadlineExceeded)
 }
 
-// close fails all unfinished messages. The producer must be stopped already, so that add accepts no more.
+// close fails all unfinished messages, and stops the timer. No more messages may come: the producer must be stopped
+// already, or the topic must be forgotten.
 func (a *accumulator) close() {
 	a.mu.Lock()
 	defer a.mu.Unlock()

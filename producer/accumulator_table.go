@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/rocketmq/rocketmq"
+	"github.com/rocketmq/rocketmq/internal/cluster"
 )
 
 // An accumulatorKind says which messages an accumulator takes, and so how it may send them.
@@ -26,9 +27,12 @@ type accumulatorID struct {
 	kind  accumulatorKind
 	class class          // only for the unpinned kind
 	queue rocketmq.Queue // for the unpinned kind, only Topic is set
+	// topicUse is nil for replies, whose topic has no route. Each message and each request holds it, so the topic is
+	// forgotten only while its accumulators have nothing to do.
+	topicUse *cluster.TopicUse
 }
 
-// An accumulatorTable holds a producer's accumulators. It never removes one.
+// An accumulatorTable holds a producer's accumulators. It removes one only when its topic is forgotten.
 type accumulatorTable struct {
 	producer     *Producer
 	lastUnpinned atomic.Pointer[accumulator] // most sends want the same one again, and find it here without the mutex
@@ -59,15 +63,38 @@ func (t *accumulatorTable) findOrAdd(id accumulatorID) *accumulator {
 	return t.byID[id]
 }
 
-// forUnpinned returns the accumulator for the unpinned messages of a topic and class.
-func (t *accumulatorTable) forUnpinned(topic string, c class) *accumulator {
+// forUnpinned returns the accumulator for the unpinned messages of a topic that have the class of m.
+func (t *accumulatorTable) forUnpinned(topic string, m *pending) *accumulator {
 	a := t.lastUnpinned.Load()
-	if a != nil && a.queue.Topic == topic && a.class == c {
+	if a != nil && a.topicUse == m.topicUse && a.class == m.class {
 		return a
 	}
-	a = t.findOrAdd(accumulatorID{kind: unpinned, class: c, queue: rocketmq.Queue{Topic: topic}})
+	a = t.findOrAdd(accumulatorID{kind: unpinned, class: m.class, queue: rocketmq.Queue{Topic: topic}, topicUse: m.topicUse})
 	t.lastUnpinned.Store(a)
 	return a
+}
+
+// forget drops the accumulators of topics that the cluster client has forgotten.
+func (t *accumulatorTable) forget(topics map[*cluster.TopicUse]bool) {
+	for _, a := range t.remove(topics) {
+		t.lastUnpinned.CompareAndSwap(a, nil)
+		a.close()
+	}
+}
+
+func (t *accumulatorTable) remove(topics map[*cluster.TopicUse]bool) (removed []*accumulator) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	kept := map[accumulatorID]*accumulator{} // a new map, because a map never shrinks
+	for id, a := range t.byID {
+		if topics[id.topicUse] {
+			removed = append(removed, a)
+		} else {
+			kept[id] = a
+		}
+	}
+	t.byID = kept
+	return removed
 }
 
 func (t *accumulatorTable) all() []*accumulator {

@@ -79,7 +79,7 @@ func (p *Producer) compress(m *pending) error {
 		if m.accumulator.kind != unpinned {
 			return nil
 		}
-		m.accumulator = p.accumulators.forUnpinned(m.accumulator.queue.Topic, m.class)
+		m.accumulator = p.accumulators.forUnpinned(m.accumulator.queue.Topic, m)
 		return m.accumulator.checkShare(m.reservedBytes)
 	}
 

@@ -26,11 +26,11 @@ func (p *Producer) chooseAccumulator(ctx context.Context, m *pending, msg *rocke
 		return err
 	}
 	if q == (rocketmq.Queue{}) {
-		m.accumulator = p.accumulators.forUnpinned(msg.Topic, m.class)
+		m.accumulator = p.accumulators.forUnpinned(msg.Topic, m)
 		return nil
 	}
 
-	id := accumulatorID{kind: pinned, queue: q}
+	id := accumulatorID{kind: pinned, queue: q, topicUse: m.topicUse}
 	a := p.accumulators.find(id)
 	alreadyChecked := a != nil && a.checkedRoute.Load() == route && q.Topic == msg.Topic
 	if alreadyChecked {
@@ -52,22 +52,29 @@ func (p *Producer) chooseAccumulator(ctx context.Context, m *pending, msg *rocke
 }
 
 // topicRoute returns a route that has a queue to send to. For a new topic it waits until the deadline of m.
+// m holds the topic from then on, until it is recycled.
 func (p *Producer) topicRoute(ctx context.Context, m *pending, topic string) (*cluster.Route, error) {
-	route := p.cluster.Cached(topic)
-	if route == nil {
-		ctx, cancel := context.WithDeadline(ctx, m.deadline)
-		defer cancel()
-		var err error
-		route, err = p.cluster.SendRoute(ctx, topic, p.opts.NewTopicQueues)
-		if err != nil {
+	route, use := p.cluster.Hold(topic)
+	for route == nil {
+		if err := p.fetchRoute(ctx, m, topic); err != nil {
 			return nil, err
 		}
+		route, use = p.cluster.Hold(topic)
 	}
+	m.topicUse = use
 	if len(route.Pinned) == 0 {
 		p.cluster.Stale(topic)
 		return nil, noWritableQueueError(topic)
 	}
 	return route, nil
+}
+
+// fetchRoute gets the route of a topic that has none, and waits until the deadline of m.
+func (p *Producer) fetchRoute(ctx context.Context, m *pending, topic string) error {
+	ctx, cancel := context.WithDeadline(ctx, m.deadline)
+	defer cancel()
+	_, err := p.cluster.SendRoute(ctx, topic, p.opts.NewTopicQueues)
+	return err
 }
 
 // refreshRoute asks the name servers for the route now, and waits until the deadline of m.

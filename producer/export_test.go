@@ -11,3 +11,6 @@ func WaitingCount(p *Producer) int {
 	}
 	return count
 }
+
+// AccumulatorCount returns how many accumulators the producer has.
+func AccumulatorCount(p *Producer) int { return len(p.accumulators.all()) }

@@ -56,7 +56,9 @@ func (f *failedBrokers) add(broker string, failure brokerFailure) (becameSilent 
 
 // remove records that an attempt on a broker has succeeded. It also drops the failures that no longer count.
 func (f *failedBrokers) remove(broker string) {
-	isOver := func(name string, failure brokerFailure) bool { return name == broker || time.Since(failure.at) > f.memory }
+	isOver := func(name string, failure brokerFailure) bool {
+		return name == broker || time.Since(failure.at) > f.memory
+	}
 	for name, failure := range f.all() {
 		if isOver(name, failure) {
 			f.removeWhere(isOver)

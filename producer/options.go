@@ -15,7 +15,7 @@ type Options struct {
 	// Group names the producers that answer each other's transaction checks. Only transactions need it.
 	Group string
 	// Topics are topics whose brokers the producer connects to before its first send. Transactions need them, so that
-	// checks reach a producer that has restarted and has sent nothing yet.
+	// checks reach a producer that has restarted and has sent nothing yet. The producer never forgets their routes.
 	Topics []string
 	// Selector chooses the queue of a message that has no Target. The default is HashJava.
 	Selector Selector
@@ -34,7 +34,7 @@ type Options struct {
 	// While some brokers fail and others work, the messages for the failing ones get half of this limit together. Those
 	// beyond that half fail at once, so that they hold up no other message.
 	//
-	// If a broker stops reading, its connection holds more: copies of up to 4 MiB of requests, or of one larger request.
+	// If a broker stops reading, its connection holds more: copies of about 4.5 MiB of requests, or of one larger request.
 	MaxBufferedBytes int
 
 	// Compression is the codec for bodies of CompressFrom bytes or more. The default of CompressFrom is 4096. A body is

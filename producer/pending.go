@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rocketmq/rocketmq"
+	"github.com/rocketmq/rocketmq/internal/cluster"
 	"github.com/rocketmq/rocketmq/internal/protocol"
 )
 
@@ -35,6 +36,7 @@ type pending struct {
 	bornAt       time.Time
 	deadline     time.Time
 	accumulator  *accumulator
+	topicUse     *cluster.TopicUse // the hold on its topic, or nil
 	// SendBatch gives an accumulator several messages together. The first of them has their count and their size.
 	partCount, partBytes int
 
@@ -80,9 +82,10 @@ func (p *Producer) newPending(ctx context.Context, mode Mode, now time.Time) *pe
 	return m
 }
 
-// recycle is called by whoever got the result of m, who must not use m afterwards. m is reused only if nothing else
-// points to it: a message that has failed may still be part of a request.
+// recycle ends every send. It is called by whoever got the result of m, who must not use m afterwards. It releases the
+// topic. m is reused only if nothing else points to it: a message that has failed may still be part of a request.
 func (m *pending) recycle() {
+	m.topicUse.Release()
 	if m.recyclable {
 		*m = pending{smallProps: m.smallProps}
 		sparePendings.Put(m)

@@ -97,6 +97,9 @@ func (p *queuePicker) pickForRetry(failedBroker string) (to destination, ok bool
 // queues that they had. A request to one of those then fails with the real reason.
 func (p *queuePicker) topicQueues() []rocketmq.Queue {
 	route := p.cluster.Cached(p.queue.Topic)
+	if route == nil { // the topic has just been forgotten, so the accumulator has no message
+		return nil
+	}
 	if len(route.Write) > 0 {
 		return route.Write
 	}

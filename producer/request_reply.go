@@ -25,6 +25,7 @@ func (p *Producer) Request(ctx context.Context, msg *rocketmq.Message) (*rocketm
 		return nil, err
 	}
 	m := p.newPending(ctx, ModeRequest, time.Now())
+	defer m.recycle()
 	ctx, cancel := context.WithDeadline(ctx, m.deadline)
 	defer cancel()
 

@@ -76,6 +76,7 @@ func (p *Producer) SendAsync(ctx context.Context, msg *rocketmq.Message, done fu
 	m := p.newPending(ctx, ModeAsync, time.Now())
 	if err := p.prepareAsync(ctx, m, msg); err != nil {
 		defer gen.leave()
+		defer m.recycle()
 		p.reject(m, err)
 		p.notifyObservers(m, m.result, m.err)
 		return err

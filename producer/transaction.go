@@ -95,10 +95,11 @@ func (p *Producer) SendTransaction(ctx context.Context, msg *rocketmq.Message, l
 	}
 
 	m := p.newPending(ctx, ModeTransaction, time.Now())
+	defer m.recycle()
 	if err := p.prepare(ctx, m, msg, p.halfMessageProperties()); err != nil {
 		p.reject(m, err)
 	} else {
-		p.cluster.Watch(msg.Topic) // so that checks can reach this producer
+		p.cluster.KeepConnected(msg.Topic) // so that checks can reach this producer
 		p.checker.beginDeciding(m.result.ID)
 		defer p.checker.endDeciding(m.result.ID)
 		p.sendAndWait(ctx, m)

@@ -21,6 +21,9 @@ type Broker struct {
 	// Master is Addrs[0]. While the name server lists no master, it is the address that the master had last. It is
 	// empty if the client has never seen a master.
 	Master string
+
+	// unrefreshed says that the client has forgotten the routes that list the broker, so its addresses may be out of date.
+	unrefreshed bool
 }
 
 // newBroker makes a Broker from a name server's answer. previous is what was known of it before, and may be nil.
@@ -37,6 +40,12 @@ func newBroker(data protocol.BrokerData, previous *Broker) *Broker {
 		}
 	}
 	return b
+}
+
+func (b *Broker) withUnrefreshed(unrefreshed bool) *Broker {
+	changed := *b
+	changed.unrefreshed = unrefreshed
+	return &changed
 }
 
 func (b *Broker) hasListedMaster() bool { return b.Addrs[masterID] != "" }
@@ -90,13 +99,20 @@ func (c *Client) BrokerFor(q rocketmq.Queue) *Broker {
 	return &Broker{Name: q.Broker}
 }
 
-// Master returns the address of the master that serves q. It fetches the topic's route if the broker is unknown.
+// Master returns the address of the master that serves q. It fetches the topic's route if the broker is unknown,
+// or if its address may be out of date.
 func (c *Client) Master(ctx context.Context, q rocketmq.Queue) (string, error) {
 	b := c.BrokerFor(q)
 	if b.Addrs == nil {
 		if _, err := c.Route(ctx, q.Topic); err != nil {
 			return "", err
 		}
+		b = c.BrokerFor(q)
+	}
+	if b.unrefreshed {
+		recallCtx, cancel := context.WithTimeout(ctx, recallTimeout)
+		_, _ = c.Route(recallCtx, q.Topic) // if this fails, the old address is the best there is
+		cancel()
 		b = c.BrokerFor(q)
 	}
 	if b.Master == "" {

@@ -34,6 +34,10 @@ type Options struct {
 	// OnChange is called when the route of a watched topic has changed. It is also called after each new connection to
 	// a broker, because that broker may have forgotten its members and locks.
 	OnChange func()
+	// OnForget gets the TopicUse of each idle topic that the client has just forgotten. Nobody holds one of them again.
+	OnForget func(map[*TopicUse]bool)
+	// KeepPinned makes the client remember Route.Pinned of a forgotten topic, so that its sharding keys do not move.
+	KeepPinned bool
 	// OnError is the user's function for background faults. If it is nil, they go to the logger.
 	OnError func(error)
 }

@@ -65,7 +65,11 @@ func TestKeysKeepTheirQueuesWhateverTheOrderOfARouteAndThroughOutages(t *testing
 			data.Queues = append(data.Queues, protocol.QueueData{Broker: p.name, Perm: p.perm, ReadQueues: p.queues, WriteQueues: p.queues})
 			brokers = append(brokers, &Broker{Name: p.name, Addrs: map[int64]string{p.id: p.name + ":1"}})
 		}
-		r, err := newRoute("T", &data, brokers, before)
+		var wasPinned []rocketmq.Queue
+		if before != nil {
+			wasPinned = before.Pinned
+		}
+		r, err := newRoute("T", &data, brokers, wasPinned)
 		require.NoError(t, err)
 		return r
 	}

@@ -20,8 +20,8 @@ const (
 	maxParallelFetches = 16
 )
 
-// The maintainer is the client's background goroutine. It refreshes routes, keeps a connection to each broker of a
-// watched topic, and retires the connections to brokers that are gone. Its methods need no lock.
+// The maintainer is the client's background goroutine. It refreshes routes, forgets idle topics, keeps a connection to
+// each broker of a watched topic, and retires the connections to brokers that are gone. Its methods need no lock.
 type maintainer struct {
 	client    *Client
 	startOnce sync.Once
@@ -58,10 +58,20 @@ func (m *maintainer) run() {
 		case <-timer.C:
 		}
 		m.dialMissingBrokers() // first, because the name servers may be slow
+		m.forgetIdleTopics()
 		m.refreshDueRoutes()
 		m.retireUnusedConnections()
 		untilNextDial := m.dialMissingBrokers() // again, because the new routes may list new brokers
 		timer.Reset(min(untilNextDial, m.client.routes.untilNextRefresh()))
+	}
+}
+
+// forgetIdleTopics runs between the refreshes, so that none of them can bring a topic back.
+func (m *maintainer) forgetIdleTopics() {
+	opts := &m.client.opts
+	forgotten := m.client.routes.forgetIdle(opts.KeepPinned)
+	if len(forgotten) > 0 && opts.OnForget != nil {
+		opts.OnForget(forgotten)
 	}
 }
 
@@ -97,7 +107,7 @@ func (m *maintainer) refreshNameServers() {
 
 func (m *maintainer) refreshRoute(topic string) {
 	c := m.client
-	_, err := c.Refresh(c.lifetime, topic)
+	_, err := c.fetchAndStoreRoute(c.lifetime, topic)
 	isNewFailure, templateQueues := c.routes.recordRefresh(topic, err)
 
 	if templateQueues > 0 && errors.Is(err, rocketmq.ErrTopicNotFound) {

@@ -30,8 +30,8 @@ type Route struct {
 	Template bool
 }
 
-// newRoute makes a route from a name server's answer. previous is the topic's route before it, and may be nil.
-func newRoute(topic string, data *protocol.TopicRoute, brokers []*Broker, previous *Route) (*Route, error) {
+// newRoute makes a route from a name server's answer. wasPinned is Pinned of the topic's route before it.
+func newRoute(topic string, data *protocol.TopicRoute, brokers []*Broker, wasPinned []rocketmq.Queue) (*Route, error) {
 	orderConf, err := parseOrderConf(data.OrderConf)
 	if err != nil {
 		return nil, err
@@ -65,14 +65,12 @@ func newRoute(topic string, data *protocol.TopicRoute, brokers []*Broker, previo
 		return r, nil
 	}
 	r.Pinned = slices.Clone(r.Write)
-	if previous != nil {
-		for _, q := range previous.Pinned {
-			if !isUp[q.Broker] { // q got this name above, from the broker that listed it
-				r.Pinned = append(r.Pinned, q)
-			}
+	for _, q := range wasPinned {
+		if !isUp[q.Broker] { // q got this name above, from the broker that listed it
+			r.Pinned = append(r.Pinned, q)
 		}
-		slices.SortFunc(r.Pinned, protocol.CompareQueues)
 	}
+	slices.SortFunc(r.Pinned, protocol.CompareQueues)
 	return r, nil
 }
 

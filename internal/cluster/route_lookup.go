@@ -6,33 +6,51 @@ import (
 	"fmt"
 	"iter"
 	"maps"
+	"time"
 
 	"github.com/rocketmq/rocketmq"
 	"github.com/rocketmq/rocketmq/internal/protocol"
 )
 
+// recallTimeout is how long a caller waits for the name servers if the client has an old answer to fall back on.
+const recallTimeout = time.Second
+
 // Cached returns the route that the client has for a topic, and makes no request. The route may be nil or a template.
+// The call does not count as a use of the topic.
 func (c *Client) Cached(topic string) *Route { return c.routes.route(topic) }
+
+// Hold is like Cached, and keeps the topic from being forgotten until its TopicUse is released. If the client has no
+// route, both results are nil.
+func (c *Client) Hold(topic string) (*Route, *TopicUse) { return c.routes.hold(topic) }
 
 // BrokerNames yields the name of every broker that a route has listed.
 func (c *Client) BrokerNames() iter.Seq[string] { return maps.Keys(c.routes.knownBrokers()) }
 
-// Route returns the route of a topic that exists. The first call fetches it, and the client refreshes it from then on.
+// Route returns the route of a topic that exists. The first call fetches it, and the client refreshes it until the
+// topic is idle.
 // The client keeps the last route while the name servers are down, or have forgotten the topic.
 func (c *Client) Route(ctx context.Context, topic string) (*Route, error) {
-	if r := c.Cached(topic); r != nil && !r.Template {
+	if r := c.routes.use(topic); r != nil && !r.Template {
 		return r, nil
 	}
-	return c.shareFetch(ctx, topic, func() (*Route, error) { return c.Refresh(c.lifetime, topic) })
+	return c.shareFetch(ctx, topic, func() (*Route, error) {
+		if c.routes.isForgotten(topic) {
+			return c.recall(topic), nil
+		}
+		return c.Refresh(c.lifetime, topic)
+	})
 }
 
 // SendRoute is like Route, but for a producer. If the topic does not exist, it returns a template route. That lists the
 // brokers which create a topic on its first send, with at most newQueues queues on each.
 func (c *Client) SendRoute(ctx context.Context, topic string, newQueues int) (*Route, error) {
-	if r := c.Cached(topic); r != nil {
+	if r := c.routes.use(topic); r != nil {
 		return r, nil
 	}
 	return c.shareFetch(ctx, "send "+topic, func() (*Route, error) {
+		if c.routes.isForgotten(topic) {
+			return c.recall(topic), nil
+		}
 		r, err := c.Refresh(c.lifetime, topic)
 		if !errors.Is(err, rocketmq.ErrTopicNotFound) {
 			return r, err
@@ -45,8 +63,26 @@ func (c *Client) SendRoute(ctx context.Context, topic string, newQueues int) (*R
 	})
 }
 
+// recall returns the route of a forgotten topic. If the name servers give none, sends go where they went before, as they
+// would if the topic had not been forgotten. The maintainer then asks again, and reports the failure.
+func (c *Client) recall(topic string) *Route {
+	ctx, cancel := context.WithTimeout(c.lifetime, recallTimeout)
+	defer cancel()
+	r, err := c.Refresh(ctx, topic)
+	if err != nil {
+		return c.routes.restore(topic)
+	}
+	return r
+}
+
 // Refresh is like Route, but always asks the name servers.
 func (c *Client) Refresh(ctx context.Context, topic string) (*Route, error) {
+	c.routes.use(topic)
+	return c.fetchAndStoreRoute(ctx, topic)
+}
+
+// fetchAndStoreRoute is Refresh, but does not count as a use of the topic.
+func (c *Client) fetchAndStoreRoute(ctx context.Context, topic string) (*Route, error) {
 	data, err := c.fetchRoute(ctx, topic)
 	if err != nil {
 		return nil, err
@@ -65,13 +101,17 @@ func (c *Client) Lookup(ctx context.Context, topic string) (*Route, error) {
 }
 
 // Watch makes the client look for a topic's route until the topic exists. From then on the client stays connected to
-// the topic's brokers, so that they know its groups.
+// the topic's brokers, so that they know its groups. A watched topic is never idle.
 //
 // OnError hears once of a topic that does not exist. A retry topic is the exception, because a heartbeat creates it.
 func (c *Client) Watch(topic string) {
 	c.maintainer.start()
-	c.routes.watch(topic)
+	c.routes.watch(topic, true)
 }
+
+// KeepConnected makes the client stay connected to the brokers of a topic that the caller holds. Unlike Watch, it lets
+// the client forget the idle topic if other topics keep it connected to those brokers.
+func (c *Client) KeepConnected(topic string) { c.routes.watch(topic, false) }
 
 // Unwatch forgets a topic. The addresses of its brokers stay known.
 func (c *Client) Unwatch(topic string) { c.routes.remove(topic) }

@@ -12,13 +12,14 @@ import (
 )
 
 // A routeTable holds what the name servers have said: the routes of the topics in use, and the brokers' addresses.
-// It makes no request.
+// It makes no request. route_forget.go has its methods for idle topics.
 type routeTable struct {
 	refreshInterval time.Duration
 	wakeMaintainer  func() // never blocks, and takes no lock
 
-	mu     sync.RWMutex // guards topics and their states, and lets only one goroutine at a time replace brokers
-	topics map[string]*topicState
+	mu        sync.RWMutex // guards the two maps and the topics' states, and lets only one goroutine at a time replace brokers
+	topics    map[string]*topicState
+	forgotten map[string]forgottenRoute // by topic; none of these has a route in topics
 	// brokers holds each broker by name. Every request looks up a broker, so readers take no lock. A writer replaces
 	// the whole map with a changed copy.
 	brokers atomic.Pointer[map[string]*Broker]
@@ -26,6 +27,7 @@ type routeTable struct {
 
 func newRouteTable(refreshInterval time.Duration, wakeMaintainer func()) *routeTable {
 	rt := &routeTable{refreshInterval: refreshInterval, wakeMaintainer: wakeMaintainer, topics: map[string]*topicState{}}
+	rt.forgotten = map[string]forgottenRoute{}
 	rt.brokers.Store(&map[string]*Broker{})
 	return rt
 }
@@ -43,6 +45,25 @@ func (rt *routeTable) route(topic string) *Route {
 	return nil
 }
 
+// hold returns the stored route of a topic, and holds the topic. If there is no route, it returns nil and holds nothing.
+func (rt *routeTable) hold(topic string) (*Route, *TopicUse) {
+	rt.mu.RLock()
+	defer rt.mu.RUnlock()
+	t := rt.topics[topic]
+	if t == nil || t.route == nil {
+		return nil, nil
+	}
+	t.use.Hold()
+	return t.route, t.use
+}
+
+// use is like route, and counts as a use of the topic.
+func (rt *routeTable) use(topic string) *Route {
+	r, use := rt.hold(topic)
+	use.Release()
+	return r
+}
+
 // store makes a route from a name server's answer, and keeps it. The route is a template if templateQueues is above
 // zero. notify says that the topic is watched and its route has changed.
 func (rt *routeTable) store(topic string, data *protocol.TopicRoute, templateQueues int) (r *Route, notify bool, err error) {
@@ -56,13 +77,21 @@ func (rt *routeTable) store(topic string, data *protocol.TopicRoute, templateQue
 	}
 
 	brokers := rt.storeBrokersLocked(data)
-	r, err = newRoute(topic, data, brokers, previous)
+	wasPinned := rt.forgotten[topic].queues(topic)
+	if previous != nil {
+		wasPinned = previous.Pinned
+	}
+	r, err = newRoute(topic, data, brokers, wasPinned)
 	if err != nil {
 		return nil, false, fmt.Errorf("route of topic %q: %w", topic, err)
 	}
 	r.Template = isTemplate
 	if r.equal(previous) {
 		r = previous // so that a caller can see by the pointer that nothing has changed
+	}
+	delete(rt.forgotten, topic)
+	if previous != nil && r != previous {
+		rt.restoreForRetiredLocked(wasPinned, r.Pinned)
 	}
 	t.templateQueues = templateQueues
 	t.setRoute(r, time.Now())
@@ -95,21 +124,23 @@ func (rt *routeTable) storeBrokersLocked(data *protocol.TopicRoute) []*Broker {
 	return listed
 }
 
-// findOrAddLocked returns the state of a topic. The maintainer refreshes the topic's route from then on.
+// findOrAddLocked returns the state of a topic. The maintainer refreshes the topic's route until it is idle.
 func (rt *routeTable) findOrAddLocked(topic string) *topicState {
 	t := rt.topics[topic]
 	if t == nil {
-		t = &topicState{leftAt: map[string]time.Time{}}
+		t = &topicState{use: new(TopicUse), lastUsed: time.Now(), leftAt: map[string]time.Time{}}
 		rt.topics[topic] = t
 		rt.wakeMaintainer()
 	}
 	return t
 }
 
-func (rt *routeTable) watch(topic string) {
+// watch has the client stay connected to the brokers of a topic. If permanent is set, the topic is never idle.
+func (rt *routeTable) watch(topic string, permanent bool) {
 	rt.mu.Lock()
 	defer rt.mu.Unlock()
 	t := rt.findOrAddLocked(topic)
+	t.permanent = t.permanent || permanent
 	if !t.watched {
 		t.watched = true
 		rt.wakeMaintainer()

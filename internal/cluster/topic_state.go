@@ -3,6 +3,7 @@ package cluster
 import (
 	"errors"
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/rocketmq/rocketmq"
@@ -23,18 +24,57 @@ const (
 type topicState struct {
 	route          *Route // nil until a route is found
 	watched        bool   // the client stays connected to the route's brokers
+	permanent      bool   // the topic is never idle
 	templateQueues int    // while route is a template, the most queues that it may have on a broker; otherwise zero
+
+	use      *TopicUse
+	lastUsed time.Time // when the maintainer last saw that the topic was in use
 
 	firstFound     time.Time // stays zero if the first route was a template
 	lastFetch      time.Time
 	nextRefresh    time.Time
 	earlyRefreshes int                  // how many refreshes in a row were early
 	failing        bool                 // the last refresh failed, and OnError has heard of it
+	unanswered     bool                 // the last refresh failed in a way that may pass
 	leftAt         map[string]time.Time // when each address that has left the route did so
 }
 
 // hasRealRoute reports whether the topic is known to exist.
 func (t *topicState) hasRealRoute() bool { return t.route != nil && !t.route.Template }
+
+// sampleUse brings lastUsed up to date. Users of a topic only set a flag, so that a send need not read the clock for it.
+func (t *topicState) sampleUse(now time.Time) {
+	wasUsed := t.use.takeUsed()
+	if wasUsed {
+		t.lastUsed = now
+	}
+}
+
+// isIdle reports whether the topic may be forgotten. It must follow sampleUse. A route stays while the name servers are
+// down, because it could not be fetched again.
+func (t *topicState) isIdle(now time.Time) bool {
+	return !t.permanent && !t.unanswered && now.Sub(t.lastUsed) >= forgetAfter
+}
+
+// addBrokersTo adds the names of the brokers whose addresses the topic's refreshes keep up to date.
+func (t *topicState) addBrokersTo(names map[string]bool) {
+	if t.route == nil || t.failing {
+		return
+	}
+	for _, b := range t.route.Brokers {
+		names[b.Name] = true
+	}
+}
+
+// hasOnlyBrokersIn reports whether names has all the topic's brokers, also those that are away.
+func (t *topicState) hasOnlyBrokersIn(names map[string]bool) bool {
+	if t.route == nil {
+		return true
+	}
+	hasOtherListed := slices.ContainsFunc(t.route.Brokers, func(b *Broker) bool { return !names[b.Name] })
+	hasOtherPinned := slices.ContainsFunc(t.route.Pinned, func(q rocketmq.Queue) bool { return !names[q.Broker] })
+	return !hasOtherListed && !hasOtherPinned
+}
 
 // setRoute stores a route that was fetched just now, and records which addresses have left it.
 func (t *topicState) setRoute(r *Route, now time.Time) {
@@ -50,6 +90,7 @@ func (t *topicState) setRoute(r *Route, now time.Time) {
 	t.route = r
 	t.lastFetch = now
 	t.failing = false
+	t.unanswered = false
 }
 
 // scheduleRegularRefresh sets the next refresh to interval after the last fetch.
@@ -100,6 +141,7 @@ func (t *topicState) endRefresh(topic string, err error) (isNewFailure bool) {
 
 	routeIsIncomplete := t.route == nil || len(t.leftAt) > 0
 	errorMayPass := err != nil && !notFound && !errors.Is(err, rocketmq.ErrDenied)
+	t.unanswered = errorMayPass
 	if routeIsIncomplete || errorMayPass {
 		t.lastFetch = time.Now()
 		t.scheduleEarlyRefresh()
