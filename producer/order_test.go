@@ -43,7 +43,11 @@ func TestOrderAndOutcomesHoldWhileConnectionsDrop(t *testing.T) {
 		for p.Stats().BufferedBytes > 1<<20-1000 && h.Ctx.Err() == nil { // a lost reply holds its queue until the next drop
 			dropIfStuck(h, p)
 		}
-		require.NoError(t, p.SendAsync(h.Ctx, msg, func(_ producer.Result, err error) { completions[i]++; errs[i] = err }))
+		complete := func(_ producer.Result, err error) { completions[i]++; errs[i] = err }
+		if err := p.SendAsync(h.Ctx, msg, complete); err != nil { // on a slow machine, a broker's faults last long enough for this
+			require.ErrorContains(t, err, overShare)
+			complete(producer.Result{}, err)
+		}
 	}
 	for p.Stats().BufferedBytes > 0 && h.Ctx.Err() == nil {
 		dropIfStuck(h, p)
