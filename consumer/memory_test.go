@@ -41,3 +41,34 @@ func TestABusyConsumersLiveHeapIsItsMessages(t *testing.T) {
 	require.NoError(t, c.Start(h.Ctx))
 	measured.Wait()
 }
+
+// It measures the heap of the process, so it runs alone.
+func TestPolledMessagesThatAreNotCommittedCostConstantMemory(t *testing.T) {
+	const warmUp = 2000
+	count := testrun.Size(8000, 300_000)
+	h := onOwnMock(t, mockbroker.Options{}, 1)
+	q := h.Queues[0]
+	h.Send(warmUp)
+	c := h.Pull(consumer.PullOptions{ManualCommit: true})
+	first := harness.Messages(h.Poll(c, warmUp))
+	h.Send(count)
+	h.Await("the queue to read ahead", func() bool { return harness.StatsOf(c, q).Buffered > 0 })
+
+	before := testenv.LiveHeap()
+	for polled := 0; polled < count; {
+		msgs, err := c.Poll(h.Ctx, 100)
+		require.NoError(t, err)
+		polled += len(msgs)
+	}
+	grown := testenv.LiveHeap() - before
+	t.Logf("the heap grew by %d KiB for %d messages", grown>>10, count)
+	assert.Less(t, grown, 128<<10)
+	assert.Equal(t, warmUp+count, harness.StatsOf(c, q).InFlight)
+
+	require.NoError(t, c.Commit(h.Ctx, first[2:]...))
+	require.NoError(t, c.SendBack(h.Ctx, first[1], &consumer.Failure{DeadLetter: true}))
+	assert.Equal(t, first[1].Body, h.AwaitDeadLetters(1)[0].Body)
+	assert.Zero(t, h.Committed(q))
+	require.NoError(t, c.Commit(h.Ctx, first[0]))
+	assert.EqualValues(t, warmUp, h.Committed(q))
+}

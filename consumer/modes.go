@@ -53,16 +53,18 @@ func (c *core) pushMode() *mode {
 
 // pullSubscribeMode waits for polled messages only when another member takes the queue. In the other cases the user
 // has asked for the change and waits for it, and so cannot finish any message meanwhile.
-func (c *core) pullSubscribeMode() *mode {
+func (c *core) pullSubscribeMode(manualCommit bool) *mode {
 	m := c.memberMode()
 	m.queue.Drain = queue.Drain{OnRebalance: c.opts.DrainTimeout}
+	m.queue.ManualCommit = manualCommit
 	return m
 }
 
 // pullAssignMode uses the group's offsets without being a member. So it has no retry topic, and no hand-over.
-func (c *core) pullAssignMode() *mode {
+func (c *core) pullAssignMode(manualCommit bool) *mode {
 	m := &mode{start: c.opts.Start, startRule: offset.Always}
 	m.queue = queue.Mode{Locks: lock.None(), Order: buffer.AnyOrder, Retry: c.retryPolicy(retry.RetryInPlace, retry.Skip)}
+	m.queue.ManualCommit = manualCommit
 	if c.opts.Orderly && !c.opts.Broadcast {
 		m.queue.Locks = c.orderlyLocks
 	}

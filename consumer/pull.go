@@ -32,8 +32,8 @@ func NewPull(cfg rocketmq.Config, opts PullOptions) (*Pull, error) {
 	c := &Pull{core: core, poller: dispatch.NewPoller(core.env.Life, core.chain(), !opts.ManualCommit)}
 	noHandler := func(string) operator.Call { return nil }
 	core.assemble(front{dispatcher: c.poller, consumeType: protocol.ConsumePull, callFor: noHandler})
-	c.subscribeMode = core.pullSubscribeMode()
-	c.assignMode = core.pullAssignMode()
+	c.subscribeMode = core.pullSubscribeMode(opts.ManualCommit)
+	c.assignMode = core.pullAssignMode(opts.ManualCommit)
 	core.modes = []*mode{c.subscribeMode, c.assignMode}
 	return c, nil
 }
@@ -117,6 +117,7 @@ func (c *Pull) Commit(ctx context.Context, msgs ...*rocketmq.Received) error {
 
 // SendBack has the broker deliver a polled message again later, or dead-letter it after MaxAttempts, and marks it as
 // done. A reason that is a *Failure says how. It is refused with Assign or Broadcast.
+// msg must have the Queue, Offset, LogOffset, Topic and Attempt with which it was polled.
 //
 // If the broker does not take it, the error is returned, and a later Poll returns the message again.
 func (c *Pull) SendBack(ctx context.Context, msg *rocketmq.Received, reason error) error {

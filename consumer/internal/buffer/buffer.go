@@ -25,6 +25,8 @@ type Options struct {
 	Subscription Subscription
 	Order        Order
 	Retry        retry.Policy
+	// ManualCommit says that polled messages may pile up, and that none of them is passed to Finish.
+	ManualCommit bool
 
 	Dispatcher dispatch.Dispatcher
 	Sender     Sender
@@ -203,8 +205,8 @@ func (b *Buffer) Status() Status {
 		LastFetch: b.fetching.lastAnswer,
 		LastTake:  b.lastTake,
 	}
-	if oldest := b.ledger.oldest(); oldest != nil {
-		s.OldestStoredAt = time.UnixMilli(oldest.storedAtMillis)
+	if _, storedAtMillis, ok := b.ledger.oldest(); ok {
+		s.OldestStoredAt = time.UnixMilli(storedAtMillis)
 	}
 	return s
 }

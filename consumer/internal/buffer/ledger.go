@@ -22,6 +22,10 @@ type ledger struct {
 	chunks []*chunk        // those with an unfinished message, ascending
 	counts [stateCount]int // of the entries in each state; that of finished means nothing
 
+	// Runs stand for the oldest polled messages, which then have no entry. They still count as polled.
+	runs   []*run // ascending, and none is empty
+	folded int    // the messages that they have
+
 	// Tickets ascend with the offsets, and are never used twice.
 	nextTicket   dispatch.Ticket
 	firstUntaken dispatch.Ticket // no message from this ticket on was ever taken
@@ -108,12 +112,7 @@ func (l *ledger) tidy(c *chunk) {
 	if c.unfinished > 0 || c.discarded {
 		return
 	}
-	i := l.chunkOfTicket(c.entries[0].ticket)
-	if i == 0 {
-		l.chunks = dropFirst(l.chunks) // the usual case, which moves no other chunk
-	} else {
-		l.chunks = slices.Delete(l.chunks, i, i+1)
-	}
+	l.chunks = dropAt(l.chunks, l.chunkOfTicket(c.entries[0].ticket))
 }
 
 // backlog counts the messages that wait for a delivery.
@@ -157,7 +156,7 @@ func (l *ledger) withUser(t dispatch.Ticket) *entry {
 	return e
 }
 
-// polledAt returns the entry at offset if the user of a Pull has its message, or nil.
+// polledAt returns the entry at offset if the user of a Pull has its message, or nil. It does not look in the runs.
 func (l *ledger) polledAt(offset int64) *entry {
 	i := lastAtOrBefore(l.chunks, offset, func(c *chunk, offset int64) int { return cmp.Compare(c.entries[0].offset, offset) })
 	if i < 0 {
@@ -171,19 +170,25 @@ func (l *ledger) polledAt(offset int64) *entry {
 	return &entries[j]
 }
 
-// oldest returns the unfinished message with the lowest offset, or nil.
-func (l *ledger) oldest() *entry {
-	if len(l.chunks) == 0 {
-		return nil
+// oldest describes the unfinished message with the lowest offset. It returns false if there is none.
+func (l *ledger) oldest() (offset, storedAtMillis int64, ok bool) {
+	if len(l.chunks) > 0 {
+		entries := l.chunks[0].entries
+		e := &entries[slices.IndexFunc(entries, func(e entry) bool { return e.state != finished })]
+		if len(l.runs) == 0 || e.offset < l.runs[0].first {
+			return e.offset, e.storedAtMillis, true
+		}
 	}
-	entries := l.chunks[0].entries
-	return &entries[slices.IndexFunc(entries, func(e entry) bool { return e.state != finished })]
+	if len(l.runs) > 0 {
+		return l.runs[0].first, l.runs[0].storedAtMillis, true
+	}
+	return 0, 0, false
 }
 
 // position is the offset that may be committed.
 func (l *ledger) position() int64 {
-	if e := l.oldest(); e != nil {
-		return e.offset
+	if offset, _, ok := l.oldest(); ok {
+		return offset
 	}
 	return l.next
 }
@@ -227,6 +232,9 @@ func (l *ledger) discard(offset int64) {
 		}
 	}
 	l.chunks = nil
+	l.counts[polled] -= l.folded
+	l.folded = 0
+	l.runs = nil
 	l.next = offset
 	l.firstUntaken = l.nextTicket
 }
@@ -250,6 +258,14 @@ func lastAtOrBefore[E, T any](sorted []E, target T, compare func(E, T) int) int 
 		return i
 	}
 	return i - 1
+}
+
+// dropAt moves no other element if it drops the first, which is the usual case.
+func dropAt[T any](s []T, i int) []T {
+	if i == 0 {
+		return dropFirst(s)
+	}
+	return slices.Delete(s, i, i+1)
 }
 
 // dropFirst clears the element that it drops, which would otherwise keep a whole pull in memory.

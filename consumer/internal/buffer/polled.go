@@ -10,13 +10,13 @@ import (
 	"github.com/rocketmq/rocketmq/consumer/internal/retry"
 )
 
-// FinishPolled marks the messages at these offsets as done, if the user of a Pull still has them.
-func (b *Buffer) FinishPolled(offsets []int64) {
+// FinishPolled marks these messages as done, if the user of a Pull still has them.
+func (b *Buffer) FinishPolled(msgs []*rocketmq.Received) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	for _, offset := range offsets {
-		if e := b.ledger.polledAt(offset); e != nil {
-			b.ledger.move(e, finished)
+	for _, msg := range msgs {
+		wasPolled := b.ledger.finishPolled(msg)
+		if wasPolled {
 			b.opts.Meter.Handled(1)
 		}
 	}
@@ -50,6 +50,9 @@ func (b *Buffer) beginPolledSendBack(msg *rocketmq.Received, how dispatch.Failur
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	e := b.ledger.polledAt(msg.Offset)
+	if e == nil {
+		e = b.ledger.unfold(msg)
+	}
 	if e == nil {
 		return nil, retry.Message{}
 	}

@@ -75,6 +75,9 @@ func (b *Buffer) moveRunning(msgs []dispatch.Message, to state) (more bool) {
 	for _, m := range msgs {
 		b.ledger.move(b.ledger.byTicket(m.Ticket), to)
 	}
+	if b.opts.ManualCommit {
+		b.ledger.foldPolled(maxPolledEntries)
+	}
 	return b.afterChangeLocked()
 }
 

@@ -14,6 +14,8 @@ type Mode struct {
 	Order buffer.Order
 	Retry retry.Policy
 	Drain Drain
+	// ManualCommit says that only Commit and SendBack finish a polled message.
+	ManualCommit bool
 }
 
 // A Drain says how long a queue that is given up waits for the messages that the user has. A limit may be task.Forever.

@@ -14,9 +14,9 @@ import (
 // Commit is Pull.Commit: it marks polled messages as done, and then begins to store the position of every queue.
 // It waits only for the queues of msgs, because another queue's broker may be silent. With no message it waits for all.
 func (s *Set) Commit(ctx context.Context, msgs []*rocketmq.Received) error {
-	done := map[rocketmq.Queue][]int64{}
+	done := map[rocketmq.Queue][]*rocketmq.Received{}
 	for _, m := range msgs {
-		done[m.Queue] = append(done[m.Queue], m.Offset)
+		done[m.Queue] = append(done[m.Queue], m)
 	}
 	var commits []offset.Pending
 	for _, q := range s.all() {
@@ -43,13 +43,13 @@ func (s *Set) Commit(ctx context.Context, msgs []*rocketmq.Received) error {
 }
 
 // finishAndCommit holds the queue's lock throughout, so that the queue's last commit cannot begin between the steps.
-func (q *queue) finishAndCommit(offsets []int64) (offset.Pending, bool) {
+func (q *queue) finishAndCommit(msgs []*rocketmq.Received) (offset.Pending, bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if !q.mayCommitLocked() {
 		return offset.Pending{}, false
 	}
-	q.buffer.FinishPolled(offsets)
+	q.buffer.FinishPolled(msgs)
 	return q.tracker.Commit(), true
 }
 

@@ -86,6 +86,7 @@ func (s *Set) acquireLocked(t *Topic, id rocketmq.Queue) {
 		Subscription:   t.subscription,
 		Order:          t.mode.Order,
 		Retry:          t.mode.Retry,
+		ManualCommit:   t.mode.ManualCommit,
 		Dispatcher:     s.opts.Dispatcher,
 		Sender:         s.opts.Sender,
 		Budget:         q.budget,
