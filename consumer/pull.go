@@ -119,7 +119,8 @@ func (c *Pull) Commit(ctx context.Context, msgs ...*rocketmq.Received) error {
 // done. A reason that is a *Failure says how. It is refused with Assign or Broadcast.
 // msg must have the Queue, Offset, LogOffset, Topic and Attempt with which it was polled.
 //
-// If the broker does not take it, the error is returned, and a later Poll returns the message again.
+// If the broker does not take it, the error is returned, and a later Poll returns the message again. After one
+// SendBack has timed out, those to the same broker fail at once, until that broker answers again.
 func (c *Pull) SendBack(ctx context.Context, msg *rocketmq.Received, reason error) error {
 	if msg == nil {
 		return fault.Invalid("SendBack was given a nil message")

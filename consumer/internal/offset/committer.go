@@ -161,9 +161,7 @@ func (c *Committer) write(requested []*Tracker) {
 	if len(commits) == 0 {
 		return
 	}
-	ctx, cancel := context.WithTimeout(c.env.Life.Alive, storeTimeout(c.env))
-	defer cancel()
-	c.store.write(ctx, commits)
+	c.store.write(c.env.Life.Alive, commits)
 	c.store.report(commits)
 	for i, t := range trackers {
 		t.afterWrite(commits[i])

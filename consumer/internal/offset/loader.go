@@ -1,13 +1,11 @@
 package offset
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/rocketmq/rocketmq"
 	"github.com/rocketmq/rocketmq/consumer/internal/part"
@@ -40,7 +38,7 @@ func (l *Loader) load(ctx context.Context, q rocketmq.Queue, start rocketmq.Posi
 	if err != nil {
 		return Loaded{}, err
 	}
-	if committed.found && !committed.ambiguous {
+	if committed.isCertain() {
 		return Loaded{Offset: committed.offset, Stored: true}, nil
 	}
 	if committed.ambiguous && start == rocketmq.Earliest() {
@@ -129,47 +127,38 @@ const (
 func (l *Loader) survey(ctx context.Context, queues []rocketmq.Queue) (presence, error) {
 	ctx, stopAsking := context.WithCancel(ctx)
 	defer stopAsking()
+	lookups := make([]lookup, len(queues))
+	errs := askEach(queues, l.store.destination, func(i int) (err error) {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		lookups[i], err = l.store.lookUp(ctx, queues[i])
+		if err == nil && lookups[i].isCertain() {
+			stopAsking()
+		}
+		return err
+	})
+
 	var (
-		mu          sync.Mutex // guards the four below
-		found       bool
-		answered    bool
-		ambiguous   []rocketmq.Queue
-		unreachable error
+		answered            bool
+		ambiguous           []rocketmq.Queue
+		unreachable, failed error
 	)
-	var calls errgroup.Group
-	calls.SetLimit(parallelRequests)
-	for _, q := range queues {
-		calls.Go(func() error {
-			if err := ctx.Err(); err != nil {
-				return err
-			}
-			result, err := l.store.lookUp(ctx, q)
-			mu.Lock()
-			defer mu.Unlock()
-			switch {
-			case errors.Is(err, remoting.ErrNotSent) && ctx.Err() == nil:
-				unreachable = err
-				return nil
-			case err != nil:
-				return err
-			case result.ambiguous:
-				ambiguous = append(ambiguous, q)
-			case result.found:
-				found = true
-				stopAsking()
-			}
-			answered = true
-			return nil
-		})
+	for i, err := range errs {
+		switch {
+		case errors.Is(err, remoting.ErrNotSent) && ctx.Err() == nil:
+			unreachable = err
+		case err != nil:
+			failed = cmp.Or(failed, err)
+		case lookups[i].isCertain():
+			return present, nil
+		case lookups[i].ambiguous:
+			ambiguous = append(ambiguous, queues[i])
+		}
+		answered = answered || err == nil
 	}
-	err := calls.Wait()
-	switch {
-	case found:
-		return present, nil
-	case err != nil:
-		return unknown, err
-	case !answered:
-		return unknown, unreachable
+	if failed != nil || !answered {
+		return unknown, cmp.Or(failed, unreachable)
 	}
 	result := l.tables.find(ctx, ambiguous...)
 	if result == absent && unreachable != nil {

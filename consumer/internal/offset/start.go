@@ -143,15 +143,15 @@ func (s *Start) surveyWithRetries(ctx context.Context, queues []rocketmq.Queue) 
 // storeForGroup commits the start of all queues. Otherwise the next member to subscribe would find offsets on only
 // some of them, and take the rest for queues that were added later. What fails here is left to the queue's owner.
 func (s *Start) storeForGroup(ctx context.Context, queues []rocketmq.Queue) {
-	ctx, cancel := context.WithTimeout(ctx, storeTimeout(s.loader.env))
-	defer cancel()
 	commits := make([]commit, len(queues))
+	errs := askEach(queues, brokerStore{s.loader.env}.destination, func(i int) (err error) {
+		commits[i].offset, err = s.loader.Resolve(ctx, queues[i], s.position)
+		return err
+	})
 	for i, q := range queues {
 		commits[i].queue = q
+		commits[i].err = errs[i]
 	}
-	forEach(commits, func(c *commit) {
-		c.offset, c.err = s.loader.Resolve(ctx, c.queue, s.position)
-	})
 	commits = slices.DeleteFunc(commits, func(c commit) bool { return c.err != nil })
 
 	// Look again, after the offsets were found. If the group is still new, no other member's Start had returned by

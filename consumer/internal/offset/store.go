@@ -8,18 +8,12 @@ package offset
 
 import (
 	"context"
-	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/rocketmq/rocketmq"
-	"github.com/rocketmq/rocketmq/consumer/internal/part"
 )
 
-// parallelRequests bounds the offset requests that one piece of work has under way.
-const parallelRequests = 32
-
 // A Store is where a consumer keeps its offsets: [OnBrokers], [InStore] or [InFile].
+// Each store sets its own time limits on reading and writing.
 type Store interface {
 	// Open comes before any other use. It may be repeated, also after an error.
 	Open() error
@@ -47,6 +41,9 @@ type lookup struct {
 	ambiguous bool
 }
 
+// isCertain reports whether the store surely holds the offset.
+func (l lookup) isCertain() bool { return l.found && !l.ambiguous }
+
 // A commit is one queue's part in a write.
 type commit struct {
 	queue  rocketmq.Queue
@@ -56,18 +53,10 @@ type commit struct {
 	onReplica bool // only a replica took it, so the master must get it later
 }
 
-// storeTimeout bounds one read or write. It leaves time to try a replica after the master.
-func storeTimeout(env *part.Env) time.Duration { return 2 * env.RequestTimeout() }
-
-// forEach runs f on all commits, several at a time, and waits for them.
-func forEach(commits []commit, f func(*commit)) {
-	var calls errgroup.Group
-	calls.SetLimit(parallelRequests)
-	for i := range commits {
-		calls.Go(func() error {
-			f(&commits[i])
-			return nil
-		})
+func queuesOf(commits []commit) []rocketmq.Queue {
+	queues := make([]rocketmq.Queue, len(commits))
+	for i, c := range commits {
+		queues[i] = c.queue
 	}
-	_ = calls.Wait()
+	return queues
 }

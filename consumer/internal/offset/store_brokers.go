@@ -13,6 +13,8 @@ import (
 	"github.com/rocketmq/rocketmq/remoting"
 )
 
+var errNoReplica = errors.New("no replica took the offset")
+
 // OnBrokers returns the Store that keeps each offset on its queue's master. While a master is down, it uses a replica.
 func OnBrokers(env *part.Env) Store { return brokerStore{env} }
 
@@ -59,13 +61,30 @@ func (s brokerStore) lookUpOnMaster(ctx context.Context, q rocketmq.Queue) (look
 }
 
 func (s brokerStore) write(ctx context.Context, commits []commit) {
-	forEach(commits, func(c *commit) {
-		c.err = s.writeToMaster(ctx, c.queue, c.offset)
-		if errors.Is(c.err, remoting.ErrNotSent) && s.writeToReplica(ctx, c.queue, c.offset) {
-			c.err = nil
-			c.onReplica = true
-		}
+	errs := askEach(queuesOf(commits), s.destination, func(i int) error {
+		return s.writeToMaster(ctx, commits[i].queue, commits[i].offset)
 	})
+	var (
+		unsent       []*commit
+		unsentQueues []rocketmq.Queue
+	)
+	for i, err := range errs {
+		commits[i].err = err
+		if errors.Is(err, remoting.ErrNotSent) {
+			unsent = append(unsent, &commits[i])
+			unsentQueues = append(unsentQueues, commits[i].queue)
+		}
+	}
+
+	errs = askEach(unsentQueues, s.destination, func(i int) error {
+		return s.writeToReplica(ctx, unsent[i].queue, unsent[i].offset)
+	})
+	for i, err := range errs {
+		if err == nil {
+			unsent[i].err = nil
+			unsent[i].onReplica = true
+		}
+	}
 }
 
 func (s brokerStore) writeToMaster(ctx context.Context, q rocketmq.Queue, offset int64) error {
@@ -84,14 +103,17 @@ func (s brokerStore) writeToMaster(ctx context.Context, q rocketmq.Queue, offset
 	return s.env.Cluster.CommitAt(ctx, addr, s.env.Group, q, offset)
 }
 
-// writeToReplica reports whether any replica took the offset.
-func (s brokerStore) writeToReplica(ctx context.Context, q rocketmq.Queue, offset int64) bool {
+// writeToReplica returns nil if any replica took the offset.
+func (s brokerStore) writeToReplica(ctx context.Context, q rocketmq.Queue, offset int64) error {
+	failures := errNoReplica
 	for _, addr := range s.env.Cluster.BrokerFor(q).Replicas() {
-		if s.env.Cluster.CommitAt(ctx, addr, s.env.Group, q, offset) == nil {
-			return true
+		err := s.env.Cluster.CommitAt(ctx, addr, s.env.Group, q, offset)
+		if err == nil {
+			return nil
 		}
+		failures = errors.Join(failures, err)
 	}
-	return false
+	return failures
 }
 
 func (s brokerStore) report(commits []commit) {

@@ -3,6 +3,7 @@ package offset
 import (
 	"context"
 	"sync"
+	"time"
 
 	"github.com/rocketmq/rocketmq"
 	"github.com/rocketmq/rocketmq/consumer/internal/fault"
@@ -25,8 +26,11 @@ func (*userStore) Close() error                      { return nil }
 func (*userStore) lostWithBroker() bool              { return false }
 func (*userStore) destination(rocketmq.Queue) string { return "" }
 
+// timeout bounds one call of the user's code. It is flat, because that code shows no progress.
+func (s *userStore) timeout() time.Duration { return 2 * s.env.RequestTimeout() }
+
 func (s *userStore) lookUp(ctx context.Context, q rocketmq.Queue) (lookup, error) {
-	ctx, cancel := context.WithTimeout(ctx, storeTimeout(s.env))
+	ctx, cancel := context.WithTimeout(ctx, s.timeout())
 	defer cancel()
 	var result lookup
 	err := safe.Call("Offsets.Load", func() (err error) {
@@ -40,6 +44,8 @@ func (s *userStore) lookUp(ctx context.Context, q rocketmq.Queue) (lookup, error
 }
 
 func (s *userStore) write(ctx context.Context, commits []commit) {
+	ctx, cancel := context.WithTimeout(ctx, s.timeout())
+	defer cancel()
 	offsets := make(map[rocketmq.Queue]int64, len(commits))
 	for _, c := range commits {
 		offsets[c.queue] = c.offset

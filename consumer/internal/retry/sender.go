@@ -40,8 +40,9 @@ type Sender struct {
 	meter         *meter.Meter
 	maxReconsumes int32
 
-	mu       sync.Mutex         // guards outboxes and their fields
+	mu       sync.Mutex         // guards the fields below, and those of each outbox
 	outboxes map[string]*outbox // by the broker's name
+	silent   map[string]error   // the timeout of each broker that has not answered since, by its name
 }
 
 // An outbox holds the work for one broker, so that a slow broker delays only its own messages.
@@ -59,15 +60,15 @@ type job struct {
 
 // NewSender returns a Sender for a consumer that makes maxAttempts attempts, which may be Unlimited.
 func NewSender(env *part.Env, m *meter.Meter, maxAttempts int) *Sender {
-	s := &Sender{env: env, meter: m, maxReconsumes: math.MaxInt32, outboxes: map[string]*outbox{}}
+	s := &Sender{env: env, meter: m, maxReconsumes: math.MaxInt32, outboxes: map[string]*outbox{}, silent: map[string]error{}}
 	if maxAttempts != Unlimited {
 		s.maxReconsumes = int32(min(maxAttempts-1, math.MaxInt32))
 	}
 	return s
 }
 
-// Send sends one message back. If it returns nil, the broker has taken the message.
-func (s *Sender) Send(ctx context.Context, m Message) error {
+// request sends one message back. If it returns nil, the broker has taken the message.
+func (s *Sender) request(ctx context.Context, m Message) error {
 	if m.LogOffset < 0 {
 		return errNoLogOffset
 	}
@@ -126,7 +127,7 @@ func (s *Sender) work(box *outbox) {
 		}
 		sent, err := s.sendInOrder(j)
 		// Each job that waits would need a whole timeout to learn the same, and their queues cannot drain meanwhile.
-		if errors.Is(err, context.DeadlineExceeded) && j.ctx.Err() == nil {
+		if timedOut(j.ctx, err) {
 			for _, waiting := range s.takeAll(box) {
 				s.finish(waiting, 0, err)
 			}
@@ -162,7 +163,7 @@ func (s *Sender) sendInOrder(j job) (sent int, err error) {
 		if err := j.ctx.Err(); err != nil {
 			return i, err
 		}
-		if err := s.Send(j.ctx, m); err != nil {
+		if err := s.request(j.ctx, m); err != nil {
 			return i, err
 		}
 	}
