@@ -29,9 +29,10 @@ type connection struct {
 	inUse  context.Context // ends when the connection is retired, or the client is closed
 	endUse context.CancelFunc
 
-	openDone chan struct{} // closed when opening has ended; the next three do not change after that
+	openDone chan struct{} // closed when opening has ended; the next four do not change after that
 	socket   *remoting.Conn
-	pulls    *pullWindow // nil for a connection without heartbeats
+	window   *pullWindow // nil unless the connection carries heartbeats to a broker
+	lanes    *proxyLanes // nil unless it carries heartbeats to a proxy
 	openErr  error
 
 	version         atomic.Int32  // the server's version number, from its last answer
@@ -144,7 +145,11 @@ func (c *connection) open() (refusal, err error) {
 
 	start := time.Now()
 	resp, err := c.roundTrip(ctx, c.client.heartbeatRequest(), cfg.RequestTimeout)
-	c.pulls = newPullWindow(c.socket.LastRead, time.Since(start), isFromProxy(resp))
+	if isFromProxy(resp) {
+		c.lanes = new(proxyLanes)
+	} else {
+		c.window = newPullWindow(c.socket.LastRead, time.Since(start))
+	}
 	if err == nil {
 		return nil, nil
 	}

@@ -7,10 +7,12 @@ import (
 )
 
 // An endpoint identifies a connection. A broker counts a group's members by connection, so the client must have only
-// one connection to it that carries heartbeats. Connections to name servers, and those of Ping, carry none.
+// one connection to it that carries heartbeats. Connections to name servers, those of Ping, and a proxy's
+// lanes carry none.
 type endpoint struct {
 	addr       string
 	heartbeats bool
+	lane       lane
 }
 
 func withHeartbeats(addr string) endpoint    { return endpoint{addr: addr, heartbeats: true} }

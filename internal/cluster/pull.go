@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rocketmq/rocketmq"
 	"github.com/rocketmq/rocketmq/internal/protocol"
 	"github.com/rocketmq/rocketmq/remoting"
 )
@@ -17,8 +18,8 @@ type Pull struct {
 	Request *remoting.Command
 	// Timeout is the limit of CallFor.
 	Timeout time.Duration
-	// Topic says whose turn the pull takes when it has to wait.
-	Topic string
+	// Queue says whose turn the pull takes when it has to wait.
+	Queue rocketmq.Queue
 	// ExpectedBytes is about how large the answer will be, or UnknownSize. A pull that expects nothing soon, such as a
 	// long poll, has zero, and is sent at once.
 	ExpectedBytes int
@@ -34,31 +35,52 @@ func (c *Client) Pull(ctx context.Context, addr string, pull Pull) (*remoting.Co
 	return resp, err
 }
 
-// IsProxy reports whether there is an open connection to addr, and the server there is a 5.x proxy.
-func (c *Client) IsProxy(addr string) bool {
-	conn := c.connections.findOpen(addr)
-	return conn != nil && conn.pulls.toProxy
-}
-
 func (c *Client) pullOnce(ctx context.Context, addr string, pull Pull) (*remoting.Command, error) {
 	conn, timeLeft, err := c.connectWithin(ctx, withHeartbeats(addr), pull.Timeout)
 	if err != nil {
 		return nil, err
 	}
-	share := conn.pulls.enter(pull.Topic, pull.ExpectedBytes)
-	if share.ready != nil {
-		timeLeft, err = conn.awaitTurn(ctx, share.ready, timeLeft)
+	pull.Timeout = timeLeft
+	if conn.lanes != nil {
+		return conn.pullInLane(ctx, pull)
 	}
-	var resp *remoting.Command
-	if err == nil {
-		resp, err = conn.roundTrip(ctx, pull.Request, timeLeft)
-	}
-	if resp == nil {
-		conn.pulls.leave(share, 0, false)
+	return conn.pullInWindow(ctx, pull)
+}
+
+// pullInLane sends a pull to c's proxy, on another connection than c.
+func (c *connection) pullInLane(ctx context.Context, pull Pull) (resp *remoting.Command, err error) {
+	to := withoutHeartbeats(c.addr)
+	if pull.ExpectedBytes == 0 {
+		to.lane = c.lanes.takeForLongPoll()
 	} else {
-		conn.pulls.leave(share, len(resp.Body), true)
+		to.lane, err = c.lanes.takeForBacklog(ctx, pull.Queue)
 	}
-	return resp, err
+	if err != nil {
+		return nil, notSent(c.wrapError(err))
+	}
+	defer c.lanes.giveBack(to.lane)
+	return c.client.callOnce(ctx, to, pull.Request, pull.Timeout)
+}
+
+// pullInWindow sends a pull on c, once c's window has room for the answer.
+func (c *connection) pullInWindow(ctx context.Context, pull Pull) (resp *remoting.Command, err error) {
+	share := c.window.enter(pull.Queue.Topic, pull.ExpectedBytes)
+	defer func() {
+		if resp == nil {
+			c.window.leave(share, 0, false)
+		} else {
+			c.window.leave(share, len(resp.Body), true)
+		}
+	}()
+
+	timeLeft := pull.Timeout
+	if share.ready != nil {
+		timeLeft, err = c.awaitTurn(ctx, share.ready, timeLeft)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return c.roundTrip(ctx, pull.Request, timeLeft)
 }
 
 // awaitTurn waits until ready is closed. Only the time since the server last sent anything counts against limit, and

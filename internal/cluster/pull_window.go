@@ -16,9 +16,6 @@ const (
 	minWindow = 256 << 10
 	// maxWindow is the largest limit. It is enough for 1 Gbit/s with a round trip of 500 ms.
 	maxWindow = 64 << 20
-	// ProxyWindow is the fixed limit of the window to a proxy. A proxy drops any answer, without an error, while more
-	// than 64 KiB wait to be written to the connection. The rest of that is left for other requests.
-	ProxyWindow = 48 << 10
 
 	// A pull stops counting when the link has been idle for idleAfter, beyond its round trips. It also does when a
 	// pull that was sent overtakenAfter later has its answer. Either shows that the broker is late, and not the link.
@@ -33,7 +30,6 @@ const (
 type pullWindow struct {
 	lastRead  func() time.Time // of the connection
 	roundTrip time.Duration    // of the connection when it was idle
-	toProxy   bool
 
 	mu       sync.Mutex // guards the fields below, and those of every windowShare
 	limit    int
@@ -57,12 +53,8 @@ type windowShare struct {
 	place          *list.Element // in counted; nil if it does not count
 }
 
-func newPullWindow(lastRead func() time.Time, roundTrip time.Duration, toProxy bool) *pullWindow {
-	w := &pullWindow{lastRead: lastRead, roundTrip: min(roundTrip, maxRoundTrip), toProxy: toProxy, limit: minWindow, guess: minWindow / 2}
-	if toProxy {
-		w.limit = ProxyWindow
-	}
-	return w
+func newPullWindow(lastRead func() time.Time, roundTrip time.Duration) *pullWindow {
+	return &pullWindow{lastRead: lastRead, roundTrip: min(roundTrip, maxRoundTrip), limit: minWindow, guess: minWindow / 2}
 }
 
 // enter returns the share of a new pull. If its ready is not nil, the pull must wait for that. A pull that expects no
@@ -71,7 +63,7 @@ func (w *pullWindow) enter(topic string, expectedBytes int) *windowShare {
 	s := &windowShare{topic: topic, bytes: expectedBytes}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if expectedBytes == 0 || (w.waiting.isEmpty() && w.hasRoomLocked(s)) {
+	if expectedBytes == 0 || (w.waiting.isEmpty() && w.hasRoomLocked()) {
 		w.admitLocked(s)
 		return s
 	}
@@ -94,24 +86,13 @@ func (w *pullWindow) leave(s *windowShare, bytes int, answered bool) {
 	w.admitWaitingLocked()
 }
 
-func (w *pullWindow) expectedLocked(s *windowShare) int {
-	if s.bytes == UnknownSize {
-		return w.guess
-	}
-	return s.bytes
-}
-
-// hasRoomLocked lets the last pull exceed a broker's limit, so that the link stays busy. A proxy's limit is strict,
-// unless the pull is alone.
-func (w *pullWindow) hasRoomLocked(s *windowShare) bool {
-	if w.toProxy {
-		return w.used == 0 || w.used+w.expectedLocked(s) <= w.limit
-	}
-	return w.used < w.limit
-}
+// hasRoomLocked lets the last pull exceed the limit, so that the link stays busy.
+func (w *pullWindow) hasRoomLocked() bool { return w.used < w.limit }
 
 func (w *pullWindow) admitLocked(s *windowShare) {
-	s.bytes = w.expectedLocked(s)
+	if s.bytes == UnknownSize {
+		s.bytes = w.guess
+	}
 	s.sentAt = time.Now()
 	s.receivedBefore = w.received
 	if s.bytes > 0 {
@@ -134,7 +115,7 @@ func (w *pullWindow) admitWaitingLocked() {
 	if !w.waiting.isEmpty() {
 		w.forgetLateLocked()
 	}
-	for !w.waiting.isEmpty() && w.hasRoomLocked(w.waiting.peek()) {
+	for !w.waiting.isEmpty() && w.hasRoomLocked() {
 		s := w.waiting.pop()
 		w.admitLocked(s)
 		close(s.ready)
@@ -192,7 +173,7 @@ func (w *pullWindow) learnLocked(s *windowShare, bytes int) {
 	}
 	// The guess rises at once and falls slowly, so that a few empty queues do not let all the full ones in together.
 	w.guess = max(bytes, w.guess-w.guess/8, 1)
-	if w.toProxy || s.place == nil {
+	if s.place == nil {
 		return // only a pull that the broker answered without delay tells the rate of the link
 	}
 

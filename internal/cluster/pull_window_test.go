@@ -64,7 +64,7 @@ func TestTheWindowFillsALinkAndNoMore(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				w := newPullWindow(time.Now, link.roundTrip, false)
+				w := newPullWindow(time.Now, link.roundTrip)
 				got := link.drain(w, answerBytes, seconds*time.Second)
 				require.Greater(t, got, link.bytesPerSecond*seconds*9/10)
 				require.Less(t, link.longestWait, time.Second)
@@ -76,7 +76,7 @@ func TestTheWindowFillsALinkAndNoMore(t *testing.T) {
 
 func TestTheWindowShrinksWhenTheLinkSlowsDown(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w := newPullWindow(time.Now, 0, false)
+		w := newPullWindow(time.Now, 0)
 		link := &modelLink{bytesPerSecond: 12_500_000}
 		link.drain(w, 50<<10, time.Second)
 		require.Greater(t, w.limit, 4<<20)
@@ -97,26 +97,11 @@ func isAdmitted(s *windowShare) bool {
 	}
 }
 
-func TestTheWindowToAProxyIsStrictAndDoesNotGrow(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		w := newPullWindow(time.Now, 0, true)
-		for range 3 {
-			first := w.enter("topic", ProxyWindow-1)
-			second := w.enter("topic", 1<<20)
-			require.True(t, isAdmitted(first))
-			require.False(t, isAdmitted(second))
-			w.leave(first, ProxyWindow-1, true)
-			require.True(t, isAdmitted(second), "a pull that is alone may be larger")
-			w.leave(second, 1<<20, true)
-		}
-	})
-}
-
 func TestAPullStopsCountingWhenItsAnswerIsNotOnTheLink(t *testing.T) {
 	t.Run("the link is idle", func(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			opened := time.Now()
-			w := newPullWindow(func() time.Time { return opened }, 0, false)
+			w := newPullWindow(func() time.Time { return opened }, 0)
 			w.enter("late", minWindow)
 			<-w.enter("other", 1).ready
 			require.Equal(t, idleAfter, time.Since(opened))
@@ -124,7 +109,7 @@ func TestAPullStopsCountingWhenItsAnswerIsNotOnTheLink(t *testing.T) {
 	})
 	t.Run("a later pull is answered", func(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
-			w := newPullWindow(time.Now, 0, false)
+			w := newPullWindow(time.Now, 0)
 			w.enter("late", minWindow)
 			waiting := w.enter("other", 1)
 			time.Sleep(time.Second)
@@ -140,7 +125,7 @@ func TestAPullStopsCountingWhenItsAnswerIsNotOnTheLink(t *testing.T) {
 
 func TestTopicsTakeTurnsAndAPullMayGiveUp(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w := newPullWindow(time.Now, 0, false)
+		w := newPullWindow(time.Now, 0)
 		running := w.enter("a", minWindow)
 		a1, a2, a3 := w.enter("a", minWindow), w.enter("a", minWindow), w.enter("a", minWindow)
 		b, c := w.enter("b", minWindow), w.enter("c", minWindow)

@@ -21,10 +21,7 @@ func (t *turns[T]) push(topic string, item T) {
 	t.byTopic[topic] = append(t.byTopic[topic], item)
 }
 
-// peek returns the next item. There must be one.
-func (t *turns[T]) peek() T { return t.byTopic[t.topics[0]][0] }
-
-// pop removes and returns the next item, and gives the turn to the next topic.
+// pop removes and returns the next item, and gives the turn to the next topic. There must be an item.
 func (t *turns[T]) pop() T {
 	topic := t.topics[0]
 	t.topics = t.topics[1:]

@@ -37,12 +37,6 @@ func (a *answerSizes) noteFailure(tooLarge bool) {
 	a.tooLarge = tooLarge
 }
 
-func (a *answerSizes) isKnown() bool {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	return a.last > 0
-}
-
 func (a *answerSizes) wasTooLarge() bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()

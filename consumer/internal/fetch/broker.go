@@ -56,7 +56,7 @@ type Response struct {
 	Code   int32
 	Remark string
 	Body   []byte
-	// IsSample says that the pull asked for only one message, to learn how large the messages are.
+	// IsSample says that the pull asked for only one message, because an answer with more was too large.
 	IsSample bool
 }
 
@@ -100,15 +100,10 @@ func (b *remoteBroker) Addr() string {
 	return b.addr
 }
 
+// Pull asks for a single message after an answer that was over MaxFrameBytes, because that one may still fit.
 func (b *remoteBroker) Pull(ctx context.Context, addr string, req Request) (*Response, error) {
-	maxBytes := b.env.Cluster.Config().MaxFrameBytes / 2
-	needsSample := b.answers.wasTooLarge()
-	if b.env.Cluster.IsProxy(addr) {
-		maxBytes = min(maxBytes, cluster.ProxyWindow)
-		needsSample = needsSample || !b.answers.isKnown()
-	}
-	if !needsSample {
-		req.Count = b.answers.countWithin(maxBytes, req.Count)
+	if !b.answers.wasTooLarge() {
+		req.Count = b.answers.countWithin(b.env.Cluster.Config().MaxFrameBytes/2, req.Count)
 		resp, err := b.pull(ctx, addr, req)
 		if req.Count == 1 || !errors.Is(err, remoting.ErrFrameTooLarge) {
 			return resp, err
@@ -146,7 +141,7 @@ func (b *remoteBroker) request(ctx context.Context, addr string, req Request) (*
 	h.SubVersion = req.Filter.Wire.Version
 	h.Expression = req.Filter.Wire.Expression
 	h.ExpressionType = req.Filter.Wire.Type
-	pull := cluster.Pull{Topic: b.queue.Topic, Timeout: b.env.RequestTimeout()}
+	pull := cluster.Pull{Queue: b.queue, Timeout: b.env.RequestTimeout()}
 	if req.Hold {
 		h.SysFlag |= protocol.PullSuspend
 		h.SuspendMillis = holdTime.Milliseconds()

@@ -27,6 +27,7 @@ func TestThroughTheProxy(t *testing.T) {
 	h.Run(t, map[string]harness.Body{
 		"EveryMode":                       operating.EveryMode,
 		"NoAnswerToAPullIsDropped":        proxyDropsNoAnswer,
+		"NoAnswerToALongPollIsDropped":    proxyDropsNoLongPoll,
 		"Trace":                           operating.PlainTrace,
 		"OnlyACheckSettlesATransaction":   proxyDropsTheSendersDecision,
 		"WhatItDoesNotServeIsUnsupported": proxyRefusesWhatItDoesNotServe,
@@ -53,6 +54,17 @@ func proxyDropsNoAnswer(t *testing.T, h *harness.Harness) {
 			return took
 		}
 		t.Logf("messages of %d bytes: %v direct, %v through the proxy", size, drain(direct), drain(h))
+	}
+}
+
+// Each queue waits in a long poll, and then all of them get a large message at once.
+func proxyDropsNoLongPoll(t *testing.T, h *harness.Harness) {
+	direct := harness.New(t, h.Env)
+	direct.UseNewTopic(24)
+	c := h.PushTo(consumer.PushOptions{}, consumer.Subscription{Topic: direct.Topic})
+	for burst := range 5 {
+		direct.Store(slowlinks.Noise(direct.Queues, len(direct.Queues), 200<<10)...)
+		h.Await("every message", func() bool { return c.Stats().Handled == int64((burst+1)*len(direct.Queues)) })
 	}
 }
 

@@ -28,10 +28,11 @@ var Bodies = map[string]harness.Body{
 	"many sends are each stored once":                    manySendsAreStoredOnce,
 }
 
-// Behind puts the clients that h makes from now on behind a new link.
+// Behind puts the clients that h makes from now on behind a new link, and gives them the default RequestTimeout.
 func Behind(h *harness.Harness, bytesPerSecond int) *slowlink.Link {
 	link := slowlink.New(h.T, bytesPerSecond, h.Operator.Dial)
 	h.Config.Dial = link.Dial
+	h.Config.RequestTimeout = 0
 	return link
 }
 
