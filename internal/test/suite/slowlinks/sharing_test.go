@@ -67,20 +67,22 @@ func TestASmallSendIsNotStuckBehindLargeOnes(t *testing.T) {
 
 func TestTopicsTakeTurnsOnTheLink(t *testing.T) {
 	inBubble(t, func(t *testing.T, h *harness.Harness) {
-		storeBacklog(h)
+		h.UseNewTopic(64)
+		h.Store(Noise(h.Queues, 64, 256<<10)...) // 13 s for the link
 		small := h.NewTopic(1)
 		h.Store(Noise(h.QueuesOf(small), 1, 1)...)
 		Behind(h, rate)
 		c := h.Push(consumer.PushOptions{}, nil)
 
+		start := time.Now()
 		var handledAt harness.Log[time.Time]
 		h.Subscribe(c, consumer.Subscription{Topic: small, Handler: func(context.Context, *rocketmq.Received) error {
 			handledAt.Add(time.Now())
 			return nil
 		}})
-		subscribed := time.Now()
-		h.AwaitCalls(32*8 + 1)
-		require.Less(t, handledAt.All()[0].Sub(subscribed), 1500*time.Millisecond)
+		h.Await("the small topic's message", func() bool { return len(handledAt.All()) > 0 })
+		// Subscribing takes several round trips, and each waits half a second behind the backlog.
+		require.Less(t, handledAt.All()[0].Sub(start), 7*time.Second)
 	})
 }
 
