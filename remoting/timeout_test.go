@@ -2,6 +2,7 @@ package remoting_test
 
 import (
 	"context"
+	"errors"
 	"io"
 	"net"
 	"testing"
@@ -39,13 +40,14 @@ func startWithin(t *testing.T, c *remoting.Conn, req *remoting.Command) <-chan o
 	return done
 }
 
-func requireTimeoutAfter(t *testing.T, want time.Duration, done <-chan outcome) error {
+// requireTimeoutAfter waits for a call to time out. It reports whether the peer may have got the request.
+func requireTimeoutAfter(t *testing.T, want time.Duration, done <-chan outcome) (maybeSent bool) {
 	t.Helper()
 	start := time.Now()
 	err := await(t, done).err
 	require.ErrorIs(t, err, context.DeadlineExceeded)
 	require.Equal(t, want, time.Since(start))
-	return err
+	return !errors.Is(err, remoting.ErrNotSent)
 }
 
 // trickle sends the first part of a large answer to req, one byte each second, and returns the rest.
@@ -65,7 +67,7 @@ func TestACallTimesOutOnASilentPeer(t *testing.T) {
 	onPipe(t, func(t *testing.T, c *remoting.Conn, p peer) {
 		done := startWithin(t, c, &remoting.Command{})
 		p.read()
-		assert.NotErrorIs(t, requireTimeoutAfter(t, timeout, done), remoting.ErrNotSent)
+		assert.True(t, requireTimeoutAfter(t, timeout, done))
 	})
 }
 
@@ -76,9 +78,9 @@ func TestCallsTimeOutTogetherOnAPeerThatDoesNotRead(t *testing.T) {
 		waitsForRoom := startWithin(t, c, large)
 		queued := startWithin(t, c, &remoting.Command{Oneway: true})
 
-		assert.NotErrorIs(t, requireTimeoutAfter(t, timeout, begun), remoting.ErrNotSent)
-		assert.ErrorIs(t, requireTimeoutAfter(t, 0, waitsForRoom), remoting.ErrNotSent)
-		assert.ErrorIs(t, requireTimeoutAfter(t, 0, queued), remoting.ErrNotSent)
+		assert.True(t, requireTimeoutAfter(t, timeout, begun))
+		assert.False(t, requireTimeoutAfter(t, 0, waitsForRoom))
+		assert.False(t, requireTimeoutAfter(t, 0, queued))
 	})
 }
 
