@@ -79,6 +79,9 @@ func (ts *turns) removeFirst(t *topic) *attachment {
 	t.first = a.next
 	a.listed = false
 	a.next = nil
+	if len(ts.ready) == 1 && t.isReady() {
+		return a // the topic is at the back already
+	}
 
 	i := slices.Index(ts.ready, t)
 	ts.ready = slices.Delete(ts.ready, i, i+1)
