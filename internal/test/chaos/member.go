@@ -172,23 +172,46 @@ func (r reader) pull(ctx context.Context) (err error) {
 	if err := errors.Join(c.Subscribe(ctx, r.group.topic(), rocketmq.Filter{}), c.Start(ctx)); err != nil {
 		return err
 	}
+	var settling sync.WaitGroup
+	defer settling.Wait()
 	for {
 		msgs, err := c.Poll(ctx, 256)
 		if err != nil {
 			return err
 		}
-		var handled []*rocketmq.Received
+		byBroker := map[string][]result{}
 		for _, msg := range msgs {
-			if failure := r.handle(ctx, msg, time.Now()); failure == nil {
-				handled = append(handled, msg)
-			} else if err := c.SendBack(ctx, msg, failure); err != nil {
-				r.cfg.Logger.Info("SendBack failed, so the message comes again", "error", err)
+			byBroker[msg.Queue.Broker] = append(byBroker[msg.Queue.Broker], result{msg, r.handle(ctx, msg, time.Now())})
+		}
+		for _, results := range byBroker {
+			if r.group == pullManual {
+				settling.Go(func() { r.settle(ctx, c, results) }) // so that the loop waits for no broker
+			} else {
+				r.settle(ctx, c, results) // before the next Poll marks the messages as done
 			}
 		}
-		if r.group == pullManual {
-			if err := c.Commit(ctx, handled...); err != nil {
-				r.cfg.Logger.Info("Commit failed", "error", err)
-			}
+	}
+}
+
+// A result is how the handling of a polled message ended.
+type result struct {
+	msg     *rocketmq.Received
+	failure error
+}
+
+// settle sends back the messages that failed. With ManualCommit, it also commits the others.
+func (r reader) settle(ctx context.Context, c *consumer.Pull, results []result) {
+	var handled []*rocketmq.Received
+	for _, res := range results {
+		if res.failure == nil {
+			handled = append(handled, res.msg)
+		} else if err := c.SendBack(ctx, res.msg, res.failure); err != nil {
+			r.cfg.Logger.Info("SendBack failed, so the message comes again", "error", err)
+		}
+	}
+	if r.group == pullManual && len(handled) > 0 {
+		if err := c.Commit(ctx, handled...); err != nil {
+			r.cfg.Logger.Info("Commit failed", "error", err)
 		}
 	}
 }

@@ -61,10 +61,15 @@ func (r *run) beginLasting(ctx context.Context, f fault) (heal func() error, err
 	}, nil
 }
 
-// hits reports whether a lasting fault may stop a track. Only push consumers have slow handlers.
+// hits reports whether a lasting fault may stop a track.
 func (f fault) hits(t track) bool {
-	isSlow := f.target == target{queue, int(t.queue)} && !t.group.polls()
-	return isSlow || f.target == t.broker()
+	switch {
+	case f.kind == slowHandlers:
+		return f.target == target{queue, int(t.queue)} && !t.group.polls() // only push consumers are made slow
+	case f.kind == slowLink && t.group == pullAuto:
+		return true // its one loop has to wait for each SendBack that crosses the link
+	}
+	return f.target == t.broker()
 }
 
 // spared returns the tracks that must move during b, which follows the earlier bursts. That leaves out a track that has
