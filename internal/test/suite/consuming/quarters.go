@@ -2,6 +2,7 @@ package consuming
 
 import (
 	"context"
+	"slices"
 	"strconv"
 	"sync"
 	"testing"
@@ -40,9 +41,13 @@ func RestartByQuarters(t *testing.T, h *harness.Harness, size int, opts consumer
 	startAll(h, members, opts)
 	awaitDivided(h, members)
 
+	// A broker makes a queue's files for its first message, which can take seconds. That is no wait of the restart's.
+	first := h.Send(len(h.Queues))
+	h.AwaitBodies(first)
+
 	tap.Take()
 	stop := keepBusy(h)
-	h.AwaitCalls(len(h.Queues))
+	h.AwaitCalls(len(first) + len(h.Queues))
 	for i := range 4 {
 		quarter := members[i*size/4 : (i+1)*size/4]
 		inQuickSuccession(quarter, func(c *consumer.Push) { h.Close(c) })
@@ -50,12 +55,12 @@ func RestartByQuarters(t *testing.T, h *harness.Harness, size int, opts consumer
 		awaitDivided(h, members)
 	}
 	work := tap.Take()
-	bodies := stop()
+	bodies := slices.Concat(first, stop())
 	h.AwaitBodies(bodies)
 	h.AwaitCaughtUp()
 	inQuickSuccession(members, func(c *consumer.Push) { h.Close(c) })
 
-	for _, call := range h.Calls.All() {
+	for _, call := range h.Calls.All()[len(first):] {
 		longestWait = max(longestWait, call.Began.Sub(call.StoredAt))
 	}
 	// Each message costs a pull and a commit, whatever the group does.
@@ -82,7 +87,7 @@ func keepBusy(h *harness.Harness) (stop func() []string) {
 		for backoff.Sleep(ctx, busyFor) == nil {
 			var msgs []*rocketmq.Message
 			for _, q := range h.Queues {
-				body := strconv.Itoa(len(bodies))
+				body := "busy " + strconv.Itoa(len(bodies))
 				bodies = append(bodies, body)
 				msgs = append(msgs, &rocketmq.Message{Topic: q.Topic, Target: q, Body: []byte(body)})
 			}
