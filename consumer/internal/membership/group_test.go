@@ -222,6 +222,8 @@ func TestASubscriptionThatComesWhileLeavingKeepsTheMember(t *testing.T) {
 	m.group.Update(nil, []string{c.Topic})
 	arrived()
 
+	_, err := m.env.Cluster.Route(c.Ctx, c.Topic) // as Subscribe does; a topic with no route waits for no broker
+	require.NoError(t, err)
 	m.subscribe(membership.All()) // which lists no members, and so cannot notice that it is missing
 	require.NoError(t, m.group.Join(c.Ctx))
 	release()
