@@ -80,6 +80,44 @@ func TestTopicsShareTheWorkersEquallyWhateverTheirQueuesAndCallTimes(t *testing.
 	})
 }
 
+func TestStuckCallsOnOneQueueDoNotCostATopicItsTurns(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct{ stuck, busyTopics int }{
+		"half of the workers are stuck": {stuck: 10, busyTopics: 1},
+		"more topics than free workers": {stuck: 1, busyTopics: 20},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inBubble(t, 2, func(t *testing.T, h *harness.Harness) {
+				gate := make(chan struct{})
+				defer close(gate)
+				var healthy atomic.Int64
+				stuckQueue := h.Queues[0]
+				subs := []consumer.Subscription{{Handler: func(_ context.Context, m *rocketmq.Received) error {
+					if m.Queue == stuckQueue {
+						<-gate
+					}
+					healthy.Add(1)
+					return nil
+				}}}
+				for range c.busyTopics {
+					subs = append(subs, consumer.Subscription{Topic: h.NewTopic(1), Handler: taking(time.Second, new(atomic.Int64))})
+				}
+				h.Send(c.stuck, stuckQueue)
+				h.PushTo(consumer.PushOptions{}, subs...)
+				harness.Sleep(time.Second)
+				for _, busy := range subs[1:] {
+					h.Send(400/c.busyTopics, h.QueuesOf(busy.Topic)...)
+				}
+				harness.Sleep(time.Second)
+
+				h.Send(5, h.Queues[1])
+				harness.Sleep(12 * time.Second)
+				assert.EqualValues(t, 5, healthy.Load())
+			})
+		})
+	}
+}
+
 func TestPollServesTopicsInTurnWhateverTheirQueues(t *testing.T) {
 	inBubble(t, 1, func(t *testing.T, h *harness.Harness) {
 		h.Send(200)

@@ -61,6 +61,7 @@ type call struct {
 	topic *topic
 	ctx   *callContext
 	began time.Time
+	extra bool // see nextTopicLocked
 
 	cancelled error // why ctx was cancelled, or nil
 	timedOut  bool
@@ -161,7 +162,10 @@ func (p *Pool) ready(a *attachment) {
 // wakeWorkerLocked sees to it that a worker comes for a topic that may begin a call, unless all workers are busy.
 func (p *Pool) wakeWorkerLocked() {
 	allBusy := len(p.idle) == 0 && len(p.workers) == p.opts.Concurrency
-	if p.waking || p.stopped || allBusy || p.nextTopicLocked() == nil {
+	if p.waking || p.stopped || allBusy {
+		return
+	}
+	if next, _ := p.nextTopicLocked(); next == nil {
 		return
 	}
 	if last := len(p.idle) - 1; last >= 0 {
@@ -215,20 +219,26 @@ func (p *Pool) work(w *worker) {
 func (p *Pool) beginCallLocked(w *worker) bool {
 	now := time.Now()
 	var (
-		t    *topic
-		from *attachment
+		t       *topic
+		isExtra bool
+		from    *attachment
 	)
 	for from == nil {
-		t = p.nextTopicLocked()
+		t, isExtra = p.nextTopicLocked()
 		if t == nil {
 			return false
 		}
 		from = p.turns.take(t, &w.batch, now)
 		t.spendPermits(len(w.batch.Messages))
 	}
-	w.call = call{from: from, topic: t, ctx: w.contexts.next(), began: now}
+	w.call = call{from: from, topic: t, ctx: w.contexts.next(), began: now, extra: isExtra}
 	p.running++
 	t.running++
+	if isExtra {
+		t.hasExtra = true
+	} else {
+		t.lastTurn = now
+	}
 	if p.watchdog == nil {
 		p.watchdog = time.AfterFunc(p.opts.Timeout, p.enforceTimeout)
 	}
@@ -251,6 +261,9 @@ func (p *Pool) endCallLocked(w *worker) call {
 	w.call = call{}
 	p.running--
 	ended.topic.running--
+	if ended.extra {
+		ended.topic.hasExtra = false
+	}
 	if ended.topic.handler == nil {
 		p.turns.forgetIfUnused(w.batch.Handler.Topic)
 	}

@@ -10,6 +10,8 @@ const (
 	spareFor = 250 * time.Millisecond
 	// quickCall is the longest call that may borrow the spare worker.
 	quickCall = 10 * time.Millisecond
+	// starvedAfter is how long a ready topic may go without a turn before it gets an extra call.
+	starvedAfter = time.Second
 )
 
 // A spare is the Pool's last free worker, while that is kept for a topic whose next message is probably near.
@@ -40,18 +42,31 @@ func (s *spare) keptFrom(t *topic) time.Duration {
 
 // nextTopicLocked returns the topic for a free worker: of those that may begin a call, the one that has the fewest.
 // It returns nil if there is none.
-func (p *Pool) nextTopicLocked() *topic {
-	var fewest *topic
+//
+// A topic whose calls are stuck may never have the fewest, though its other queues have messages. So a starved topic
+// gets one extra call at a time.
+func (p *Pool) nextTopicLocked() (next *topic, isExtra bool) {
 	for _, t := range p.turns.ready {
-		if fewest != nil && t.running >= fewest.running || !p.mayBeginLocked(t) {
+		hasFewer := next == nil || t.running < next.running
+		isStarved := p.isStarvedLocked(t)
+		if !(hasFewer || isStarved) || !p.mayBeginLocked(t) {
 			continue
 		}
-		fewest = t
-		if t.running == 0 {
-			break // so the search passes no more topics than have a call or wait for a limiter
+		if isStarved || t.running == 0 {
+			return t, isStarved // so the search passes no more topics than have a call or wait for a limiter
 		}
+		next = t
 	}
-	return fewest
+	return next, false
+}
+
+// isStarvedLocked reports whether t is owed an extra call. That is never the last worker that other topics could have.
+func (p *Pool) isStarvedLocked(t *topic) bool {
+	hasRivals := len(p.turns.ready) > 1
+	if !hasRivals || t.hasExtra || t.running == 0 || t.running >= p.opts.Concurrency-1 {
+		return false
+	}
+	return time.Since(t.lastTurn) >= starvedAfter
 }
 
 // mayBeginLocked sees to it that a worker is woken later, if only the spare worker keeps t from a call.

@@ -24,9 +24,11 @@ type topic struct {
 	first, last *attachment // the ready sources, in the order of their turns
 
 	// Only a Pool uses these.
-	running int  // calls
-	quick   bool // its last call took no longer than quickCall
-	permits permits
+	running  int       // calls
+	quick    bool      // its last call took no longer than quickCall
+	lastTurn time.Time // when its last call began that was not an extra one
+	hasExtra bool      // one of its running calls is an extra one
+	permits  permits
 }
 
 func (t *topic) isReady() bool { return t.first != nil }
