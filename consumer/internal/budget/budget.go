@@ -157,7 +157,7 @@ func (a *Account) refundLocked(bytes int) {
 	if b.overdraft.owner == a {
 		b.overdraft.bytes -= bytes
 	}
-	if b.overdraft.bytes <= 0 {
+	if !b.needsOverdraftLocked() {
 		b.overdraft = overdraft{}
 	}
 	b.grantLocked()
@@ -166,6 +166,16 @@ func (a *Account) refundLocked(bytes int) {
 			c.wake.Notify()
 		}
 	}
+}
+
+// needsOverdraftLocked reports whether the overdraft has bytes that its owner's group would have no room for now.
+func (b *Budget) needsOverdraftLocked() bool {
+	o := b.overdraft
+	if o.bytes <= 0 {
+		return false
+	}
+	mustStayFree := (o.owner.group.used - o.bytes) / groupRatio
+	return b.used+mustStayFree > b.limit
 }
 
 func (a *Account) chargeLocked(bytes int) {

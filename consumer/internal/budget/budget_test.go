@@ -96,6 +96,20 @@ func TestSmallRequestsCannotPassAClaimForEver(t *testing.T) {
 	assert.True(t, large.Granted())
 }
 
+func TestAnOverdraftEndsOnceItsBytesFit(t *testing.T) {
+	b := New(100)
+	slow, busy := holding(t, b, "slow", 70), b.Open(Group{Topic: "busy"})
+	passed := claim(b, "passed", 40)
+	for !passed.Granted() {
+		require.True(t, busy.Take(1, 0))
+		busy.Refund(1)
+	}
+	require.Zero(t, passed.account.Room())
+
+	slow.Refund(70)
+	assert.Positive(t, passed.account.Room())
+}
+
 func TestAClaimIsStuckOnlyWhileNoOlderOneIsGranted(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := New(100)
