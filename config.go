@@ -39,8 +39,9 @@ type Config struct {
 	// *net.TCPConn from Dial.
 	Transport remoting.Transport
 
-	// RequestTimeout is how long one attempt at a request waits for a silent server. It waits longer while a slow
-	// link is carrying data that is ahead of the answer. The default of 6 s outlasts a broker's wait for a flush.
+	// RequestTimeout is how long one attempt at a request waits for a silent server. A request to a broker waits
+	// longer while a slow link is carrying data that is ahead of the answer. The default of 6 s outlasts a broker's
+	// wait for a flush.
 	RequestTimeout time.Duration
 	// RouteRefresh is how often routes are fetched and heartbeats sent; 30 s by default. Routes are also fetched
 	// after an error that hints at a stale one, and heartbeats are never more than 30 s apart.

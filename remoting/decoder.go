@@ -17,27 +17,23 @@ type decoder struct {
 	head    []byte   // the start of a frame whose header is not yet whole
 	cmd     *Command // the frame whose body is arriving
 	bodyLen int
-	toSkip  int // what has yet to arrive of a body that is skipped
+	toSkip  int   // what has yet to arrive of cmd's body, if that is skipped
+	skipErr error // why it is skipped, or nil
 }
 
 // next consumes p up to the end of a frame. It returns no command once p is used up.
 //
 // An error with no command ends the stream. An error with a command is about a response that is too large. That
-// command has only its header, and later calls skip its body.
+// command has only its header, and comes once its body has been skipped.
 func (d *decoder) next(p []byte) (cmd *Command, rest []byte, err error) {
-	skipped := min(d.toSkip, len(p))
-	d.toSkip -= skipped
-	p = p[skipped:]
 	if d.cmd == nil {
 		p, err = d.readHead(p)
 		if d.cmd == nil {
 			return nil, nil, err
 		}
-		if err != nil {
-			cmd, d.cmd = d.cmd, nil
-			d.toSkip = d.bodyLen
-			return cmd, p, err
-		}
+	}
+	if d.skipErr != nil {
+		return d.skip(p)
 	}
 	for len(p) > 0 && len(d.cmd.Body) < d.bodyLen {
 		n := copy(d.space(), p)
@@ -51,8 +47,20 @@ func (d *decoder) next(p []byte) (cmd *Command, rest []byte, err error) {
 	return cmd, p, nil
 }
 
-// readHead sets d.cmd once a prefix and header are whole, and returns what follows them. For a response that is to be
-// skipped, it also returns an error.
+// skip is next for a body that is thrown away.
+func (d *decoder) skip(p []byte) (cmd *Command, rest []byte, err error) {
+	n := min(d.toSkip, len(p))
+	d.toSkip -= n
+	if d.toSkip > 0 {
+		return nil, nil, nil
+	}
+	cmd, err = d.cmd, d.skipErr
+	d.cmd = nil
+	d.skipErr = nil
+	return cmd, p[n:], err
+}
+
+// readHead sets d.cmd once a prefix and header are whole, and returns what follows them.
 func (d *decoder) readHead(p []byte) (rest []byte, err error) {
 	for len(p) > 0 {
 		head := p // as a rule the header is whole in p, and needs no copy
@@ -80,14 +88,17 @@ func (d *decoder) readHead(p []byte) (rest []byte, err error) {
 			return nil, err
 		}
 		size := frameSize(head)
-		if size > int64(d.limit) {
-			err = d.tooLarge(size)
-		}
-		if err != nil && !cmd.Response {
-			return nil, err
+		isTooLarge := size > int64(d.limit)
+		if isTooLarge && !cmd.Response {
+			return nil, d.tooLarge(size)
 		}
 		d.cmd, d.bodyLen, d.head = cmd, int(size)-want, nil
-		return p, err
+		if isTooLarge {
+			d.skipErr = d.tooLarge(size)
+			d.toSkip = d.bodyLen
+			d.bodyLen = 0
+		}
+		break
 	}
 	return p, nil
 }
@@ -120,7 +131,7 @@ func (d *decoder) tooLarge(size int64) error {
 }
 
 // isInResponse reports whether the body of a response has yet to arrive in full.
-func (d *decoder) isInResponse() bool { return d.toSkip > 0 || (d.cmd != nil && d.cmd.Response) }
+func (d *decoder) isInResponse() bool { return d.cmd != nil && d.cmd.Response }
 
 // missing returns how much of the current body has yet to arrive.
 func (d *decoder) missing() int {

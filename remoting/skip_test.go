@@ -24,16 +24,14 @@ func TestALargeResponseFailsOnlyItsCall(t *testing.T) {
 			stream, err = (&remoting.Command{Response: true, Opaque: p.read().Opaque, Body: []byte("next")}).AppendBinary(stream)
 			require.NoError(t, err)
 
-			const head = 50
-			p.write(stream[:head])
-			refused := await(t, tooLarge) // before the body has arrived
+			for piece := range slices.Chunk(stream, tc.pieceBytes) {
+				p.write(piece)
+			}
+			refused := await(t, tooLarge)
 			assert.ErrorIs(t, refused.err, remoting.ErrFrameTooLarge)
 			assert.NotErrorIs(t, refused.err, remoting.ErrNotSent)
 			assert.Nil(t, refused.resp)
 
-			for piece := range slices.Chunk(stream[head:], tc.pieceBytes) {
-				p.write(piece)
-			}
 			answered := await(t, next)
 			require.NoError(t, answered.err)
 			assert.Equal(t, "next", string(answered.resp.Body))

@@ -47,11 +47,21 @@ func (c *Client) CallFor(ctx context.Context, addr string, req *remoting.Command
 // CallMaster is like Call, to the master that serves q. If the error suggests that the route of q's topic has changed,
 // the route is fetched again in the background.
 func (c *Client) CallMaster(ctx context.Context, q rocketmq.Queue, req *remoting.Command) (*remoting.Command, error) {
+	return c.callMaster(ctx, q, req, withHeartbeats)
+}
+
+// CallMasterAside is like CallMaster, on a connection that carries no messages. On a slow link, even one answer to a
+// pull can take longer than a lock's lease.
+func (c *Client) CallMasterAside(ctx context.Context, q rocketmq.Queue, req *remoting.Command) (*remoting.Command, error) {
+	return c.callMaster(ctx, q, req, withoutHeartbeats)
+}
+
+func (c *Client) callMaster(ctx context.Context, q rocketmq.Queue, req *remoting.Command, at func(addr string) endpoint) (*remoting.Command, error) {
 	addr, err := c.Master(ctx, q)
 	if err != nil {
 		return nil, notSent(err)
 	}
-	resp, err := c.Call(ctx, addr, req)
+	resp, err := c.call(ctx, at(addr), req, c.cfg.RequestTimeout)
 	c.Observe(q.Topic, err)
 	return resp, err
 }
@@ -92,7 +102,7 @@ func (c *Client) KnownV4(addr string) bool {
 	return conn != nil && conn.serverVersion() < protocol.FirstV5Version
 }
 
-// call sends req to an endpoint, and waits up to limit for the connection and the response together.
+// call sends req to an endpoint. The connection and the response share limit. After a GoAway, the limit begins again.
 func (c *Client) call(ctx context.Context, to endpoint, req *remoting.Command, limit time.Duration) (*remoting.Command, error) {
 	resp, err := c.callOnce(ctx, to, req, limit)
 	if isGoAway(resp) {

@@ -7,8 +7,8 @@ import (
 )
 
 // An endpoint identifies a connection. A broker counts a group's members by connection, so the client must have only
-// one connection to it that carries heartbeats. Connections to name servers, those of Ping, and a proxy's
-// lanes carry none.
+// one connection to it that carries heartbeats. Connections to name servers, those of Ping and CallMasterAside, and a
+// proxy's lanes carry none.
 type endpoint struct {
 	addr       string
 	heartbeats bool
@@ -17,6 +17,7 @@ type endpoint struct {
 
 func withHeartbeats(addr string) endpoint    { return endpoint{addr: addr, heartbeats: true} }
 func withoutHeartbeats(addr string) endpoint { return endpoint{addr: addr} }
+func inLane(addr string, l lane) endpoint    { return endpoint{addr: addr, lane: l} }
 
 // A connectionTable holds the connection that new calls use, for each endpoint.
 type connectionTable struct {

@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"context"
 	"slices"
 	"sync"
 
@@ -36,7 +35,14 @@ type proxyLanes struct {
 // brokerLanes are the lanes for one broker's backlog.
 type brokerLanes struct {
 	busy    [backlogLanes]bool
-	waiting turns[chan lane]
+	waiting turns[*laneClaim]
+}
+
+// A laneClaim is one pull's place in the line for a broker's lanes.
+type laneClaim struct {
+	queue rocketmq.Queue
+	ready chan struct{} // closed once lane is set
+	lane  lane
 }
 
 // takeForLongPoll returns the lane that carries the fewest long polls. The caller must give it back.
@@ -49,48 +55,34 @@ func (l *proxyLanes) takeForLongPoll() lane {
 	return lane{number: i + 1}
 }
 
-// takeForBacklog waits for a free lane to q's broker. Topics take turns. Unless it fails, the caller must give the lane back.
-//
-// The wait needs no time limit of its own, because each pull that has a lane times out on silence.
-func (l *proxyLanes) takeForBacklog(ctx context.Context, q rocketmq.Queue) (lane, error) {
-	granted := make(chan lane, 1)
+func (l *proxyLanes) giveBackLongPoll(taken lane) {
 	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.longPolls[taken.number-1]--
+}
+
+// claim asks for a lane to q's broker. Topics take turns. The caller must call release in every case.
+func (l *proxyLanes) claim(q rocketmq.Queue) *laneClaim {
+	c := &laneClaim{queue: q, ready: make(chan struct{})}
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	lanes := l.ofBrokerLocked(q.Broker)
-	lanes.waiting.push(q.Topic, granted)
-	lanes.grant(q.Broker)
-	l.mu.Unlock()
-
-	select {
-	case taken := <-granted:
-		return taken, nil
-	case <-ctx.Done():
-	}
-
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	select {
-	case taken := <-granted:
-		l.giveBackLocked(taken)
-	default:
-		lanes.waiting.remove(q.Topic, granted)
-	}
-	return lane{}, ctx.Err()
+	lanes.waiting.push(q.Topic, c)
+	lanes.grant()
+	return c
 }
 
-func (l *proxyLanes) giveBack(taken lane) {
+// release frees the claim's lane, or its place in the line.
+func (l *proxyLanes) release(c *laneClaim) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.giveBackLocked(taken)
-}
-
-func (l *proxyLanes) giveBackLocked(taken lane) {
-	if taken.broker == "" {
-		l.longPolls[taken.number-1]--
+	lanes := l.backlogs[c.queue.Broker]
+	if c.lane == (lane{}) {
+		lanes.waiting.remove(c.queue.Topic, c)
 		return
 	}
-	lanes := l.backlogs[taken.broker]
-	lanes.busy[taken.number-1] = false
-	lanes.grant(taken.broker)
+	lanes.busy[c.lane.number-1] = false
+	lanes.grant()
 }
 
 func (l *proxyLanes) ofBrokerLocked(broker string) *brokerLanes {
@@ -104,11 +96,13 @@ func (l *proxyLanes) ofBrokerLocked(broker string) *brokerLanes {
 }
 
 // grant gives a free lane, if there is one, to the pull whose turn it is.
-func (b *brokerLanes) grant(broker string) {
+func (b *brokerLanes) grant() {
 	i := slices.Index(b.busy[:], false)
 	if i < 0 || b.waiting.isEmpty() {
 		return
 	}
 	b.busy[i] = true
-	b.waiting.pop() <- lane{broker: broker, number: i + 1}
+	c := b.waiting.pop()
+	c.lane = lane{broker: c.queue.Broker, number: i + 1}
+	close(c.ready)
 }

@@ -2,9 +2,11 @@ package cluster
 
 import (
 	"context"
+	"net"
 	"sync"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -15,43 +17,62 @@ import (
 	"github.com/rocketmq/rocketmq/remoting/eventloop"
 )
 
-// askForLane starts to wait for a lane. The channel gets it, or is closed if ctx ends first.
-func askForLane(ctx context.Context, lanes *proxyLanes, topic, broker string) <-chan lane {
-	got := make(chan lane, 1)
-	go func() {
-		defer close(got)
-		taken, err := lanes.takeForBacklog(ctx, rocketmq.Queue{Topic: topic, Broker: broker})
-		if err == nil {
-			got <- taken
-		}
-	}()
-	synctest.Wait()
-	return got
+func TestBacklogsWaitForTheLanesOfTheirOwnBroker(t *testing.T) {
+	var lanes proxyLanes
+	claim := func(topic, broker string) *laneClaim {
+		return lanes.claim(rocketmq.Queue{Topic: topic, Broker: broker})
+	}
+	var running *laneClaim
+	for i := range backlogLanes {
+		running = claim("busy", "a")
+		require.Equal(t, lane{broker: "a", number: i + 1}, running.lane)
+	}
+	first, givesUp, second := claim("busy", "a"), claim("busy", "a"), claim("busy", "a")
+	otherTopic := claim("other", "a")
+	require.Equal(t, lane{broker: "b", number: 1}, claim("busy", "b").lane)
+
+	lanes.release(givesUp)
+	for _, next := range []*laneClaim{first, otherTopic, second} {
+		require.Zero(t, next.lane)
+		lanes.release(running)
+		require.Equal(t, running.lane, next.lane)
+		running = next
+	}
 }
 
-func TestBacklogsWaitForTheLanesOfTheirOwnBroker(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		var lanes proxyLanes
-		var last lane
-		for i := range backlogLanes {
-			last = <-askForLane(t.Context(), &lanes, "busy", "a")
-			require.Equal(t, lane{broker: "a", number: i + 1}, last)
+// fakeProxy answers as a proxy does, but passes pulls and requests for an offset to hold.
+func fakeProxy(hold remoting.Handler) remoting.Options {
+	return remoting.Options{Handler: func(conn *remoting.Conn, req *remoting.Command) {
+		if req.Code == protocol.ReqPull || req.Code == protocol.ReqMaxOffset {
+			hold(conn, req)
+			return
 		}
-		leaving, leave := context.WithCancel(t.Context())
-		first := askForLane(t.Context(), &lanes, "busy", "a")
-		givesUp := askForLane(leaving, &lanes, "busy", "a")
-		second := askForLane(t.Context(), &lanes, "busy", "a")
-		otherTopic := askForLane(t.Context(), &lanes, "other", "a")
-		require.Equal(t, lane{broker: "b", number: 1}, <-askForLane(t.Context(), &lanes, "busy", "b"))
+		_ = conn.Reply(req, &remoting.Command{Fields: []remoting.Field{{Key: protocol.PropRegion, Value: "region"}}})
+	}}
+}
 
-		leave()
-		require.Zero(t, <-givesUp)
-		for _, next := range []<-chan lane{first, otherTopic, second} {
-			synctest.Wait()
-			require.Empty(t, next)
-			lanes.giveBack(last)
-			require.Equal(t, last, <-next)
+func TestPullsThatWaitForALaneNoticeASilentProxyAsSoonAsTheOthers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const addr = "127.0.0.1:8080"
+		client, err := New(rocketmq.Config{NameServers: []string{addr}, Dial: func(context.Context, string, string) (net.Conn, error) {
+			near, far := net.Pipe()
+			_, err := remoting.NewConn(far, fakeProxy(func(*remoting.Conn, *remoting.Command) {}))
+			return near, err
+		}}, Options{})
+		require.NoError(t, err)
+		defer func() { assert.NoError(t, client.Close(t.Context())) }()
+
+		start := time.Now()
+		pull := Pull{Request: &remoting.Command{Code: protocol.ReqPull}, Queue: rocketmq.Queue{Broker: "a"}, Timeout: time.Second, ExpectedBytes: UnknownSize}
+		var pulls sync.WaitGroup
+		for range 5 * backlogLanes {
+			pulls.Go(func() {
+				_, err := client.Pull(t.Context(), addr, pull)
+				assert.ErrorIs(t, err, ErrNoAnswer)
+			})
 		}
+		pulls.Wait()
+		assert.Equal(t, pull.Timeout, time.Since(start))
 	})
 }
 
@@ -60,7 +81,7 @@ func TestLongPollsShareALaneOnlyWhenAllAreTaken(t *testing.T) {
 	for i := range longPollLanes + 1 {
 		require.Equal(t, lane{number: i%longPollLanes + 1}, lanes.takeForLongPoll())
 	}
-	lanes.giveBack(lane{number: 7})
+	lanes.giveBackLongPoll(lane{number: 7})
 	require.Equal(t, lane{number: 7}, lanes.takeForLongPoll())
 }
 
@@ -72,13 +93,9 @@ func TestEachPullThroughAProxyHasAConnectionToItself(t *testing.T) {
 	}
 	const pulls = backlogLanes + 3
 	arrivals := make(chan arrival, 1+pulls)
-	proxy, err := eventloop.Listen("127.0.0.1:0", remoting.Options{Handler: func(conn *remoting.Conn, req *remoting.Command) {
-		if req.Code == protocol.ReqPull || req.Code == protocol.ReqMaxOffset {
-			arrivals <- arrival{conn, req}
-			return
-		}
-		_ = conn.Reply(req, &remoting.Command{Fields: []remoting.Field{{Key: protocol.PropRegion, Value: "region"}}})
-	}}, nil)
+	proxy, err := eventloop.Listen("127.0.0.1:0", fakeProxy(func(conn *remoting.Conn, req *remoting.Command) {
+		arrivals <- arrival{conn, req}
+	}), nil)
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, proxy.Close()) })
 	addr := proxy.Addr().String()

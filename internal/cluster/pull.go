@@ -23,6 +23,8 @@ type Pull struct {
 	// ExpectedBytes is about how large the answer will be, or UnknownSize. A pull that expects nothing soon, such as a
 	// long poll, has zero, and is sent at once.
 	ExpectedBytes int
+	// FollowsSilence says that the queue's last pull got no answer. Through a proxy it then takes no lane from a backlog.
+	FollowsSilence bool
 }
 
 // Pull is like CallFor, but first waits until the link to addr has room for the answer. So the answers to other
@@ -41,25 +43,44 @@ func (c *Client) pullOnce(ctx context.Context, addr string, pull Pull) (*remotin
 		return nil, err
 	}
 	pull.Timeout = timeLeft
-	if conn.lanes != nil {
-		return conn.pullInLane(ctx, pull)
+	switch {
+	case conn.lanes == nil:
+		return conn.pullInWindow(ctx, pull)
+	case pull.ExpectedBytes == 0 || pull.FollowsSilence:
+		return conn.pullInLongPollLane(ctx, pull)
+	default:
+		return conn.pullInBacklogLane(ctx, pull)
 	}
-	return conn.pullInWindow(ctx, pull)
 }
 
-// pullInLane sends a pull to c's proxy, on another connection than c.
-func (c *connection) pullInLane(ctx context.Context, pull Pull) (resp *remoting.Command, err error) {
-	to := withoutHeartbeats(c.addr)
-	if pull.ExpectedBytes == 0 {
-		to.lane = c.lanes.takeForLongPoll()
-	} else {
-		to.lane, err = c.lanes.takeForBacklog(ctx, pull.Queue)
-	}
+// pullInLongPollLane sends a pull to c's proxy at once, on another connection than c.
+func (c *connection) pullInLongPollLane(ctx context.Context, pull Pull) (*remoting.Command, error) {
+	taken := c.lanes.takeForLongPoll()
+	defer c.lanes.giveBackLongPoll(taken)
+	return c.client.callOnce(ctx, inLane(c.addr, taken), pull.Request, pull.Timeout)
+}
+
+// pullInBacklogLane sends a pull to c's proxy, once one of its broker's lanes is free.
+func (c *connection) pullInBacklogLane(ctx context.Context, pull Pull) (*remoting.Command, error) {
+	claim := c.lanes.claim(pull.Queue)
+	defer c.lanes.release(claim)
+	lastRead := func() time.Time { return c.lastReadOnLanes(pull.Queue.Broker) }
+	timeLeft, err := c.awaitTurn(ctx, claim.ready, pull.Timeout, lastRead)
 	if err != nil {
-		return nil, notSent(c.wrapError(err))
+		return nil, err
 	}
-	defer c.lanes.giveBack(to.lane)
-	return c.client.callOnce(ctx, to, pull.Request, pull.Timeout)
+	return c.client.callOnce(ctx, inLane(c.addr, claim.lane), pull.Request, timeLeft)
+}
+
+// lastReadOnLanes returns when c's proxy last sent anything of a broker's backlog.
+func (c *connection) lastReadOnLanes(broker string) (last time.Time) {
+	for i := range backlogLanes {
+		conn := c.client.connections.findOpenTo(inLane(c.addr, lane{broker: broker, number: i + 1}))
+		if conn != nil && !conn.isSilentSince(last) {
+			last = conn.socket.LastRead()
+		}
+	}
+	return last
 }
 
 // pullInWindow sends a pull on c, once c's window has room for the answer.
@@ -75,7 +96,7 @@ func (c *connection) pullInWindow(ctx context.Context, pull Pull) (resp *remotin
 
 	timeLeft := pull.Timeout
 	if share.ready != nil {
-		timeLeft, err = c.awaitTurn(ctx, share.ready, timeLeft)
+		timeLeft, err = c.awaitTurn(ctx, share.ready, timeLeft, c.socket.LastRead)
 	}
 	if err != nil {
 		return nil, err
@@ -85,9 +106,9 @@ func (c *connection) pullInWindow(ctx context.Context, pull Pull) (resp *remotin
 
 // awaitTurn waits until ready is closed. Only the time since the server last sent anything counts against limit, and
 // awaitTurn returns what is left of that. So a pull that waits notices a dead server as soon as one that was sent.
-func (c *connection) awaitTurn(ctx context.Context, ready <-chan struct{}, limit time.Duration) (time.Duration, error) {
+func (c *connection) awaitTurn(ctx context.Context, ready <-chan struct{}, limit time.Duration, lastRead func() time.Time) (time.Duration, error) {
 	start := time.Now()
-	timeLeft := func() time.Duration { return limit - min(time.Since(start), time.Since(c.socket.LastRead())) }
+	timeLeft := func() time.Duration { return limit - min(time.Since(start), time.Since(lastRead())) }
 	timer := time.NewTimer(limit)
 	defer timer.Stop()
 	for {

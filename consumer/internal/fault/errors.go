@@ -40,10 +40,6 @@ func IsUnanswered(err error) bool {
 
 // PauseAfter returns how long to wait after that many failures in a row, of which err was the last.
 func PauseAfter(failures int, err error) time.Duration {
-	if errors.Is(err, remoting.ErrFrameTooLarge) {
-		// Each try makes the link carry the whole answer for nothing.
-		return backoff.Delay(failures, time.Second, 25*time.Second)
-	}
 	if IsFinal(err) {
 		return backoff.Delay(failures, time.Second, 10*time.Second)
 	}

@@ -1,6 +1,7 @@
 package fetch
 
 import (
+	"errors"
 	"sync"
 
 	"github.com/rocketmq/rocketmq/internal/cluster"
@@ -14,33 +15,31 @@ type answerSizes struct {
 	mu        sync.Mutex // guards the fields below
 	last      int        // the bytes of the last answer that had messages
 	perOffset int        // the same, for each offset that the answer passed
-	failed    bool       // the last pull failed
-	tooLarge  bool       // it did so because its answer was over MaxFrameBytes
+	failure   error      // of the last pull, or nil
 }
 
 // noteAnswer takes an answer with a body of that size, which passed that many offsets.
 func (a *answerSizes) noteAnswer(bytes int, offsets int64) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.failed = false
-	a.tooLarge = false
+	a.failure = nil
 	if bytes > 0 {
 		a.last = bytes
 		a.perOffset = max(int(int64(bytes)/max(offsets, 1)), 1)
 	}
 }
 
-func (a *answerSizes) noteFailure(tooLarge bool) {
+func (a *answerSizes) noteFailure(err error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.failed = true
-	a.tooLarge = tooLarge
+	a.failure = err
 }
 
-func (a *answerSizes) wasTooLarge() bool {
+// lastFailedWith reports whether the last pull failed with an error that matches target.
+func (a *answerSizes) lastFailedWith(target error) bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	return a.tooLarge
+	return errors.Is(a.failure, target)
 }
 
 // countWithin lowers the count of a pull, so that its answer is likely to fit in maxBytes. It returns at least 1.
@@ -53,17 +52,12 @@ func (a *answerSizes) countWithin(maxBytes, count int) int {
 	return max(min(count, maxBytes/a.perOffset), 1)
 }
 
-// expected returns the cluster.Pull.ExpectedBytes of a pull for count messages. After a failure it is zero, so that a
-// queue that keeps failing takes no room from the others.
+// expected returns the cluster.Pull.ExpectedBytes of a pull for count messages.
 func (a *answerSizes) expected(count int) int {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	switch {
-	case a.failed:
-		return 0
-	case a.last == 0:
+	if a.last == 0 {
 		return cluster.UnknownSize
-	default:
-		return max(a.last, min(a.perOffset*count, fullAnswer))
 	}
+	return max(a.last, min(a.perOffset*count, fullAnswer))
 }

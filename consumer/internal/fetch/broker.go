@@ -102,7 +102,7 @@ func (b *remoteBroker) Addr() string {
 
 // Pull asks for a single message after an answer that was over MaxFrameBytes, because that one may still fit.
 func (b *remoteBroker) Pull(ctx context.Context, addr string, req Request) (*Response, error) {
-	if !b.answers.wasTooLarge() {
+	if !b.answers.lastFailedWith(remoting.ErrFrameTooLarge) {
 		req.Count = b.answers.countWithin(b.env.Cluster.Config().MaxFrameBytes/2, req.Count)
 		resp, err := b.pull(ctx, addr, req)
 		if req.Count == 1 || !errors.Is(err, remoting.ErrFrameTooLarge) {
@@ -124,7 +124,7 @@ func (b *remoteBroker) pull(ctx context.Context, addr string, req Request) (*Res
 	case err == nil:
 		b.answers.noteAnswer(len(resp.Body), resp.NextOffset-req.Offset)
 	case ctx.Err() == nil:
-		b.answers.noteFailure(errors.Is(err, remoting.ErrFrameTooLarge))
+		b.answers.noteFailure(err)
 	}
 	return resp, err
 }
@@ -141,7 +141,7 @@ func (b *remoteBroker) request(ctx context.Context, addr string, req Request) (*
 	h.SubVersion = req.Filter.Wire.Version
 	h.Expression = req.Filter.Wire.Expression
 	h.ExpressionType = req.Filter.Wire.Type
-	pull := cluster.Pull{Queue: b.queue, Timeout: b.env.RequestTimeout()}
+	pull := cluster.Pull{Queue: b.queue, Timeout: b.env.RequestTimeout(), FollowsSilence: b.answers.lastFailedWith(cluster.ErrNoAnswer)}
 	if req.Hold {
 		h.SysFlag |= protocol.PullSuspend
 		h.SuspendMillis = holdTime.Milliseconds()

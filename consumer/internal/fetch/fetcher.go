@@ -2,6 +2,7 @@ package fetch
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"runtime"
 	"slices"
@@ -15,6 +16,7 @@ import (
 	"github.com/rocketmq/rocketmq/consumer/internal/task"
 	"github.com/rocketmq/rocketmq/internal/backoff"
 	"github.com/rocketmq/rocketmq/internal/protocol"
+	"github.com/rocketmq/rocketmq/remoting"
 )
 
 const (
@@ -149,7 +151,7 @@ func (f *Fetcher) receive(ctx context.Context, p *pull) {
 	switch {
 	case ctx.Err() != nil:
 	case p.err != nil:
-		f.afterFailure(ctx, p.err)
+		f.afterFailure(ctx, p)
 	default:
 		f.afterAnswer(ctx, p, progressed)
 	}
@@ -175,15 +177,25 @@ func (f *Fetcher) afterAnswer(ctx context.Context, p *pull, progressed bool) {
 	}
 }
 
-func (f *Fetcher) afterFailure(ctx context.Context, err error) {
+func (f *Fetcher) afterFailure(ctx context.Context, p *pull) {
 	f.stride.forget()
 	if len(f.inFlight) > 0 {
 		return // this pull is made again after the others, and counts if it fails then
 	}
 	f.mayHold = false
 	f.failures++
-	f.Broker.Failed(ctx, err)
-	_ = backoff.Sleep(ctx, fault.PauseAfter(f.failures, err))
+	f.Broker.Failed(ctx, p.err)
+	_ = backoff.Sleep(ctx, f.pauseAfter(p))
+}
+
+// pauseAfter returns how long to wait before a failed pull is made again. An answer that is too large crosses the link
+// for nothing each time, so it may take only a small part of the link's time.
+func (f *Fetcher) pauseAfter(p *pull) time.Duration {
+	if !errors.Is(p.err, remoting.ErrFrameTooLarge) {
+		return fault.PauseAfter(f.failures, p.err)
+	}
+	forTheLink := min(20*time.Since(p.sentAt), 10*time.Minute)
+	return max(forTheLink, backoff.Delay(f.failures, time.Second, 25*time.Second))
 }
 
 // followMovedOffset goes to the offset that the broker names in place of the one that was asked for.

@@ -21,6 +21,7 @@ func Handover(env *part.Env, timing *Timing, wait time.Duration, departed Depart
 		env:       env,
 		timing:    timing,
 		rules:     handover{timing, departed},
+		call:      env.Cluster.CallMaster,
 		group:     env.WireGroup() + handoverSuffix,
 		waitLimit: wait,
 		lockers:   map[string]*locker{},

@@ -235,7 +235,7 @@ func (l *locker) send(code int32, clientID string, locks []*brokerLock) (*remoti
 		body.Queues = append(body.Queues, env.NS.WrapQueue(b.queue))
 	}
 	req := protocol.NewCommand(code, &protocol.BrokerRequest{Broker: l.broker}, protocol.Marshal(body))
-	return env.Cluster.CallMaster(env.Life.Alive, locks[0].queue, req)
+	return l.policy.call(env.Life.Alive, locks[0].queue, req)
 }
 
 // request is send in this client's own name, and notes whether the broker answered. Only the locker's goroutine calls it.

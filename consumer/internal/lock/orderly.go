@@ -17,6 +17,7 @@ func Orderly(env *part.Env, timing *Timing) Policy {
 		env:       env,
 		timing:    timing,
 		rules:     orderly{env, timing},
+		call:      env.Cluster.CallMasterAside,
 		group:     env.WireGroup(),
 		waitLimit: task.Forever,
 		lockers:   map[string]*locker{},

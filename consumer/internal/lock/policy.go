@@ -8,6 +8,7 @@ import (
 	"github.com/rocketmq/rocketmq"
 	"github.com/rocketmq/rocketmq/consumer/internal/part"
 	"github.com/rocketmq/rocketmq/consumer/internal/task"
+	"github.com/rocketmq/rocketmq/remoting"
 )
 
 // brokerPolicy is what the Handover and Orderly policies share. It keeps one locker for each broker.
@@ -15,6 +16,7 @@ type brokerPolicy struct {
 	env    *part.Env
 	timing *Timing
 	rules  rules
+	call   func(context.Context, rocketmq.Queue, *remoting.Command) (*remoting.Command, error) // to the queue's master
 
 	group     string        // under which the broker keeps the locks, with its namespace
 	waitLimit time.Duration // of Acquire

@@ -47,6 +47,32 @@ func TestACommitIsNotStuckBehindPulls(t *testing.T) {
 	})
 }
 
+func TestACommitIsNotStuckBehindPullsAfterALostConnection(t *testing.T) {
+	inBubble(t, func(t *testing.T, h *harness.Harness) {
+		storeBacklog(h)
+		Behind(h, rate)
+		h.Faults.AllowAny()
+		c := h.Pull(consumer.PullOptions{ManualCommit: true})
+		polled := harness.Messages(h.Poll(c, 1))
+		h.Mock.Broker(0).DropConnections()
+		harness.Sleep(2 * time.Second)
+
+		start := time.Now()
+		require.NoError(t, c.Commit(h.Ctx, polled...))
+		require.Less(t, time.Since(start), 2*time.Second)
+	})
+}
+
+func TestAnOrderlyLockOutlastsAMessageThatTakesLongerThanItsLease(t *testing.T) {
+	inBubble(t, func(t *testing.T, h *harness.Harness) {
+		h.UseNewTopic(1)
+		h.Store(Noise(h.Queues, 1, 3<<20)...)
+		Behind(h, slowlink.Mbit/2) // 50 s for the message
+		h.Push(consumer.PushOptions{Orderly: true}, nil)
+		h.AwaitCalls(1)
+	})
+}
+
 func TestASmallSendIsNotStuckBehindLargeOnes(t *testing.T) {
 	inBubble(t, func(t *testing.T, h *harness.Harness) {
 		h.UseNewTopic(32)
