@@ -57,8 +57,8 @@ func TestAFaultOnOnePartDoesNotStopTheOthers(t *testing.T) {
 	t.Parallel()
 	bursts := testrun.Size(1, 2)
 	plan := Plan{timeout: time.Second}.WithLastingFaults(*seed, bursts, 1500*time.Millisecond)
-	groups := testrun.Size([]group{concurrent, orderly}, nil) // nil is all of them
-	report := runOnMock(t, Options{groups: groups, Seed: *seed, Plan: plan, Rate: testrun.Size(100, 200)})
+	groups := []group{concurrent, testrun.Size(orderly, pullManual)} // the run on real brokers has all of them
+	report := runOnMock(t, Options{groups: groups, Seed: *seed, Plan: plan, Rate: 100})
 	require.NoError(t, report.Err())
 	require.Equal(t, 2*bursts, report.Faults)
 	require.GreaterOrEqual(t, report.Spared, bursts*queuesPerBroker)
