@@ -64,6 +64,24 @@ func TestAQuickTopicBesideASlowOneIsNearlyAsQuickAsAlone(t *testing.T) {
 	})
 }
 
+func TestQuickQueuesBesideASlowQueueOfTheirTopicKeepTheirRate(t *testing.T) {
+	inBubble(t, 4, func(t *testing.T, h *harness.Harness) {
+		const perQueue = 500
+		h.Send(4 * perQueue)
+		var quickCalls atomic.Int64
+		h.PushTo(consumer.PushOptions{}, consumer.Subscription{Handler: func(_ context.Context, msg *rocketmq.Received) error {
+			if msg.Queue == h.Queues[0] {
+				time.Sleep(time.Second)
+			} else {
+				quickCalls.Add(1)
+			}
+			return nil
+		}})
+		harness.Sleep(5 * time.Second)
+		assert.EqualValues(t, 3*perQueue, quickCalls.Load())
+	})
+}
+
 func TestTopicsShareTheWorkersEquallyWhateverTheirQueuesAndCallTimes(t *testing.T) {
 	inBubble(t, 1, func(t *testing.T, h *harness.Harness) {
 		wide, narrow := &occupancy{callTime: time.Second}, &occupancy{callTime: 300 * time.Millisecond}

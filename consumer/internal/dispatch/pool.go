@@ -228,12 +228,14 @@ func (p *Pool) beginCallLocked(w *worker) bool {
 		if t == nil {
 			return false
 		}
+		t.preferFewestCalls()
 		from = p.turns.take(t, &w.batch, now)
 		t.spendPermits(len(w.batch.Messages))
 	}
 	w.call = call{from: from, topic: t, ctx: w.contexts.next(), began: now, extra: isExtra}
 	p.running++
 	t.running++
+	from.running++
 	if isExtra {
 		t.hasExtra = true
 	} else {
@@ -261,6 +263,7 @@ func (p *Pool) endCallLocked(w *worker) call {
 	w.call = call{}
 	p.running--
 	ended.topic.running--
+	ended.from.running--
 	if ended.extra {
 		ended.topic.hasExtra = false
 	}

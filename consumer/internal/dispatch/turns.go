@@ -16,6 +16,8 @@ type attachment struct {
 	topic  *topic // of its next message, as far as that is known; may be nil
 	listed bool
 	next   *attachment
+
+	running int // calls; only a Pool counts them
 }
 
 // A topic is a dispatcher's record of one subscribed topic. A retry counts for the topic that it was first sent to.
@@ -32,6 +34,29 @@ type topic struct {
 }
 
 func (t *topic) isReady() bool { return t.first != nil }
+
+// preferFewestCalls moves the ready source that has the fewest calls to the front. With plain turns, a source whose
+// calls are slow would soon have every worker, and the others would get one batch for each of its calls.
+func (t *topic) preferFewestCalls() {
+	fewest := t.first
+	var beforeFewest *attachment
+	// The search ends at a source without a call, so it passes no more sources than there are workers.
+	for a := t.first; a.next != nil && fewest.running > 0; a = a.next {
+		if a.next.running < fewest.running {
+			beforeFewest = a
+			fewest = a.next
+		}
+	}
+	if beforeFewest == nil {
+		return
+	}
+	beforeFewest.next = fewest.next
+	if t.last == fewest {
+		t.last = beforeFewest
+	}
+	fewest.next = t.first
+	t.first = fewest
+}
 
 // turns decides which source is served next. Topics take turns, and so do each topic's sources: the one that has
 // given a batch goes to the back. Its dispatcher's lock guards it.
