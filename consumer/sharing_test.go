@@ -136,6 +136,35 @@ func TestStuckCallsOnOneQueueDoNotCostATopicItsTurns(t *testing.T) {
 	}
 }
 
+func TestStuckCallsDoNotCostTheirQueueItsTurns(t *testing.T) {
+	inBubble(t, 2, func(t *testing.T, h *harness.Harness) {
+		const stuck, behindThem = 12, 50
+		gate := make(chan struct{})
+		defer close(gate)
+		var handled atomic.Int64
+		busyQueue := h.Queues[1]
+		h.Send(stuck, h.Queues[0])
+		h.PushTo(consumer.PushOptions{}, consumer.Subscription{Handler: func(_ context.Context, m *rocketmq.Received) error {
+			switch {
+			case m.Queue == busyQueue:
+				time.Sleep(time.Second)
+			case m.Offset < stuck:
+				<-gate
+			default:
+				handled.Add(1)
+			}
+			return nil
+		}})
+		harness.Sleep(time.Second)
+		h.Send(200, busyQueue)
+		harness.Sleep(time.Second)
+
+		h.Send(behindThem, h.Queues[0])
+		harness.Sleep(10 * time.Second)
+		assert.EqualValues(t, behindThem, handled.Load())
+	})
+}
+
 func TestPollServesTopicsInTurnWhateverTheirQueues(t *testing.T) {
 	inBubble(t, 1, func(t *testing.T, h *harness.Harness) {
 		h.Send(200)

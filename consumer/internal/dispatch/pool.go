@@ -61,7 +61,8 @@ type call struct {
 	topic *topic
 	ctx   *callContext
 	began time.Time
-	extra bool // see nextTopicLocked
+	// These say whether the call is the extra one of its topic's load, and of its source's.
+	extraForTopic, extraForSource bool
 
 	cancelled error // why ctx was cancelled, or nil
 	timedOut  bool
@@ -218,29 +219,21 @@ func (p *Pool) work(w *worker) {
 // beginCallLocked gives w a batch, and reports whether there was one.
 func (p *Pool) beginCallLocked(w *worker) bool {
 	now := time.Now()
-	var (
-		t       *topic
-		isExtra bool
-		from    *attachment
-	)
-	for from == nil {
-		t, isExtra = p.nextTopicLocked()
-		if t == nil {
+	c := call{began: now}
+	for c.from == nil {
+		c.topic, c.extraForTopic = p.nextTopicLocked()
+		if c.topic == nil {
 			return false
 		}
-		t.preferFewestCalls()
-		from = p.turns.take(t, &w.batch, now)
-		t.spendPermits(len(w.batch.Messages))
+		c.extraForSource = p.chooseSourceLocked(c.topic, now)
+		c.from = p.turns.take(c.topic, &w.batch, now)
+		c.topic.spendPermits(len(w.batch.Messages))
 	}
-	w.call = call{from: from, topic: t, ctx: w.contexts.next(), began: now, extra: isExtra}
+	c.ctx = w.contexts.next()
+	w.call = c
 	p.running++
-	t.running++
-	from.running++
-	if isExtra {
-		t.hasExtra = true
-	} else {
-		t.lastTurn = now
-	}
+	c.topic.begin(now, c.extraForTopic)
+	c.from.begin(now, c.extraForSource)
 	if p.watchdog == nil {
 		p.watchdog = time.AfterFunc(p.opts.Timeout, p.enforceTimeout)
 	}
@@ -262,11 +255,8 @@ func (p *Pool) endCallLocked(w *worker) call {
 	ended := w.call
 	w.call = call{}
 	p.running--
-	ended.topic.running--
-	ended.from.running--
-	if ended.extra {
-		ended.topic.hasExtra = false
-	}
+	ended.topic.end(ended.extraForTopic)
+	ended.from.end(ended.extraForSource)
 	if ended.topic.handler == nil {
 		p.turns.forgetIfUnused(w.batch.Handler.Topic)
 	}

@@ -10,8 +10,6 @@ const (
 	spareFor = 250 * time.Millisecond
 	// quickCall is the longest call that may borrow the spare worker.
 	quickCall = 10 * time.Millisecond
-	// starvedAfter is how long a ready topic may go without a turn before it gets an extra call.
-	starvedAfter = time.Second
 )
 
 // A spare is the Pool's last free worker, while that is kept for a topic whose next message is probably near.
@@ -40,16 +38,14 @@ func (s *spare) keptFrom(t *topic) time.Duration {
 	return time.Until(s.until)
 }
 
-// nextTopicLocked returns the topic for a free worker: of those that may begin a call, the one that has the fewest.
-// It returns nil if there is none.
-//
-// A topic whose calls are stuck may never have the fewest, though its other queues have messages. So a starved topic
-// gets one extra call at a time.
+// nextTopicLocked returns the topic for a free worker: of those that may begin a call, the one that has the fewest, or
+// one that is starved. It returns nil if there is none.
 func (p *Pool) nextTopicLocked() (next *topic, isExtra bool) {
+	hasRivals := len(p.turns.ready) > 1
 	for _, t := range p.turns.ready {
-		hasFewer := next == nil || t.running < next.running
-		isStarved := p.isStarvedLocked(t)
-		if !(hasFewer || isStarved) || !p.mayBeginLocked(t) {
+		isStarved := hasRivals && t.isStarved(time.Now(), p.opts.Concurrency)
+		isBetter := next == nil || t.running < next.running || isStarved
+		if !isBetter || !p.mayBeginLocked(t) {
 			continue
 		}
 		if isStarved || t.running == 0 {
@@ -60,13 +56,29 @@ func (p *Pool) nextTopicLocked() (next *topic, isExtra bool) {
 	return next, false
 }
 
-// isStarvedLocked reports whether t is owed an extra call. That is never the last worker that other topics could have.
-func (p *Pool) isStarvedLocked(t *topic) bool {
-	hasRivals := len(p.turns.ready) > 1
-	if !hasRivals || t.hasExtra || t.running == 0 || t.running >= p.opts.Concurrency-1 {
+// chooseSourceLocked gives t's turn to its ready source that has the fewest calls, or to one that is starved. With plain
+// turns, a source whose calls are slow would soon have every worker.
+func (p *Pool) chooseSourceLocked(t *topic, now time.Time) (isExtra bool) {
+	if t.first == t.last {
 		return false
 	}
-	return time.Since(t.lastTurn) >= starvedAfter
+	chosen := t.first
+	var before, beforeChosen *attachment
+	for a := t.first; a != nil; a = a.next {
+		isExtra = a.isStarved(now, p.opts.Concurrency)
+		if isExtra || a.running < chosen.running {
+			chosen = a
+			beforeChosen = before
+		}
+		if isExtra || a.running == 0 {
+			break // so the search passes no more sources than there are workers
+		}
+		before = a
+	}
+	if beforeChosen != nil {
+		t.moveToFront(beforeChosen)
+	}
+	return isExtra
 }
 
 // mayBeginLocked sees to it that a worker is woken later, if only the spare worker keeps t from a call.

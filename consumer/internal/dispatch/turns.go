@@ -17,7 +17,7 @@ type attachment struct {
 	listed bool
 	next   *attachment
 
-	running int // calls; only a Pool counts them
+	load // only a Pool uses it
 }
 
 // A topic is a dispatcher's record of one subscribed topic. A retry counts for the topic that it was first sent to.
@@ -26,36 +26,22 @@ type topic struct {
 	first, last *attachment // the ready sources, in the order of their turns
 
 	// Only a Pool uses these.
-	running  int       // calls
-	quick    bool      // its last call took no longer than quickCall
-	lastTurn time.Time // when its last call began that was not an extra one
-	hasExtra bool      // one of its running calls is an extra one
-	permits  permits
+	load
+	quick   bool // its last call took no longer than quickCall
+	permits permits
 }
 
 func (t *topic) isReady() bool { return t.first != nil }
 
-// preferFewestCalls moves the ready source that has the fewest calls to the front. With plain turns, a source whose
-// calls are slow would soon have every worker, and the others would get one batch for each of its calls.
-func (t *topic) preferFewestCalls() {
-	fewest := t.first
-	var beforeFewest *attachment
-	// The search ends at a source without a call, so it passes no more sources than there are workers.
-	for a := t.first; a.next != nil && fewest.running > 0; a = a.next {
-		if a.next.running < fewest.running {
-			beforeFewest = a
-			fewest = a.next
-		}
+// moveToFront gives the next turn to the ready source that follows before.
+func (t *topic) moveToFront(before *attachment) {
+	a := before.next
+	before.next = a.next
+	if t.last == a {
+		t.last = before
 	}
-	if beforeFewest == nil {
-		return
-	}
-	beforeFewest.next = fewest.next
-	if t.last == fewest {
-		t.last = beforeFewest
-	}
-	fewest.next = t.first
-	t.first = fewest
+	a.next = t.first
+	t.first = a
 }
 
 // turns decides which source is served next. Topics take turns, and so do each topic's sources: the one that has
