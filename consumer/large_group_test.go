@@ -20,7 +20,7 @@ func TestALargeGroupRestartsByQuartersWithNoLongWaitAndNoRepeat(t *testing.T) {
 		for i := range h.Brokers {
 			h.Mock.Broker(i).Inject(mockbroker.Fault{Delay: 5 * time.Millisecond})
 		}
-		longestWait := consuming.RestartByQuarters(t, h, testrun.Size(12, 100), consumer.PushOptions{})
+		longestWait := consuming.RestartByQuarters(t, h, testrun.SizeWithoutRace(12, 100), consumer.PushOptions{})
 		assert.LessOrEqual(t, longestWait, 5*time.Second)
 	})
 }

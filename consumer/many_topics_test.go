@@ -53,9 +53,9 @@ func newTopics(h *harness.Harness, n int) (topics []string) {
 
 // It is not parallel, because it counts the allocations of the whole process.
 func TestEachSubscribeAndUnsubscribeCostsTheSameAmongManyTopics(t *testing.T) {
-	harness.InBubble(t, mockbroker.Options{Brokers: testrun.Size(1, 2), Replicas: true}, func(t *testing.T, h *harness.Harness) {
-		topics := newTopics(h, testrun.Size(128, 500))
-		sample := testrun.Size(32, 100)
+	harness.InBubble(t, mockbroker.Options{Brokers: testrun.SizeWithoutRace(1, 2), Replicas: true}, func(t *testing.T, h *harness.Harness) {
+		topics := newTopics(h, testrun.SizeWithoutRace(128, 500))
+		sample := testrun.SizeWithoutRace(32, 100)
 		few, between, many := topics[:sample], topics[sample:len(topics)-sample], topics[len(topics)-sample:]
 		tap := h.NewTap()
 		c := withTopics(h, 16) // with fewer, a change costs less still

@@ -45,7 +45,7 @@ func TestABusyConsumersLiveHeapIsItsMessages(t *testing.T) {
 // It measures the heap of the process, so it runs alone.
 func TestPolledMessagesThatAreNotCommittedCostConstantMemory(t *testing.T) {
 	const warmUp = 2000
-	count := testrun.Size(8000, 300_000)
+	count := testrun.SizeWithoutRace(8000, 300_000)
 	h := onOwnMock(t, mockbroker.Options{}, 1)
 	q := h.Queues[0]
 	h.Send(warmUp)

@@ -21,7 +21,7 @@ func TestFailuresOnASilentBrokerDoNotSlowTheOtherBroker(t *testing.T) {
 	inBubbleOn(t, mockbroker.Options{Brokers: 2}, 4, func(t *testing.T, h *harness.Harness) {
 		h.Faults.AllowAny()
 		silent, healthy := h.Queues[:4], h.Queues[4:]
-		callTime := testrun.Size(100*time.Millisecond, 20*time.Millisecond)
+		callTime := testrun.SizeWithoutRace(100*time.Millisecond, 20*time.Millisecond)
 		const period, periods = 5 * time.Second, 4 // they outlast several timeouts, and the end of the connection
 		callsPerPeriod := 20 * int(period/callTime)
 		h.Send(2*callsPerPeriod, silent...)

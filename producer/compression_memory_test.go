@@ -42,7 +42,7 @@ func bySendBatch(ctx context.Context, p *producer.Producer, msg *rocketmq.Messag
 func TestManyLargeSendsAtOnceStayNearTheBudget(t *testing.T) {
 	const senders = 150
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(2)) // each core may have a coder
-	limit := testrun.Size(512<<10, 32<<20)
+	limit := testrun.SizeWithoutRace(512<<10, 32<<20)
 	// Hexadecimal digits shrink to a half with zlib and zstd. The zeros give the other codecs something to remove.
 	body := hex.AppendEncode(nil, producing.Noise(1, limit/32*3/8))
 	body = slices.Concat(body, make([]byte, len(body)/3))

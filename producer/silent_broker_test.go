@@ -69,8 +69,8 @@ func (o *outcomes) failures() (errs []error) {
 func TestKeyedSendsToTheHealthyBrokerGoOnWhileTheOtherIsSilent(t *testing.T) {
 	inBubble(t, mockbroker.Options{Brokers: 2}, func(t *testing.T, h *harness.Harness) {
 		// The quick size has a fiftieth of both the rate and the buffer.
-		perSecond := testrun.Size(100, 5000)
-		p := newProducer(h, producer.Options{MaxBufferedBytes: testrun.Size(32<<20/50, 0)})
+		perSecond := testrun.SizeWithoutRace(100, 5000)
+		p := newProducer(h, producer.Options{MaxBufferedBytes: testrun.SizeWithoutRace(32<<20/50, 0)})
 		connectToBothBrokers(h, p)
 		silence(h, 0)
 

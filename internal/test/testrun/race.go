@@ -4,4 +4,6 @@ package testrun
 
 import "runtime"
 
+const raceDetector = true
+
 func racesFound() int { return runtime.RaceErrors() }

@@ -2,4 +2,6 @@
 
 package testrun
 
+const raceDetector = false
+
 func racesFound() int { return 0 }

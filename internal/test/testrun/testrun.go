@@ -26,6 +26,14 @@ func Size[T any](quick, full T) T {
 	return quick
 }
 
+// SizeWithoutRace is Size for a test whose full size is too slow under the race detector. There it keeps the quick size.
+func SizeWithoutRace[T any](quick, full T) T {
+	if raceDetector {
+		return quick
+	}
+	return Size(quick, full)
+}
+
 // Main is the body of a TestMain. It runs the tests, fails if they leave a goroutine behind, runs the clean-ups and
 // ends the process.
 func Main(m *testing.M, cleanups ...func()) {
