@@ -98,7 +98,7 @@ func (c *Client) IsV5(ctx context.Context, addr string) (bool, error) {
 
 // KnownV4 reports whether there is an open connection to addr, and the broker there runs RocketMQ 4.x.
 func (c *Client) KnownV4(addr string) bool {
-	conn := c.connections.findOpen(addr)
+	conn := c.connections.findOpen(withHeartbeats(addr))
 	return conn != nil && conn.serverVersion() < protocol.FirstV5Version
 }
 
@@ -125,7 +125,7 @@ func (c *Client) callOnce(ctx context.Context, to endpoint, req *remoting.Comman
 
 // connectWithin is like connect, but waits only up to limit. It returns how much of limit is left.
 func (c *Client) connectWithin(ctx context.Context, to endpoint, limit time.Duration) (*connection, time.Duration, error) {
-	if conn := c.connections.findOpenTo(to); conn != nil {
+	if conn := c.connections.findOpen(to); conn != nil {
 		return conn, limit, nil
 	}
 	deadline := time.Now().Add(limit)

@@ -42,13 +42,8 @@ func (t *connectionTable) find(to endpoint) *connection {
 	return conn
 }
 
-// findOpen returns the connection to the broker at addr if a call can use it now. Otherwise it returns nil.
-func (t *connectionTable) findOpen(addr string) *connection {
-	return t.findOpenTo(withHeartbeats(addr))
-}
-
-// findOpenTo is findOpen for any endpoint.
-func (t *connectionTable) findOpenTo(to endpoint) *connection {
+// findOpen returns the connection to an endpoint if a call can use it now. Otherwise it returns nil.
+func (t *connectionTable) findOpen(to endpoint) *connection {
 	t.mu.RLock()
 	conn := t.byEndpoint[to]
 	t.mu.RUnlock()

@@ -75,7 +75,7 @@ func (c *connection) pullInBacklogLane(ctx context.Context, pull Pull) (*remotin
 // lastReadOnLanes returns when c's proxy last sent anything of a broker's backlog.
 func (c *connection) lastReadOnLanes(broker string) (last time.Time) {
 	for i := range backlogLanes {
-		conn := c.client.connections.findOpenTo(inLane(c.addr, lane{broker: broker, number: i + 1}))
+		conn := c.client.connections.findOpen(inLane(c.addr, lane{broker: broker, number: i + 1}))
 		if conn != nil && !conn.isSilentSince(last) {
 			last = conn.socket.LastRead()
 		}
