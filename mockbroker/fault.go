@@ -128,7 +128,8 @@ func (in *Injection) strikes(r *request) bool {
 			return false
 		}
 	}
-	if in.matched++; in.hits() == 0 {
+	in.matched++
+	if in.hits() == 0 {
 		return false
 	}
 	if in.hit != nil {

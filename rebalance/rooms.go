@@ -51,7 +51,8 @@ func Nearby(inner Strategy, queueRoom func(rocketmq.Queue) string, memberRoom fu
 		})
 		for _, room := range append([]string{home}, unserved...) {
 			part := in
-			if part.Queues = queues[room]; part.Queues == nil {
+			part.Queues = queues[room]
+			if part.Queues == nil {
 				continue
 			}
 			if room == home {

@@ -79,7 +79,8 @@ type outbox struct {
 }
 
 func (o *outbox) push(f *frame) {
-	if f.prev = o.tail; f.prev == nil {
+	f.prev = o.tail
+	if f.prev == nil {
 		o.head = f
 	} else {
 		f.prev.next = f

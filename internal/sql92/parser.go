@@ -239,7 +239,8 @@ func (p *parser) operand() *term {
 		if err != nil {
 			p.fail("%.40s does not fit 64 bits", s)
 		}
-		if t.literal = (value{kind: small, whole: n}); n > math.MaxInt32 {
+		t.literal = value{kind: small, whole: n}
+		if n > math.MaxInt32 {
 			t.literal.kind = large
 		}
 	case p.token.kind == floatToken:

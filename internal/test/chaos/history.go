@@ -151,7 +151,8 @@ func (h *history) change(n serial, edit func(*message)) {
 		if !m.owed() {
 			return
 		}
-		if h.owed += by; m.group != orderly && !n.fails(m.group, maxAttempts) {
+		h.owed += by
+		if m.group != orderly && !n.fails(m.group, maxAttempts) {
 			h.behind += by
 		}
 	}

@@ -39,7 +39,8 @@ func parseFlags() (opts mockbroker.Options) {
 	flag.DurationVar(&opts.CheckInterval, "check-interval", 0, "between rounds of transaction checks (default 30s, or 60s for version 4)")
 	flag.Func("version", "the RocketMQ `line` to imitate: 4 or 5 (default 5)", func(line string) error {
 		v, ok := map[string]mockbroker.Version{"4": mockbroker.V4, "5": mockbroker.V5}[line]
-		if opts.Version = v; !ok {
+		opts.Version = v
+		if !ok {
 			return errors.New("want 4 or 5")
 		}
 		return nil
