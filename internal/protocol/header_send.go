@@ -56,6 +56,7 @@ type SendResponse struct {
 	TransactionID string
 	Region        string
 	TraceOn       string // "false" turns tracing off
+	RecallHandle  string // set if a 5.x timer holds the message
 }
 
 func (h *SendResponse) visit(v *visitor) {
@@ -63,6 +64,7 @@ func (h *SendResponse) visit(v *visitor) {
 	number(v, "queueId", &h.QueueID, required)
 	number(v, "queueOffset", &h.QueueOffset, required)
 	v.text("transactionId", &h.TransactionID, optional)
+	v.text("recallHandle", &h.RecallHandle, optional)
 	v.text(PropRegion, &h.Region, optional)
 	v.text(PropTraceOn, &h.TraceOn, optional)
 }

@@ -13,6 +13,7 @@ func testBrokerProperties() map[string]string {
 	p := map[string]string{
 		"enablePropertyFilter":     "true",
 		"traceTopicEnable":         "true",
+		"recallMessageEnable":      "true",
 		"messageDelayLevel":        "1s 3s" + strings.Repeat(" 1s", 16),
 		"transactionTimeOut":       "1000",
 		"transactionCheckInterval": "1000",

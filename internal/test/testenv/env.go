@@ -16,7 +16,7 @@ import (
 const Patience = 90 * time.Second
 
 // Env is a running cluster, which other tests may be using too. Its brokers create topics and groups on demand,
-// filter by SQL92, keep traces, and check a transaction once it is about a second old.
+// filter by SQL92, keep traces, allow recall on 5.x, and check a transaction once it is about a second old.
 // A real one waits 1 s for every delay level but level 2, which is 3 s.
 type Env struct {
 	NameServers []string
