@@ -39,6 +39,20 @@
 // A test that starts JVMs of its own, mqadmin included, does not call t.Parallel, though its two lines do. With more
 // JVMs starting at once, Java's fixed timeouts run out.
 //
+// # POP and recall in Java
+//
+// Both need the 5.x line. Java's push consumer pops only if it asks the brokers for its mode ([JavaPushOptions.Pop]), and
+// they say POP ([SetPopMode], or [Cluster.SetPopMode] in a command). [StartJavaPop] does both, on real brokers or on the mock:
+//
+//	h.UseNewTopic(2)
+//	java := StartJavaPop(h, JavaPushOptions{JavaConsumerOptions: JavaSubscribe(h.Group, h.Topic), InvisibleTime: 5 * time.Second})
+//	java.Await(t, len(h.Send(10)))
+//
+// Java hides a message that has failed for 10 s, and then for longer, whatever the broker's delay levels are.
+//
+// A [JavaMessage] with DeliverAt gets a [JavaResult] with a RecallHandle, and [JavaProducer.Recall] takes a handle.
+// The tests' 5.x brokers have recallMessageEnable on.
+//
 // # Replicated clusters
 //
 // [Options.Kind] makes broker-a a controller-mode pair, a DLedger trio or an acting-master pair, and realbroker has the

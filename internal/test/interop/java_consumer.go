@@ -54,6 +54,10 @@ type JavaPushOptions struct {
 	Failures          map[string]int // a message with this key fails so many times; key "*" stands for every message
 	MaxReconsumeTimes int            // zero: Java's default
 	AwaitTermination  time.Duration  // awaitTerminationMillisWhenShutdown
+
+	// Pop makes a 5.x consumer ask the brokers for its mode. It pops once they say so: see [SetPopMode] and [StartJavaPop].
+	Pop           bool
+	InvisibleTime time.Duration // from 5 s to 300 s; zero is Java's 60 s
 }
 
 // JavaPush is Java's DefaultMQPushConsumer.
@@ -75,6 +79,14 @@ func (c *JavaPush) Deliveries() []JavaDelivery { return c.deliveries.all() }
 // Owned returns the topic's queues that the consumer is working on, sorted.
 func (c *JavaPush) Owned(ctx context.Context, topic string) ([]JavaQueue, error) {
 	return Call[[]JavaQueue](ctx, c.java, "PushConsumers.Owned", struct {
+		JavaClient
+		Topic string
+	}{c.JavaClient, topic})
+}
+
+// Popped returns the topic's queues that the consumer pops, sorted. The id -1 stands for all queues of a broker.
+func (c *JavaPush) Popped(ctx context.Context, topic string) ([]JavaQueue, error) {
+	return Call[[]JavaQueue](ctx, c.java, "PushConsumers.Popped", struct {
 		JavaClient
 		Topic string
 	}{c.JavaClient, topic})

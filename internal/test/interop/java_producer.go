@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 )
 
 // JavaConfig is what every Java client takes.
@@ -26,6 +27,7 @@ type JavaMessage struct {
 	Properties  map[string]string
 	Flag        int32
 	DelayLevel  int
+	DeliverAt   time.Time `json:",omitzero"` // 5.x only
 	ShardingKey string    // given to SelectMessageQueueByHash
 	Target      JavaQueue // zero: Java chooses
 }
@@ -42,6 +44,7 @@ type JavaResult struct {
 	Queue        JavaQueue
 	Offset       int64
 	Status       string // such as SEND_OK
+	RecallHandle string // set if a 5.x timer holds the message
 	Error        string
 }
 
@@ -108,6 +111,14 @@ func (p *JavaProducer) SendTransaction(ctx context.Context, msg JavaMessage, loc
 		Message      JavaMessage
 		Local, Check TxState
 	}{p.JavaClient, msg, local, check})
+}
+
+// Recall calls recallMessage, which only the 5.x client has, and returns the message's id.
+func (p *JavaProducer) Recall(ctx context.Context, topic, handle string) (string, error) {
+	return Call[string](ctx, p.java, "Producers.Recall", struct {
+		JavaClient
+		Topic, RecallHandle string
+	}{p.JavaClient, topic, handle})
 }
 
 // Checks returns the message of each check so far.

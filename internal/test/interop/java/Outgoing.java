@@ -1,12 +1,13 @@
 package interop;
 
+import java.time.OffsetDateTime;
 import java.util.List;
 import java.util.Map;
 import org.apache.rocketmq.common.message.Message;
 
 /** JavaMessage in Go. */
 public final class Outgoing {
-    public String topic, tag, shardingKey;
+    public String topic, tag, shardingKey, deliverAt;
     public List<String> keys;
     public byte[] body;
     public Map<String, String> properties;
@@ -20,6 +21,9 @@ public final class Outgoing {
         }
         if (delayLevel > 0) {
             m.setDelayTimeLevel(delayLevel);
+        }
+        if (deliverAt != null) {
+            Compat.deliverAt(m, OffsetDateTime.parse(deliverAt).toInstant().toEpochMilli());
         }
         return m;
     }

@@ -27,7 +27,7 @@ public final class Producers {
     }
 
     public static final class Result {
-        public String id, offsetId, status, error;
+        public String id, offsetId, status, recallHandle, error;
         public Queue queue;
         public long offset;
 
@@ -37,6 +37,7 @@ public final class Producers {
             status = r.getSendStatus().name();
             queue = Queue.of(r.getMessageQueue());
             offset = r.getQueueOffset();
+            recallHandle = Compat.recallHandle(r);
         }
 
         Result(Message m, Throwable failure) {
@@ -103,6 +104,15 @@ public final class Producers {
 
         public Object run() throws Exception {
             return new Result(Driver.client(handle, TransactionMQProducer.class).sendMessageInTransaction(message.toMessage(), this));
+        }
+    }
+
+    public static final class Recall implements Command {
+        public long handle;
+        public String topic, recallHandle;
+
+        public Object run() throws Exception {
+            return Compat.recall(Driver.client(handle, DefaultMQProducer.class), topic, recallHandle);
         }
     }
 

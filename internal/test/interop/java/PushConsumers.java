@@ -20,10 +20,10 @@ import org.apache.rocketmq.common.message.MessageQueue;
 /** The commands of JavaPush in Go. */
 public final class PushConsumers {
     public static final class Options extends ConsumerOptions {
-        public boolean orderly;
+        public boolean orderly, pop;
         public String strategy;
         public int threads, maxReconsumeTimes;
-        public long handlerDelay, awaitTermination;
+        public long handlerDelay, awaitTermination, invisibleTime;
         public Map<String, Integer> failures;
 
         AllocateMessageQueueStrategy allocation() {
@@ -61,6 +61,9 @@ public final class PushConsumers {
             c.setMessageModel(Compat.model(options.broadcast));
             c.setConsumeFromWhere(options.start());
             c.setAwaitTerminationMillisWhenShutdown(TimeUnit.NANOSECONDS.toMillis(options.awaitTermination));
+            if (options.pop) {
+                Compat.allowPop(c, TimeUnit.NANOSECONDS.toMillis(options.invisibleTime));
+            }
             if (options.threads > 0) {
                 c.setConsumeThreadMin(options.threads);
                 c.setConsumeThreadMax(options.threads);
@@ -109,6 +112,20 @@ public final class PushConsumers {
             return Queue.all(c.getDefaultMQPushConsumerImpl().getRebalanceImpl().getProcessQueueTable().entrySet().stream()
                 .filter(e -> e.getKey().getTopic().equals(c.withNamespace(topic)) && !e.getValue().isDropped())
                 .map(e -> new MessageQueue(topic, e.getKey().getBrokerName(), e.getKey().getQueueId()))
+                .sorted()
+                .toList());
+        }
+    }
+
+    public static final class Popped implements Command {
+        public long handle;
+        public String topic;
+
+        public Object run() {
+            DefaultMQPushConsumer c = Driver.client(handle, DefaultMQPushConsumer.class);
+            return Queue.all(Compat.popped(c)
+                .filter(q -> q.getTopic().equals(c.withNamespace(topic)))
+                .map(q -> new MessageQueue(topic, q.getBrokerName(), q.getQueueId()))
                 .sorted()
                 .toList());
         }
