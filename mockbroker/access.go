@@ -17,7 +17,7 @@ type Account struct {
 	// Admin may do everything, including what no Right allows, such as creating a topic.
 	Admin bool
 	// Topics and Groups give the rights on each wire name. The entry "*" covers names that are not listed.
-	// A retry topic counts as its group.
+	// A retry topic counts as its group. So the retry topic of POP counts as a group named "group_topic".
 	Topics, Groups map[string]Right
 }
 
@@ -194,10 +194,11 @@ func needsOfV5(cmd *remoting.Command) (needs []need, adminOnly bool) {
 		return needsOfSend(cmd, "b", "a"), false
 	case protocol.ReqSendReply:
 		return []need{onTopic(cmd.Fields.Get("b"), Publish)}, false
-	case protocol.ReqEndTransaction, protocol.ReqSendReplyV1:
+	case protocol.ReqEndTransaction, protocol.ReqSendReplyV1, protocol.ReqRecall:
 		return []need{onTopic(cmd.Fields.Get("topic"), Publish)}, false
 	case protocol.ReqSendBack, protocol.ReqPull, protocol.ReqLitePull, protocol.ReqHeartbeat, protocol.ReqUnregister,
-		protocol.ReqUpdateOffset, protocol.ReqLock, protocol.ReqUnlock, protocol.ReqConsumeDirectly, protocol.ReqCheckClientConfig:
+		protocol.ReqUpdateOffset, protocol.ReqLock, protocol.ReqUnlock, protocol.ReqConsumeDirectly, protocol.ReqCheckClientConfig,
+		protocol.ReqPop, protocol.ReqAck, protocol.ReqBatchAck, protocol.ReqChangeInvisible:
 		return needsOnNames(cmd, Subscribe), false
 	case protocol.ReqQueryMessage, protocol.ReqConsumerList, protocol.ReqQueryOffset, protocol.ReqMaxOffset, protocol.ReqSearchOffset:
 		return needsOnNames(cmd, Subscribe|Inspect), false

@@ -25,9 +25,13 @@ type broker struct {
 	locks        map[groupQueue]queueLock
 	held         map[store.Queue]map[*pull]bool
 	heldBytes    map[*remoting.Conn]int
+	pops         *heldPops
 	resets       map[groupQueue]int64 // 5.x: offsets that the next pull will be told of
 	pulled       map[groupQueue]int64
 	ownOffsets   map[groupQueue]int64 // committed to a replica, and never seen by its master
+
+	// poppedOnReplica is how far pops have read while this broker was a replica. No failover keeps it.
+	poppedOnReplica map[groupQueue]int64
 }
 
 const (
@@ -92,6 +96,12 @@ var v5BrokerHandlers = map[int32]handler[*broker]{
 	protocol.ReqTopicConfig: withHeader((*broker).topicConfig),
 	protocol.ReqGroupConfig: (*broker).groupConfig,
 	protocol.ReqForbidTopic: (*broker).forbidTopic,
+	protocol.ReqRecall:      withHeader((*broker).recall),
+
+	protocol.ReqPop:             withHeader((*broker).pop),
+	protocol.ReqAck:             withHeader((*broker).ack),
+	protocol.ReqBatchAck:        (*broker).batchAck,
+	protocol.ReqChangeInvisible: withHeader((*broker).changeInvisible),
 }
 
 func notOnReplica() *remoting.Command {
@@ -110,6 +120,7 @@ func onMaster(serve handler[*broker]) handler[*broker] {
 func (s *shard) addBroker(bind string) {
 	b := &broker{shard: s, id: int64(len(s.brokers)), permission: readWrite, switches: newBrokerSwitches(s.Version)}
 	b.server = &Server{cluster: s.cluster, name: s.name, role: b, bind: bind, mu: &s.mu}
+	b.pops = newHeldPops(b)
 	b.forget()
 	s.brokers = append(s.brokers, b)
 }
@@ -142,6 +153,7 @@ func (b *broker) stopped() {
 	}
 	b.scheduleCopies()
 	b.dropPulls(func(*pull) bool { return true })
+	b.pops.dropAll()
 	b.forget()
 }
 
@@ -150,10 +162,12 @@ func (b *broker) forget() {
 	b.locks = map[groupQueue]queueLock{}
 	b.held, b.heldBytes = map[store.Queue]map[*pull]bool{}, map[*remoting.Conn]int{}
 	b.resets, b.pulled, b.ownOffsets = map[groupQueue]int64{}, map[groupQueue]int64{}, map[groupQueue]int64{}
+	b.poppedOnReplica = map[groupQueue]int64{}
 }
 
 func (b *broker) disconnected(conn *remoting.Conn) {
 	b.dropPulls(func(p *pull) bool { return p.req.conn == conn })
+	b.pops.drop(conn)
 	for group := range b.consumers {
 		b.removeConsumer(group, conn)
 	}

@@ -107,8 +107,7 @@ func (c *Cluster) start() error {
 			s.addBroker(addr(c.opts.BrokerPort, c.opts.Brokers+i))
 		}
 		// The clock never runs backwards for a store, even one whose last cluster was advanced.
-		_, newest := s.store.Newest()
-		c.skew.Store(max(c.skew.Load(), int64(time.Until(time.UnixMilli(newest)))))
+		c.skew.Store(max(c.skew.Load(), int64(time.Until(time.UnixMilli(s.newest())))))
 	}
 	for _, s := range c.servers() {
 		if err := s.Start(); err != nil {
@@ -219,10 +218,10 @@ func (c *Cluster) onClock(realTime time.Time) time.Time {
 }
 
 // Advance moves the clock forward, and returns once what fell due on the running brokers is visible: delayed messages
-// and retries are delivered, and expired ones deleted. If a round of transaction checks fell due, it runs once, and
-// Advance waits up to 2 s for the producers' answers.
+// and retries are delivered, popped messages whose invisible time is over return, and expired ones are deleted. If a round
+// of transaction checks fell due, it runs once, and Advance waits up to 2 s for the producers' answers.
 //
-// Connected clients keep their locks, their membership and their waiting pulls. A negative d does nothing.
+// Connected clients keep their locks, their membership and their waiting pulls and pops. A negative d does nothing.
 func (c *Cluster) Advance(d time.Duration) {
 	d = max(d, 0)
 	c.advancing <- struct{}{}

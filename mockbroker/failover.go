@@ -80,6 +80,7 @@ func (s *shard) swapOffsets() error {
 func (s *shard) swapRoles() {
 	demoted, promoted := s.master(), s.replica()
 	demoted.id, promoted.id = replicaID, masterID
+	clear(promoted.poppedOnReplica)
 	s.stopChores()
 	promoted.startChores()
 	s.scheduleCopies()
@@ -127,7 +128,6 @@ func (s *shard) copyOffsetsIfDue() {
 	s.nextCopy = now - sinceDue + interval
 
 	// RocketMQ replaces a group's offsets a topic at a time, and leaves the topics for which the master has none.
-	type groupTopic struct{ group, topic string }
 	onMaster := map[groupTopic]bool{}
 	for k := range s.offsets {
 		onMaster[groupTopic{k.group, k.Topic}] = true

@@ -26,6 +26,8 @@ const (
 	Lock              // takes or renews queue locks; unlocking is not included
 	EndTransaction    // a decision, or the answer to a check
 	Route             // served by name servers
+	Pop               // a request for messages by POP
+	Ack               // of popped messages: a single ack, a batch of them, or a change of the invisible time
 )
 
 // Effect is what a fault does to a request.
@@ -52,6 +54,7 @@ type Fault struct {
 	Op Op
 	// Topic and Group are wire names, and empty matches any. A request must name them to match, so a pull of
 	// retries has the topic "%RETRY%group". For Send and EndTransaction, Group is the producer's.
+	// A single ack or a change of a retried message has the topic "%RETRY%group_topic", and a batch ack the plain one.
 	Topic, Group string
 	Skip         int           // matching requests to let through first
 	Times        int           // requests to hit; 0 is all until the fault is cleared
@@ -196,6 +199,10 @@ func opOf(code int32) Op {
 		return EndTransaction
 	case protocol.ReqRoute:
 		return Route
+	case protocol.ReqPop:
+		return Pop
+	case protocol.ReqAck, protocol.ReqBatchAck, protocol.ReqChangeInvisible:
+		return Ack
 	}
 	return AnyOp
 }
@@ -223,6 +230,12 @@ func namesIn(cmd *remoting.Command) (topics, groups []string) {
 	case protocol.ReqCheckClientConfig:
 		check, _ := protocol.Unmarshal[protocol.CheckClientConfig](cmd.Body)
 		topics, groups = []string{check.Subscription.Topic}, []string{check.Group}
+	case protocol.ReqBatchAck:
+		batch, _ := protocol.Unmarshal[protocol.BatchAcks](cmd.Body)
+		for _, a := range batch.Acks {
+			topics = append(topics, a.Topic)
+			groups = append(groups, a.Group)
+		}
 	default:
 		for _, f := range cmd.Fields {
 			switch f.Key {

@@ -3,6 +3,7 @@ package mockbroker
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -31,16 +32,23 @@ func (c *Cluster) Messages(topic string) []*rocketmq.Received {
 // Scheduled returns the messages of a topic that wait for their time: delayed and timed ones, and the retries of any
 // group. DeliverAt is when each is due, on the clock of [Cluster.Now]. Queue is where it will appear; its offsets and
 // store time will be new then.
+//
+// A popped message is listed from its pop until its ack, as the retry that it becomes when its invisible time is over.
+// A recalled message is not listed.
 func (c *Cluster) Scheduled(topic string) []*rocketmq.Received {
 	return c.collect(func(s *shard) (msgs []*rocketmq.Received, err error) {
+		list := func(r *protocol.Record, due int64) {
+			m := s.received(r)
+			m.DeliverAt = time.UnixMilli(due)
+			msgs = append(msgs, m)
+		}
 		err = s.eachScheduled(func(r *protocol.Record, due int64) {
 			restore(r)
 			if isDestinedFor(r, topic) {
-				m := s.received(r)
-				m.DeliverAt = time.UnixMilli(due)
-				msgs = append(msgs, m)
+				list(r, due)
 			}
 		})
+		err = errors.Join(err, s.eachHidden(topic, list))
 		return msgs, err
 	})
 }
@@ -62,7 +70,7 @@ func (c *Cluster) Undecided(topic string) []*rocketmq.Received {
 func (c *Cluster) DeadLetters(group string) []*rocketmq.Received {
 	msgs := c.Messages(protocol.DeadLetterTopic(group))
 	for _, m := range msgs {
-		m.Topic = cmp.Or(m.System.Get(protocol.PropRetryTopic), m.Topic)
+		m.Topic, _ = protocol.CutPopRetryTopic(cmp.Or(m.System.Get(protocol.PropRetryTopic), m.Topic), group)
 	}
 	return msgs
 }
@@ -70,7 +78,7 @@ func (c *Cluster) DeadLetters(group string) []*rocketmq.Received {
 // isDestinedFor reports whether a restored record will reach a topic's consumers, directly or as a retry.
 func isDestinedFor(r *protocol.Record, topic string) bool {
 	to := string(r.Topic)
-	if to == topic {
+	if to == topic || to == popRetryTopic(store.Property(r, protocol.PropOriginGroup), topic) {
 		return true
 	}
 	return protocol.IsRetryTopic(to) && store.Property(r, protocol.PropRetryTopic) == topic
@@ -121,6 +129,7 @@ func (c *Cluster) eachShard(visit func(*shard)) {
 }
 
 // Committed returns the offsets that a group has stored on the masters for a topic. Each is the next to consume.
+// With POP an offset moves when messages are popped, and not when they are acknowledged.
 func (c *Cluster) Committed(group, topic string) map[rocketmq.Queue]int64 {
 	offsets := map[rocketmq.Queue]int64{}
 	c.eachShard(func(s *shard) {
@@ -156,6 +165,9 @@ func (c *Cluster) Members(group string) []string {
 // Scheduled messages do not count. If ctx ends first, the error matches the context's and names a queue that is behind.
 // Broadcast consumers keep their offsets to themselves, so it cannot wait for them.
 //
+// With POP it also waits until every popped message is acknowledged. That includes one that has failed and waits for its
+// next attempt, because a broker cannot tell it from one whose handler still runs.
+//
 // A consumer commits once in each CommitInterval, so the wait can take that long. In a synctest bubble it takes no real time.
 func (c *Cluster) WaitConsumed(ctx context.Context, group, topic string) error {
 	exists := false
@@ -164,14 +176,22 @@ func (c *Cluster) WaitConsumed(ctx context.Context, group, topic string) error {
 		return fmt.Errorf("%w: %s", rocketmq.ErrTopicNotFound, topic)
 	}
 	return c.await(ctx, func(s *shard) error {
-		for _, q := range append(s.store.Queues(topic), s.store.Queues(protocol.RetryTopic(group))...) {
-			first, end := s.store.Range(q)
-			if at := s.offsets[groupQueue{group, q}]; at < end && first < end {
-				return fmt.Errorf("group %s is at %d of %d on queue %d of %s on %s", group, at, end, q.ID, q.Topic, s.name)
-			}
-		}
-		return nil
+		return cmp.Or(s.unconsumed(group, topic), s.unconsumed(group, protocol.RetryTopic(group)), s.unconsumed(group, popRetryTopic(group, topic)))
 	})
+}
+
+// unconsumed says what a group has yet to consume of a topic. It returns nil if there is nothing.
+func (s *shard) unconsumed(group, topic string) error {
+	for _, q := range s.store.Queues(topic) {
+		first, end := s.store.Range(q)
+		if at := s.offsets[groupQueue{group, q}]; at < end && first < end {
+			return fmt.Errorf("group %s is at %d of %d on queue %d of %s on %s", group, at, end, q.ID, q.Topic, s.name)
+		}
+	}
+	if n := s.checkpoints.hidden[groupTopic{group, topic}]; n > 0 {
+		return fmt.Errorf("group %s has not acknowledged %d popped messages of %s on %s", group, n, topic, s.name)
+	}
+	return nil
 }
 
 // await polls until no shard has an objection.

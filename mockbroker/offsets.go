@@ -94,7 +94,7 @@ func (s *shard) removeOffsets(match func(groupQueue) bool) error {
 	matches := func(k groupQueue, _ int64) bool { return match(k) }
 	maps.DeleteFunc(s.copiedOffsets, matches)
 	for _, b := range s.brokers {
-		for _, offsets := range []map[groupQueue]int64{b.resets, b.ownOffsets, b.pulled} {
+		for _, offsets := range []map[groupQueue]int64{b.resets, b.ownOffsets, b.pulled, b.poppedOnReplica} {
 			maps.DeleteFunc(offsets, matches)
 		}
 	}

@@ -35,7 +35,7 @@ func pick[T any](v Version, v4, v5 T) T {
 }
 
 // Options describe a cluster. The zero value is one name server and one 5.x broker on free loopback ports, with
-// RocketMQ's defaults, except that SQL92 filters and the trace topic are on.
+// RocketMQ's defaults, except that SQL92 filters, the trace topic and recall are on.
 type Options struct {
 	Brokers     int  // masters, named broker-a, broker-b and so on; 1
 	NameServers int  // 1

@@ -1,13 +1,10 @@
 package mockbroker
 
 import (
-	"cmp"
-	"fmt"
 	"slices"
 	"time"
 
 	"github.com/rocketmq/rocketmq/internal/protocol"
-	"github.com/rocketmq/rocketmq/internal/sql92"
 	"github.com/rocketmq/rocketmq/mockbroker/internal/store"
 	"github.com/rocketmq/rocketmq/remoting"
 )
@@ -19,8 +16,12 @@ const (
 	maxPullScan  = 800
 )
 
-// maxHeldBytes bounds the memory of one connection's waiting pulls. Past it they are answered at once.
+// maxHeldBytes bounds the memory of one connection's waiting pulls, and that of its waiting pops. Past it they are
+// answered at once.
 const maxHeldBytes = 32 << 20
+
+// maxWait is the longest that a pull or a pop is held.
+const maxWait = 24 * time.Hour
 
 // A pull is a request that may be waiting for a message.
 type pull struct {
@@ -45,20 +46,14 @@ func (b *broker) pull(r *request, h *protocol.PullRequest) *remoting.Command {
 
 // hold keeps a pull until its queue grows or its time is up, which is real time.
 func (b *broker) hold(p *pull) bool {
-	p.size = 1024 + len(p.req.Body) + len(p.req.Remark)
-	for _, f := range p.req.Fields {
-		p.size += 32 + len(f.Key) + len(f.Value)
-	}
+	p.size = p.req.footprint()
 	if b.heldBytes[p.req.conn]+p.size > maxHeldBytes || !b.server.conns[p.req.conn] {
 		return false
 	}
 	q := queueOf(&p.QueueRequest)
-	if b.held[q] == nil {
-		b.held[q] = map[*pull]bool{}
-	}
-	b.held[q][p] = true
+	addTo(b.held, q, p)
 	b.heldBytes[p.req.conn] += p.size
-	wait := time.Duration(min(p.SuspendMillis, (24*time.Hour).Milliseconds())) * time.Millisecond
+	wait := time.Duration(min(p.SuspendMillis, maxWait.Milliseconds())) * time.Millisecond
 	p.expires = time.AfterFunc(wait, func() { b.server.locked(func() { b.wake(p) }) })
 	return true
 }
@@ -70,9 +65,7 @@ func (b *broker) release(p *pull) bool {
 		return false
 	}
 	p.expires.Stop()
-	if delete(b.held[q], p); len(b.held[q]) == 0 {
-		delete(b.held, q)
-	}
+	removeFrom(b.held, q, p)
 	if b.heldBytes[p.req.conn] -= p.size; b.heldBytes[p.req.conn] == 0 {
 		delete(b.heldBytes, p.req.conn)
 	}
@@ -194,16 +187,15 @@ func (b *broker) selection(r *request, h *protocol.PullRequest) (sel store.Selec
 	case !g.Consume:
 		return sel, v.forbidden("2", "subscription group no permission, %s", h.Group)
 	case !hasTopic:
-		return sel, refuse(protocol.TopicNotExist, "topic[%s] not exist, apply first please! %s", h.Topic, v.faq())
+		return sel, b.noSuchTopic(h.Topic)
 	case topic.Perm&protocol.PermRead == 0:
 		return sel, v.forbidden("3", "the topic[%s] pulling message is forbidden", h.Topic)
 	case h.QueueID < 0 || int(h.QueueID) >= topic.ReadQueues:
-		return sel, refuse(v.invalid(), "queueId[%d] is illegal, topic:[%s] topicConfig.readQueueNums:[%d] consumer:[/%s]",
-			h.QueueID, h.Topic, topic.ReadQueues, r.conn.RemoteAddr())
+		return sel, illegalQueue(v.invalid(), r, h.QueueID, topic)
 	}
 	var sub *subscription
 	if h.SysFlag&protocol.PullSubscription != 0 {
-		sub, refusal = b.carriedSubscription(h)
+		sub, refusal = b.carriedSubscription(h.ExpressionType, h.Expression)
 	} else {
 		sub, refusal = b.registeredSubscription(h, g)
 	}
@@ -217,18 +209,17 @@ func (b *broker) selection(r *request, h *protocol.PullRequest) (sel store.Selec
 		return sel, refuse(protocol.SubscriptionNotExist, "the consumer's group info not exist, or the pull consumer is rejected by server.%s", b.Version.faq())
 	}
 	sel = store.Selection{MaxCount: min(int(h.MaxMessages), maxPullCount), MaxBytes: maxPullBytes, MaxScan: max(int(h.MaxMessages), maxPullScan)}
-	switch {
-	case sub.sql != nil:
-		sel.Record = func(rec *protocol.Record) bool {
-			return sub.sql.Match(func(name string) (string, bool) {
-				value := store.Property(rec, name)
-				return value, value != ""
-			})
-		}
-	case isTagType(sub.Type) && sub.Expression != "*":
-		sel.Tag = func(hash int32) bool { return slices.Contains(sub.Codes, protocol.TagCode(hash)) }
-	}
+	sub.filter(&sel)
 	return sel, nil
+}
+
+func (s *shard) noSuchTopic(topic string) *remoting.Command {
+	return refuse(protocol.TopicNotExist, "topic[%s] not exist, apply first please! %s", topic, s.Version.faq())
+}
+
+func illegalQueue(code int32, r *request, id int32, topic protocol.TopicConfig) *remoting.Command {
+	return refuse(code, "queueId[%d] is illegal, topic:[%s] topicConfig.readQueueNums:[%d] consumer:[/%s]",
+		id, topic.Name, topic.ReadQueues, r.conn.RemoteAddr())
 }
 
 // rejectsPull applies rejectPullConsumerEnable, under which only groups of push consumers may pull, and RocketMQ's tools.
@@ -239,70 +230,4 @@ func (b *broker) rejectsPull(r *request, group string) bool {
 	g := b.consumers[group]
 	isMember := func(c client) bool { return c.conn == r.conn }
 	return g == nil || g.last.Type == protocol.ConsumePull && !slices.ContainsFunc(g.clients, isMember)
-}
-
-// A subscription has its SQL compiled, if it has any and it compiles.
-type subscription struct {
-	protocol.Subscription
-	sql *sql92.Expr
-}
-
-func isTagType(kind string) bool { return kind == "" || kind == protocol.ExpressionTag }
-
-func sqlDisabled(kind string) *remoting.Command {
-	return refuse(protocol.SystemError, "The broker does not support consumer to filter message by %s", kind)
-}
-
-func (v Version) compile(sub protocol.Subscription) (_ *subscription, err error) {
-	compiled := &subscription{Subscription: sub}
-	if !isTagType(sub.Type) {
-		compiled.sql, err = sql92.Compile(sub.Expression, v == V5)
-	}
-	return compiled, err
-}
-
-func (b *broker) carriedSubscription(h *protocol.PullRequest) (*subscription, *remoting.Command) {
-	sub := protocol.Subscription{Type: h.ExpressionType, Expression: h.Expression}
-	if isTagType(sub.Type) {
-		sub.Expression = cmp.Or(sub.Expression, "*")
-		for _, tag := range protocol.SplitTags(sub.Expression) {
-			sub.Codes = append(sub.Codes, protocol.TagCode(protocol.JavaHash(tag)))
-		}
-	}
-	if sub.Expression == "" || isTagType(sub.Type) && sub.Expression == "||" {
-		return nil, refuse(protocol.SubscriptionParseFailed, "parse the consumer's subscription failed")
-	}
-	compiled, _ := b.Version.compile(sub) // SQL that does not compile filters nothing
-	return compiled, nil
-}
-
-func (b *broker) registeredSubscription(h *protocol.PullRequest, config protocol.GroupConfig) (*subscription, *remoting.Command) {
-	g := b.consumers[h.Group]
-	if g == nil {
-		return nil, refuse(protocol.SubscriptionNotExist, "the consumer's group info not exist%s", b.Version.faq())
-	}
-	switch sub := g.subscriptions[h.Topic]; {
-	case !config.Broadcast && g.last.Model == protocol.Broadcasting:
-		return nil, b.Version.forbidden("4", "the consumer group[%s] can not consume by broadcast way", h.Group)
-	case b.isForbidden(h.Group, h.Topic):
-		return nil, b.Version.forbidden("5", "%s", fmt.Sprintf("the consumer group[%s] is forbidden for topic[%s]", h.Group, h.Topic))
-	case sub == nil:
-		return nil, refuse(protocol.SubscriptionNotExist, "the consumer's subscription not exist%s", b.Version.faq())
-	case sub.Version < h.SubVersion:
-		return nil, refuse(protocol.SubscriptionNotLatest, "the consumer's subscription not latest")
-	case !isTagType(sub.Type) && sub.sql == nil:
-		return nil, refuse(protocol.FilterDataNotExist, "The broker's consumer filter data is not exist!Your expression may be wrong!")
-	default:
-		return sub, nil
-	}
-}
-
-func (b *broker) checkClientConfig(_ *request, check *protocol.CheckClientConfig) *remoting.Command {
-	if !isTagType(check.Subscription.Type) && b.DisableSQL {
-		return sqlDisabled(check.Subscription.Type)
-	}
-	if _, err := b.Version.compile(check.Subscription); err != nil {
-		return refuse(protocol.SubscriptionParseFailed, "%v", err)
-	}
-	return success()
 }

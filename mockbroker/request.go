@@ -33,6 +33,15 @@ func (r *request) reply(resp *remoting.Command) {
 	}
 }
 
+// footprint is about how much memory r takes while it waits for a message.
+func (r *request) footprint() int {
+	size := 1024 + len(r.Body) + len(r.Remark)
+	for _, f := range r.Fields {
+		size += 32 + len(f.Key) + len(f.Value)
+	}
+	return size
+}
+
 // A handler serves one request code for a role.
 type handler[R any] func(R, *request) *remoting.Command
 

@@ -50,15 +50,24 @@ func (s *shard) loadSchedule() error {
 		_, end := s.store.Range(delayQueue(i))
 		s.delays[i] = min(next, end)
 	}
-	var last timer
+	last := &s.lastTimer
 	if _, err := fmt.Sscan(cmp.Or(s.store.State.Get(progressTable, timersKey), "0 0"), &last.due, &last.offset); err != nil {
 		return fmt.Errorf("progress of timers: %w", err)
 	}
+	s.recalled = map[recallKey]bool{}
 	return s.each(timerQueue(), 0, func(r *protocol.Record) {
 		if t := (timer{r.PreparedOffset, r.QueueOffset}); t.due > 0 && last.before(t) {
-			heap.Push(&s.timers, t)
+			s.addTimer(r)
 		}
 	})
+}
+
+// addTimer takes note of a record of the timer queue.
+func (s *shard) addTimer(rec *protocol.Record) {
+	heap.Push(&s.timers, timer{rec.PreparedOffset, rec.QueueOffset})
+	if k, isRecall := asRecall(rec); isRecall {
+		s.recalled[k] = true
+	}
 }
 
 // divert points a record at a system queue, and notes where it was going.
@@ -100,7 +109,10 @@ func (s *shard) schedule(rec *protocol.Record) (due int64, refusal *remoting.Com
 			"or if set del msg, the delay time should be bigger than the current time", maxTimerDelay.Milliseconds())
 	}
 	rec.PreparedOffset = s.cluster.onClock(time.UnixMilli(at)).UnixMilli()
-	s.divert(rec, timerQueue(), propTimerSlot, strconv.FormatInt((at-1)/1000*1000, 10))
+	if _, isRecall := asRecall(rec); isRecall {
+		rec.PreparedOffset = recallDue(rec.PreparedOffset)
+	}
+	s.divert(rec, timerQueue(), propTimerSlot, strconv.FormatInt(stepOf(at), 10))
 	return rec.PreparedOffset, nil
 }
 
@@ -127,7 +139,7 @@ func deliveryTime(rec *protocol.Record, now int64) (int64, error) {
 // scheduled takes note of a diverted message, now that it is stored.
 func (s *shard) scheduled(rec *protocol.Record, due int64) {
 	if string(rec.Topic) == protocol.TimerTopic {
-		heap.Push(&s.timers, timer{due, rec.QueueOffset})
+		s.addTimer(rec)
 	}
 	s.wakeAt(due)
 }
@@ -141,6 +153,12 @@ func (s *shard) deliver(q store.Queue, offset int64, more ...string) error {
 	}
 	if err != nil {
 		return err
+	}
+	if q == timerQueue() && !s.isDeliverable(&rec) {
+		if k, isRecall := asRecall(&rec); isRecall {
+			delete(s.recalled, k)
+		}
+		return nil
 	}
 	restore(&rec)
 	if string(rec.Topic) == protocol.HalfTopic { // RocketMQ discards a delayed half message
@@ -172,7 +190,11 @@ func (s *shard) eachScheduled(visit func(r *protocol.Record, due int64)) error {
 	for i, t := range s.timers {
 		offsets[i] = t.offset
 	}
-	return s.eachOf(timerQueue(), offsets, func(r *protocol.Record) { visit(r, r.PreparedOffset) })
+	return s.eachOf(timerQueue(), offsets, func(r *protocol.Record) {
+		if s.isDeliverable(r) {
+			visit(r, r.PreparedOffset)
+		}
+	})
 }
 
 func (s *shard) deliverDelayed(now int64) error {
@@ -208,6 +230,7 @@ func (s *shard) deliverTimers(now int64) error {
 			return err
 		}
 		heap.Pop(&s.timers)
+		s.lastTimer = t
 		if err := s.store.State.Set(progressTable, timersKey, fmt.Sprint(t.due, t.offset)); err != nil {
 			return err
 		}

@@ -129,6 +129,9 @@ func (b *broker) send(r *request) *remoting.Command {
 	if b.Version == V5 {
 		answer.TransactionID = store.Property(rec, protocol.PropID)
 	}
+	if r.Code != protocol.ReqSendBatch {
+		answer.RecallHandle = b.recallHandle(rec)
+	}
 	if r.effect == NotDurable {
 		return protocol.NewCommand(protocol.FlushDiskTimeout, &answer, nil)
 	}
@@ -211,7 +214,7 @@ func (b *broker) putSingle(r *request, h *protocol.SendRequest, rec *protocol.Re
 		if id == "" {
 			id = b.cluster.ids.Next(time.Now())
 		}
-		b.set(rec, "POP_CK", "", protocol.PropID, id, protocol.PropRegion, region, protocol.PropTraceOn, "true", protocol.PropCluster, clusterName)
+		b.set(rec, protocol.PropReceipt, "", protocol.PropID, id, protocol.PropRegion, region, protocol.PropTraceOn, "true", protocol.PropCluster, clusterName)
 		isHalf = isHalf && (rec.Reconsumes <= 0 || !delayed)
 	case delayed || isHalf:
 		b.set(rec, protocol.PropCluster, clusterName)
@@ -233,10 +236,22 @@ func (s *shard) put(rec *protocol.Record) *remoting.Command {
 	if refusal != nil {
 		return refusal
 	}
+	return s.putScheduled(rec, due)
+}
+
+// putScheduled is put for a message that is diverted already if it has to be. If it is not, due is 0.
+func (s *shard) putScheduled(rec *protocol.Record, due int64) *remoting.Command {
 	if len(rec.Body) > s.MaxMessageBytes || len(rec.Properties) > protocol.MaxPropertiesBytes || len(rec.Topic) > s.Version.topicLimit(string(rec.Topic)) {
 		return s.illegal()
 	}
-	if err := s.append(rec); err != nil {
+	var err error
+	if due != 0 && store.Property(rec, propRecalledID) != "" {
+		err = s.store.RaiseFormat(popAndRecallFormat)
+	}
+	if err == nil {
+		err = s.append(rec)
+	}
+	if err != nil {
 		return refuse(protocol.ServiceNotAvailable, "service not available now: %v", err)
 	}
 	if due != 0 {

@@ -18,6 +18,7 @@ const (
 	settingServerSideReset = "useServerSideResetOffset"
 	settingRejectPull      = "rejectPullConsumerEnable"
 	settingActingMaster    = "enableSlaveActingMaster"
+	settingRecall          = "recallMessageEnable"
 
 	// These are a name server's, and only 5.x has the second.
 	settingOrderMessages       = "orderMessageEnable"
@@ -28,7 +29,9 @@ const (
 type switches map[string]bool
 
 func newBrokerSwitches(v Version) switches {
-	return pick(v, switches{}, switches{settingTimerWheel: true, settingServerSideReset: true, settingActingMaster: false, settingRejectPull: false})
+	return pick(v, switches{}, switches{
+		settingTimerWheel: true, settingServerSideReset: true, settingRecall: true, settingActingMaster: false, settingRejectPull: false,
+	})
 }
 
 func newNameServerSwitches(v Version) switches {

@@ -13,12 +13,17 @@ import (
 
 // The tables that a shard keeps in its store's journal.
 const (
-	topicTable     = "topic"
-	groupTable     = "group"
-	forbiddenTable = "forbidden" // the topics that groups may not read
-	offsetTable    = "offset"
-	progressTable  = "progress" // of each delay level, and of the timers
+	topicTable      = "topic"
+	groupTable      = "group"
+	forbiddenTable  = "forbidden" // the topics that groups may not read
+	offsetTable     = "offset"
+	progressTable   = "progress" // of each delay level, and of the timers
+	checkpointTable = "checkpoint"
 )
+
+// popAndRecallFormat is the first store format that may hold checkpoints and recalls. A release that does not know them
+// would lose popped messages and deliver recalled ones.
+const popAndRecallFormat = 2
 
 const (
 	choreInterval = time.Second // the longest that the master goes without looking for due work
@@ -43,6 +48,12 @@ type shard struct {
 	timers  timerHeap
 	halves  map[int64]*half // the undecided, by offset in the half queue
 
+	lastTimer timer              // the last one that has fired
+	recalled  map[recallKey]bool // by the recalls among the timers
+
+	checkpoints     *checkpoints
+	nextReviveQueue int32
+
 	// dataVersion grows with each change to topics. Name servers tell by it whether a registration brings news.
 	dataVersion int64
 
@@ -63,7 +74,8 @@ func openShard(c *Cluster, name, dir string) (*shard, error) {
 		return nil, err
 	}
 	s := &shard{Options: &c.opts, cluster: c, name: name, store: st, alarm: time.NewTimer(0)}
-	if err := errors.Join(s.loadTopics(), s.loadGroups(), s.loadOffsets(), s.loadSchedule(), s.loadHalves()); err != nil {
+	s.checkpoints, err = loadCheckpoints(st)
+	if err := errors.Join(err, s.loadTopics(), s.loadGroups(), s.loadOffsets(), s.loadSchedule(), s.loadHalves()); err != nil {
 		return nil, errors.Join(fmt.Errorf("load %s: %w", dir, err), st.Close())
 	}
 	return s, nil
@@ -87,7 +99,13 @@ func (s *shard) withID(id int64) *broker {
 // now is the cluster's time in milliseconds, the unit of every time in a shard.
 func (s *shard) now() int64 { return s.cluster.Now().UnixMilli() }
 
-// append stores records of one queue as they are, and wakes the pulls that wait for them.
+// newest returns the latest time on the cluster's clock of which the store has a trace.
+func (s *shard) newest() int64 {
+	_, stored := s.store.Newest()
+	return max(stored, s.lastTimer.due, s.checkpoints.newest())
+}
+
+// append stores records of one queue as they are, and wakes the pulls and pops that wait for them.
 func (s *shard) append(records ...*protocol.Record) error {
 	for _, r := range records {
 		r.StoreHost = s.master().server.addr
@@ -101,6 +119,7 @@ func (s *shard) append(records ...*protocol.Record) error {
 		if b.server.running {
 			b.countPut(now, q.Topic, records[0], len(records))
 			b.wakePulls(q)
+			b.pops.wakeFor(q)
 		}
 	}
 	return nil
@@ -161,7 +180,7 @@ func (s *shard) runDue() {
 	if now >= s.nextRegistration {
 		s.registerAll()
 	}
-	s.report(errors.Join(s.deliverDelayed(now), s.fireTimers(now), s.checkHalves(now), s.store.Expire(now-s.Retention.Milliseconds())))
+	s.report(errors.Join(s.reviveDue(now), s.deliverDelayed(now), s.fireTimers(now), s.checkHalves(now), s.store.Expire(now-s.Retention.Milliseconds())))
 }
 
 // fireTimers delivers the timed messages that are due, and counts them.

@@ -185,7 +185,7 @@ func changeAttributes(old map[string]string, changes string) (map[string]string,
 			return nil, fmt.Errorf("add/alter attribute format is wrong: %s", change)
 		case !slices.Contains([]string{"message.type", "queue.type", "cleanup.policy", "reserve.time"}, key):
 			return nil, fmt.Errorf("unsupported key: %s", key)
-		case key == "message.type" && !slices.Contains([]string{"UNSPECIFIED", "NORMAL", "FIFO", "DELAY", "TRANSACTION", "MIXED"}, value):
+		case key == "message.type" && !slices.Contains([]string{"UNSPECIFIED", "NORMAL", "FIFO", "DELAY", "TRANSACTION", "PRIORITY", "LITE", "MIXED"}, value):
 			return nil, errors.New("value is not in set of message types: " + value)
 		default:
 			attributes[key] = value
@@ -205,16 +205,38 @@ func (b *broker) deleteTopic(_ *request, h *protocol.TopicRequest) *remoting.Com
 	if b.isReplica() { // 5.x's mqadmin asks it too. Here it loses the topic when its master does.
 		return success()
 	}
-	if _, exists := b.topics[h.Topic]; exists {
-		delete(b.topics, h.Topic)
-		b.dataVersion++
-	}
-	b.removeCounters(func(c counter) bool { return c.topic == h.Topic })
-	err := errors.Join(b.store.DropTopic(h.Topic), b.store.State.Set(topicTable, h.Topic, ""))
-	if b.Version == V5 {
-		err = errors.Join(err, b.removeOffsets(func(k groupQueue) bool { return k.Topic == h.Topic }))
+	var err error
+	for _, name := range append(b.popRetryTopicsOf(h.Topic), h.Topic) {
+		err = errors.Join(err, b.removeTopic(name))
 	}
 	return outcome(err)
+}
+
+// popRetryTopicsOf returns the retry topics that 5.x deletes together with a topic: those of the groups with offsets on it.
+func (s *shard) popRetryTopicsOf(topic string) (names []string) {
+	if s.Version == V4 {
+		return nil
+	}
+	for group, topics := range s.topicsWithOffsets() {
+		name := popRetryTopic(group, topic)
+		if _, exists := s.topics[name]; exists && topics[topic] {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+func (b *broker) removeTopic(name string) error {
+	if _, exists := b.topics[name]; exists {
+		delete(b.topics, name)
+		b.dataVersion++
+	}
+	b.removeCounters(func(c counter) bool { return c.topic == name })
+	err := errors.Join(b.checkpoints.removeTopic(name), b.store.DropTopic(name), b.store.State.Set(topicTable, name, ""))
+	if b.Version == V5 {
+		err = errors.Join(err, b.removeOffsets(func(k groupQueue) bool { return k.Topic == name }))
+	}
+	return err
 }
 
 // dataVersion is what RocketMQ's tools compare to see whether a table has changed. The mock always reports zero.

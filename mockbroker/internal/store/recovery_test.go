@@ -152,7 +152,7 @@ func TestAnUnknownFormatIsRefused(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	img, _ := build(t, dir, Options{}, "first")
-	assert.ErrorContains(t, refusedUntouched(t, dir, img.with("format", []byte("mockbroker store 2\n")), "format"), "format 2")
+	assert.ErrorContains(t, refusedUntouched(t, dir, img.with("format", []byte("mockbroker store 3\n")), "format"), "format 3")
 	assert.ErrorIs(t, refusedUntouched(t, dir, img.with("format", []byte("something else")), "format"), ErrDamaged)
 	delete(img, "format")
 	assert.ErrorContains(t, refusedUntouched(t, dir, img, "format"), "missing")

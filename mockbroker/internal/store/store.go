@@ -21,9 +21,12 @@ import (
 )
 
 const (
-	formatVersion = 1
-	formatPrefix  = "mockbroker store "
-	fileMode      = 0o600
+	// A store begins with the first format, and keeps it until RaiseFormat is called.
+	firstFormat  = 1
+	newestFormat = 2
+
+	formatPrefix = "mockbroker store "
+	fileMode     = 0o600
 
 	// The store's own tables in the journal.
 	floorTable   = "floor"   // a queue's next offset, once all its records have expired
@@ -65,6 +68,7 @@ type Store struct {
 	lock *flock.Flock
 
 	mu       sync.RWMutex
+	format   int
 	log      commitLog
 	pages    pageFile
 	queues   map[Queue]*list
@@ -81,7 +85,7 @@ func Open(dir string, opts Options) (*Store, error) {
 		return nil, err
 	}
 	formatPath := filepath.Join(dir, "format")
-	exists, err := checkFormat(formatPath)
+	format, err := readFormat(formatPath)
 	if err != nil {
 		return nil, err
 	}
@@ -89,6 +93,7 @@ func Open(dir string, opts Options) (*Store, error) {
 	s := &Store{
 		State:  State{path: filepath.Join(dir, "state")},
 		opts:   opts,
+		format: format,
 		lock:   flock.New(filepath.Join(dir, "lock")),
 		log:    commitLog{dir: dir},
 		queues: map[Queue]*list{},
@@ -98,29 +103,45 @@ func Open(dir string, opts Options) (*Store, error) {
 	} else if !locked {
 		return nil, fmt.Errorf("%s is held by another mock broker", s.lock.Path())
 	}
-	if err := s.recover(formatPath, exists); err != nil {
+	if err := s.recover(formatPath, format > 0); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
 }
 
-func checkFormat(path string) (exists bool, err error) {
+// readFormat returns 0 if the file is missing.
+func readFormat(path string) (int, error) {
 	text, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return false, nil
+		return 0, nil
 	}
 	if err != nil {
-		return false, err
+		return 0, err
 	}
 	number, ours := strings.CutPrefix(strings.TrimSpace(string(text)), formatPrefix)
 	version, err := strconv.Atoi(number)
-	if !ours || err != nil || version < 1 {
-		return false, damaged(path, 0, errors.New("it names no store format"))
+	if !ours || err != nil || version < firstFormat {
+		return 0, damaged(path, 0, errors.New("it names no store format"))
 	}
-	if version > formatVersion {
-		return false, fmt.Errorf("%s names store format %d, and this version reads up to %d", path, version, formatVersion)
+	if version > newestFormat {
+		return 0, fmt.Errorf("%s names store format %d, and this version reads up to %d", path, version, newestFormat)
 	}
-	return true, nil
+	return version, nil
+}
+
+// RaiseFormat marks the store as one of at least that format. Call it before writing what a reader of an older format
+// would misread. Such a reader then refuses the store.
+func (s *Store) RaiseFormat(format int) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.format >= format {
+		return nil
+	}
+	if err := replaceFile(filepath.Join(s.log.dir, "format"), fmt.Appendf(nil, "%s%d\n", formatPrefix, format)); err != nil {
+		return err
+	}
+	s.format = format
+	return nil
 }
 
 // recover checks everything before it writes anything.
@@ -136,7 +157,7 @@ func (s *Store) recover(formatPath string, hasFormat bool) error {
 	}
 
 	if !hasFormat {
-		if err := replaceFile(formatPath, fmt.Appendf(nil, "%s%d\n", formatPrefix, formatVersion)); err != nil {
+		if err := s.RaiseFormat(firstFormat); err != nil {
 			return err
 		}
 	}

@@ -34,6 +34,7 @@ func Run(t *testing.T, h *harness.Harness) *Coverage {
 		"filter": filterCases, "offset": offsetCases, "member": memberCases, "lock": lockCases, "delay": delayCases,
 		"retry": retryCases, "transaction": transactionCases, "admin": adminCases, "query": queryCases, "relay": relayCases,
 		"config": configCases, "stats": statsCases,
+		"pop": popCases, "revive": reviveCases, "ack": ackCases, "batch ack": batchAckCases, "recall": recallCases,
 	})
 }
 
