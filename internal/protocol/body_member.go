@@ -12,6 +12,7 @@ import (
 const (
 	ConsumePush = "CONSUME_PASSIVELY"
 	ConsumePull = "CONSUME_ACTIVELY"
+	ConsumePop  = "CONSUME_POP"
 
 	Clustering   = "CLUSTERING"
 	Broadcasting = "BROADCASTING"

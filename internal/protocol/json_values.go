@@ -25,7 +25,7 @@ var enums = map[string][]string{
 		FromLastOffset, "CONSUME_FROM_LAST_OFFSET_AND_FROM_MIN_WHEN_BOOT_FIRST", "CONSUME_FROM_MIN_OFFSET",
 		"CONSUME_FROM_MAX_OFFSET", FromFirstOffset, FromTimestamp,
 	},
-	"consumeType":     {ConsumePull, ConsumePush, "CONSUME_POP"},
+	"consumeType":     {ConsumePull, ConsumePush, ConsumePop},
 	"messageModel":    {Broadcasting, Clustering, "LITE_SELECTIVE"},
 	"topicFilterType": {"SINGLE_TAG", "MULTI_TAG"},
 	"consumeResult":   {"CR_SUCCESS", "CR_LATER", "CR_ROLLBACK", "CR_COMMIT", "CR_THROW_EXCEPTION", "CR_RETURN_NULL"},

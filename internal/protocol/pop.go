@@ -10,6 +10,7 @@ const (
 	ReqPop             = 200050
 	ReqAck             = 200051
 	ReqChangeInvisible = 200053
+	ReqNotification    = 200054
 	ReqBatchAck        = 200151
 )
 
@@ -110,6 +111,36 @@ func (h *PopRequest) visit(v *visitor) {
 	v.flag("order", &h.Orderly, optional)
 }
 
+// NotificationRequest is the header of ReqNotification. That is a long poll which takes no message: it is answered when a
+// pop would find one. Its QueueID may be AllQueues.
+//
+// A new message wakes one waiting request of each group, and that is the one whose time ends last.
+type NotificationRequest struct {
+	QueueRequest
+	Group      string
+	PollMillis int64
+	BornTime   int64 // zero lets the broker use its own clock
+}
+
+func (h *NotificationRequest) visit(v *visitor) {
+	h.QueueRequest.visit(v)
+	v.text("consumerGroup", &h.Group, required)
+	number(v, "pollTime", &h.PollMillis, required)
+	number(v, "bornTime", &h.BornTime, required)
+}
+
+// NotificationResponse answers ReqNotification.
+type NotificationResponse struct {
+	HasMessage bool
+	// IsFull says that the request did not wait, because too many are waiting already.
+	IsFull bool
+}
+
+func (h *NotificationResponse) visit(v *visitor) {
+	v.flag("hasMsg", &h.HasMessage, required)
+	v.flag("pollingFull", &h.IsFull, optional)
+}
+
 // A Checkpoint is a broker's note that it has hidden messages. It is the whole header of the answer to ReqChangeInvisible.
 type Checkpoint struct {
 	PopTime         int64 // in milliseconds, on the broker's clock
@@ -159,7 +190,7 @@ func (h *AckRequest) visit(v *visitor) {
 type ChangeInvisibleRequest struct {
 	AckRequest
 	InvisibleMillis int64 // counted from now
-	// Suspend has the message come back with its count of attempts unchanged. Brokers up to 5.3.3 ignore it.
+	// Suspend has the message come back with its count of attempts unchanged. Brokers before 5.5.0 ignore it.
 	Suspend bool
 }
 

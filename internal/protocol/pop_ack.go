@@ -2,9 +2,15 @@ package protocol
 
 import "iter"
 
-// MaxAckSpan is the furthest that a message may lie past the start offset of its receipt. A broker reads at most
-// some 16,000 offsets for one pop, so this bounds only what a broken answer can make a client allocate.
-const MaxAckSpan = 1 << 20
+// MaxAckSpan bounds the bits of a BatchAck. A broker reads far fewer offsets for one pop.
+const MaxAckSpan = 1 << 16
+
+// FitsBatchAck is false if the message lies before its start offset, or far past it. That happens when the group's
+// offset was outside the queue. Such a message needs ReqAck.
+func (r Receipt) FitsBatchAck() bool {
+	span := r.Offset - r.StartOffset
+	return 0 <= span && span < MaxAckSpan
+}
 
 // BatchAcks is the body of ReqBatchAck.
 type BatchAcks struct {
@@ -27,8 +33,7 @@ type BatchAck struct {
 	Topic string `json:"t"`
 }
 
-// NewBatchAcks acknowledges what group has popped from topic on one broker. Each receipt's offset must lie
-// within MaxAckSpan of its start offset, and not before it.
+// NewBatchAcks acknowledges what group has popped from topic on one broker. FitsBatchAck must hold for each receipt.
 func NewBatchAcks(broker, group, topic string, receipts iter.Seq[Receipt]) BatchAcks {
 	body := BatchAcks{Broker: broker}
 	entryOf := make(map[Receipt]int) // the key is a receipt with no offset

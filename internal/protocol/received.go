@@ -127,6 +127,7 @@ func (d *decoder) add(rec *Record, err error) {
 }
 
 func (d *decoder) readProperties(p *Pulled) {
+	isPopRetry := false
 	for name, value := range Properties(string(p.System)) {
 		switch name {
 		case PropID:
@@ -141,6 +142,8 @@ func (d *decoder) readProperties(p *Pulled) {
 			if IsRetryTopic(p.Queue.Topic) {
 				p.Topic = d.ns.Strip(value)
 			}
+		case PropFirstPopTime:
+			isPopRetry = true
 		case PropCodec:
 			// With the flag set too, another client has resent the body as it found it, and packed it again.
 			if value == SnappyMark && p.Codec == Plain {
@@ -155,8 +158,19 @@ func (d *decoder) readProperties(p *Pulled) {
 			}
 		}
 	}
+	if isPopRetry {
+		hideOriginGroup(p)
+	}
 	if p.ID == "" { // the official Go client gives a batch's entries none
 		p.ID = cmp.Or(p.System.Get(PropOriginID), p.OffsetID())
+	}
+}
+
+// hideOriginGroup is for a message that a broker has retried for POP. In any other, that property is the user's.
+func hideOriginGroup(p *Pulled) {
+	delete(p.Properties, PropOriginGroup)
+	if len(p.Properties) == 0 {
+		p.Properties = nil
 	}
 }
 

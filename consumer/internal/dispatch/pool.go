@@ -29,6 +29,15 @@ type PoolOptions struct {
 	FailAtTimeout bool
 	// Log writes a line to the user's logger. Its caller holds no lock.
 	Log func(level slog.Level, msg string, attrs ...any)
+	// Watcher may be nil.
+	Watcher Watcher
+}
+
+// A Watcher hears when a worker is taken, and when it is free again. A call that has timed out keeps its worker until it
+// returns. The methods are called under the Pool's lock, so they must not block.
+type Watcher interface {
+	CallBegan(from Source, b *Batch)
+	CallEnded(b *Batch, began time.Time)
 }
 
 // A Pool runs handlers on workers, which it starts when they are needed.
@@ -241,6 +250,9 @@ func (p *Pool) beginCallLocked(w *worker) bool {
 	p.running++
 	c.topic.begin(now, c.extraForTopic)
 	c.from.begin(now, c.extraForSource)
+	if p.opts.Watcher != nil {
+		p.opts.Watcher.CallBegan(c.from.source, &w.batch)
+	}
 	if p.watchdog == nil {
 		p.watchdog = time.AfterFunc(p.opts.Timeout, p.enforceTimeout)
 	}
@@ -264,6 +276,9 @@ func (p *Pool) endCallLocked(w *worker) call {
 	p.running--
 	ended.topic.end(ended.extraForTopic)
 	ended.from.end(ended.extraForSource)
+	if p.opts.Watcher != nil {
+		p.opts.Watcher.CallEnded(&w.batch, ended.began)
+	}
 	if ended.topic.handler == nil {
 		p.turns.forgetIfUnused(w.batch.Handler.Topic)
 	}

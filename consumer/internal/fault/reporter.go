@@ -28,6 +28,9 @@ const (
 	OpDispatch  = "dispatch"
 	OpLimit     = "limit"
 	OpHandle    = "handle"
+	OpPop       = "pop"
+	OpAck       = "ack"
+	OpChange    = "change invisible time"
 )
 
 // keepsFailingFor is how long work must go on failing before the consumer is unhealthy. A broken connection or a busy

@@ -89,6 +89,30 @@ func (s *Start) Load(ctx context.Context, q rocketmq.Queue, late bool) (Loaded, 
 	return loaded, nil
 }
 
+// Prepare is Load for a queue that is popped. The broker then keeps the offset itself, and begins at the first message
+// if there is none. So Prepare only stores a start that is elsewhere, and that Decide could not store.
+func (s *Start) Prepare(ctx context.Context, q rocketmq.Queue, late bool) error {
+	position := s.positionOf(q, late)
+	if position == rocketmq.Earliest() {
+		return nil
+	}
+	loaded, err := s.loader.load(ctx, q, position)
+	if err != nil {
+		return err
+	}
+	if !loaded.Stored {
+		first := []commit{{queue: q, offset: loaded.Offset}}
+		s.loader.store.write(ctx, first)
+		if first[0].err != nil {
+			return first[0].err
+		}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.appliesTo, q)
+	return nil
+}
+
 func (s *Start) positionOf(q rocketmq.Queue, late bool) rocketmq.Position {
 	s.mu.Lock()
 	defer s.mu.Unlock()

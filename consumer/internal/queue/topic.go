@@ -39,6 +39,9 @@ func (s *Set) AddTopic(name string, mode Mode, start *offset.Start, f *filter.Fi
 	return t
 }
 
+// Meter counts the topic's traffic.
+func (t *Topic) Meter() *meter.Topic { return t.meter }
+
 // Resubscribe replaces the topic's filter and handler.
 func (t *Topic) Resubscribe(f *filter.Filter, h *dispatch.Handler) {
 	t.set.mu.Lock()

@@ -181,6 +181,9 @@ func (s *Sender) propertiesOfCopy(m Message, stored *protocol.Stored) []byte {
 	text = protocol.AppendProperty(text, protocol.PropOriginID, originID)
 	text = protocol.AppendProperty(text, protocol.PropID, cmp.Or(stored.Property(protocol.PropID), originID))
 	topic, reason := firstTopicOf(stored), m.Reason.Text
+	if m.IsPopped {
+		topic = s.env.NS.Wrap(m.Topic) // its record may name one of POP's retry topics
+	}
 	if !m.DeadLetter {
 		topic = s.retryTopicProperty(m, stored)
 		reason = s.decode(m, stored).DeadLetterReason() // for a handler that reads dead letters
@@ -195,7 +198,7 @@ func isKeptInCopy(name string) bool {
 	switch name {
 	case protocol.PropID, protocol.PropOriginID, protocol.PropRetryTopic, protocol.PropDelayLevel, protocol.PropReason,
 		protocol.PropWait, protocol.PropHalf, protocol.PropRealTopic, protocol.PropRealQueue, protocol.PropMultiDispatch,
-		"INNER_MULTI_QUEUE_OFFSET", "INNER_NUM", "INNER_BASE", "__CRC32#":
+		protocol.PropReceipt, "INNER_MULTI_QUEUE_OFFSET", "INNER_NUM", "INNER_BASE", "__CRC32#":
 		return false
 	}
 	isTimer := strings.HasPrefix(name, "TIMER_") && protocol.IsReserved(name)
@@ -212,6 +215,9 @@ func firstTopicOf(stored *protocol.Stored) string {
 func (s *Sender) retryTopicProperty(m Message, stored *protocol.Stored) string {
 	if m.Queue.Topic == s.env.RetryTopic() {
 		return firstTopicOf(stored)
+	}
+	if m.IsPopped {
+		return s.env.NS.Wrap(m.Topic)
 	}
 	return s.env.NS.Wrap(m.Queue.Topic)
 }

@@ -30,6 +30,8 @@ type Message struct {
 	Topic string
 	// Answer is the pull that the message came with. It is nil if that is no longer in memory.
 	Answer *protocol.Answer
+	// IsPopped says that the message came with a pop. Answer is then its one record, which no handler can have changed.
+	IsPopped bool
 
 	// Attempt is the one that has failed, or that is Unfinished.
 	Attempt int

@@ -52,6 +52,9 @@ func (s *Sender) tryEachWay(ctx context.Context, m Message) (broker string, stor
 	if m.LogOffset < 0 {
 		return "", nil, errNoLogOffset
 	}
+	if m.IsPopped {
+		return s.tryWaysOfPopped(ctx, m)
+	}
 	master, stored, sendBackErr := s.rereadFromMaster(ctx, m)
 	isBest := false
 	if sendBackErr == nil {
