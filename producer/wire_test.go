@@ -34,7 +34,6 @@ func TestOnlyAnAnswerFromBeforeTheAppendMeansNotStored(t *testing.T) {
 		{"5.x DLedger's quorum timed out", 1, "in-sync replicas not enough", true},
 		{"DLedger's term changed", 1, "UNKNOWN_ERROR", true},
 		{"a proxy lost the broker's answer", -1, "", true},
-		{"a static topic's queue moved", 501, "orders-0 does not exit in request process of current broker", true},
 		{"a later release has a new code", 9999, "", true},
 
 		{"the request waited too long", 2, "[TIMEOUT_CLEAN_QUEUE]broker busy, start flow control for a while", false},
@@ -46,6 +45,7 @@ func TestOnlyAnAnswerFromBeforeTheAppendMeansNotStored(t *testing.T) {
 		{"the topic does not exist", 17, "topic[orders] not exist, apply first please!", false},
 		{"the timer wheel is off", 1, "accurate timer message is not enabled, timerWheelEnable is false", false},
 		{"the server shuts down", 1500, "please go away", false},
+		{"a static topic's queue moved", 501, "orders-0 does not exit in request process of current broker", false},
 	} {
 		t.Run(c.when, func(t *testing.T) {
 			inBubble(t, mockbroker.Options{}, func(t *testing.T, h *harness.Harness) {

@@ -91,12 +91,19 @@ func (c *Client) BrokerAt(addr string) string {
 
 // BrokerFor returns the broker that serves q now. It is the one place that decides this, so no other code may take
 // q.Broker for a broker's name. It makes no request and takes no lock. A broker that no route has listed yet has a name
-// and no address.
+// and no address. So has the broker of a logical queue whose leader is not known.
 func (c *Client) BrokerFor(q rocketmq.Queue) *Broker {
 	if b := c.Broker(q.Broker); b != nil {
 		return b
 	}
-	return &Broker{Name: q.Broker}
+	leader, isClaimed := c.routes.knownClaims()[q.Topic][q]
+	if !isClaimed {
+		return &Broker{Name: q.Broker}
+	}
+	if b := c.Broker(leader.broker); b != nil {
+		return b
+	}
+	return &Broker{Name: leader.broker}
 }
 
 // Master returns the address of the master that serves q. It fetches the topic's route if the broker is unknown,
@@ -117,6 +124,9 @@ func (c *Client) Master(ctx context.Context, q rocketmq.Queue) (string, error) {
 	}
 	if b.Master == "" {
 		c.Stale(q.Topic)
+		if protocol.IsLogical(q) && b.Name == q.Broker {
+			return "", fmt.Errorf("rocketmq: the route of static topic %q has no leader for queue %d", q.Topic, q.ID)
+		}
 		return "", fmt.Errorf("rocketmq: the route of topic %q has no master for broker %q", q.Topic, b.Name)
 	}
 	return b.Master, nil

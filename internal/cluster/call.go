@@ -45,7 +45,7 @@ func (c *Client) CallFor(ctx context.Context, addr string, req *remoting.Command
 }
 
 // CallMaster is like Call, to the master that serves q. If the error suggests that the route of q's topic has changed,
-// the route is fetched again in the background.
+// the route is fetched again in the background. If q has moved, the request is made again at its new leader.
 func (c *Client) CallMaster(ctx context.Context, q rocketmq.Queue, req *remoting.Command) (*remoting.Command, error) {
 	return c.callMaster(ctx, q, req, withHeartbeats)
 }
@@ -61,9 +61,7 @@ func (c *Client) callMaster(ctx context.Context, q rocketmq.Queue, req *remoting
 	if err != nil {
 		return nil, notSent(err)
 	}
-	resp, err := c.call(ctx, at(addr), req, c.cfg.RequestTimeout)
-	c.Observe(q.Topic, err)
-	return resp, err
+	return c.callAbout(ctx, q, at(addr), req)
 }
 
 // Oneway sends a request that gets no response. It returns when the request is written.

@@ -58,11 +58,11 @@ func (c *Client) sendMasters(r *Route) []string {
 	}
 	var addrs []string
 	for _, q := range queues {
-		if q.ID != 0 { // one queue of each broker is enough
+		if q.ID != 0 && !r.IsStatic() { // one queue of each broker is enough
 			continue
 		}
 		b := c.BrokerFor(q)
-		if b.Master != "" && !r.acting[b.Name] {
+		if b.Master != "" && !r.acting[b.Name] && !slices.Contains(addrs, b.Master) {
 			addrs = append(addrs, b.Master)
 		}
 	}

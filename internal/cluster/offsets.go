@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/rocketmq/rocketmq"
@@ -30,19 +31,20 @@ func (c *Client) MaxOffset(ctx context.Context, q rocketmq.Queue) (int64, error)
 // broker itself says that there is none. A 4.x broker answers 0 instead while the queue's first message is recent.
 func (c *Client) CommittedAt(ctx context.Context, addr, group string, q rocketmq.Queue) (offset int64, found bool, err error) {
 	h := protocol.QueryOffsetRequest{QueueRequest: c.QueueRequest(q), Group: c.Namespace().Wrap(group), StoredOnly: true}
-	offset, err = decodeOffset(c.Call(ctx, addr, protocol.NewCommand(protocol.ReqQueryOffset, &h, nil)))
+	offset, err = decodeOffset(c.callAbout(ctx, q, withHeartbeats(addr), protocol.NewCommand(protocol.ReqQueryOffset, &h, nil)))
 	if code, _ := Code(err); code == protocol.QueryNotFound {
 		return 0, false, nil
 	}
-	c.Observe(q.Topic, err)
 	found = err == nil && offset >= 0
 	return max(offset, 0), found, err
 }
 
 // CommitAt stores a group's offset for q on the broker at addr, and waits for the answer.
 func (c *Client) CommitAt(ctx context.Context, addr, group string, q rocketmq.Queue, offset int64) error {
-	_, err := c.Call(ctx, addr, c.CommitRequest(group, q, offset))
-	c.Observe(q.Topic, err)
+	_, err := c.callAbout(ctx, q, withHeartbeats(addr), c.CommitRequest(group, q, offset))
+	if err == nil && protocol.IsLogical(q) && !slices.Contains(c.BrokerFor(q).Replicas(), addr) {
+		return c.dropLaterCommits(ctx, group, q, offset)
+	}
 	return err
 }
 
@@ -52,7 +54,8 @@ func (c *Client) CommitRequest(group string, q rocketmq.Queue, offset int64) *re
 	return protocol.NewCommand(protocol.ReqUpdateOffset, &h, nil)
 }
 
-// Resolve returns the offset of a position in q. To find a time on a 4.x broker, it pulls messages in the name of group.
+// Resolve returns the offset of a position in q. On a 4.x broker or a static topic, it may pull messages in the name
+// of group.
 func (c *Client) Resolve(ctx context.Context, group string, q rocketmq.Queue, p rocketmq.Position) (int64, error) {
 	if n, ok := p.Offset(); ok {
 		if n < 0 {
@@ -72,11 +75,18 @@ func (c *Client) Resolve(ctx context.Context, group string, q rocketmq.Queue, p 
 		}
 		return offset, err
 	}
+	if protocol.IsLogical(q) {
+		_, end, err := c.lastSegment(ctx, group, q)
+		return end, err
+	}
 	return c.MaxOffset(ctx, q)
 }
 
 // offsetAtTime returns the offset of the first message in q that was stored at t or later.
 func (c *Client) offsetAtTime(ctx context.Context, group string, q rocketmq.Queue, t time.Time) (int64, error) {
+	if protocol.IsLogical(q) {
+		return c.logicalOffsetAtTime(ctx, group, q, t)
+	}
 	addr, err := c.Master(ctx, q)
 	if err != nil {
 		return 0, err
@@ -123,6 +133,18 @@ func (c *Client) searchOffset(ctx context.Context, q rocketmq.Queue, unixMilli i
 // next is the offset to read from next. At the end of the queue it equals offset. If offset is out of range, it is the
 // nearest valid offset.
 func (c *Client) Read(ctx context.Context, group string, q rocketmq.Queue, offset int64, count int) (msgs []protocol.Pulled, next int64, err error) {
+	if protocol.IsLogical(q) {
+		return c.readLogical(ctx, group, q, offset, count)
+	}
+	msgs, h, err := c.readOnce(ctx, group, q, offset, count)
+	if err != nil {
+		return nil, offset, err
+	}
+	return msgs, h.NextOffset, nil
+}
+
+// readOnce makes one pull for Read. The messages have the queue id and the offsets of their records.
+func (c *Client) readOnce(ctx context.Context, group string, q rocketmq.Queue, offset int64, count int) (msgs []protocol.Pulled, h protocol.PullResponse, err error) {
 	ns := c.Namespace()
 	req := protocol.NewCommand(protocol.ReqPull, &protocol.PullRequest{
 		QueueRequest:   c.QueueRequest(q),
@@ -135,23 +157,21 @@ func (c *Client) Read(ctx context.Context, group string, q rocketmq.Queue, offse
 	}, nil)
 	resp, err := c.CallMaster(ctx, q, req)
 	if err != nil && !protocol.IsEmptyPull(resp) {
-		return nil, offset, err
+		return nil, h, err
 	}
-	var h protocol.PullResponse
 	if err := protocol.DecodeFields(resp.Fields, &h); err != nil {
-		return nil, offset, err
+		return nil, h, err
 	}
 	msgs, err = protocol.DecodeMessages(resp.Body, ns, q)
-	if err != nil {
-		return nil, offset, err
-	}
-	return msgs, h.NextOffset, nil
+	return msgs, h, err
 }
 
-// QueueRequest returns the header fields that name q, and the broker that serves it.
+// QueueRequest returns the header fields that name q, and the broker that serves it. For a static topic, q may be a
+// logical queue or a physical one.
 func (c *Client) QueueRequest(q rocketmq.Queue) protocol.QueueRequest {
 	h := c.Namespace().QueueRequest(q)
 	h.Broker = c.BrokerFor(q).Name
+	h.Physical = c.routes.knownClaims()[q.Topic] != nil && !protocol.IsLogical(q)
 	return h
 }
 

@@ -27,7 +27,8 @@ func MayHaveStored(err error) bool {
 		// This remark comes from the store. DLedger gives it also when it has appended a part of a batch.
 		return strings.Contains(refusal.Remark, "[PC_SYNCHRONIZED]")
 	case protocol.NotSupported, protocol.MessageIllegal, protocol.ServiceNotAvailable, protocol.VersionNotSupported,
-		protocol.NoPermission, protocol.TopicNotExist, protocol.GroupNotExist, protocol.InvalidParameter, protocol.GoAway:
+		protocol.NoPermission, protocol.TopicNotExist, protocol.GroupNotExist, protocol.InvalidParameter, protocol.GoAway,
+		protocol.NotLeaderForQueue:
 		return false
 	default:
 		return true

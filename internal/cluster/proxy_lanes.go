@@ -3,8 +3,6 @@ package cluster
 import (
 	"slices"
 	"sync"
-
-	"github.com/rocketmq/rocketmq"
 )
 
 const (
@@ -40,9 +38,9 @@ type brokerLanes struct {
 
 // A laneClaim is one pull's place in the line for a broker's lanes.
 type laneClaim struct {
-	queue rocketmq.Queue
-	ready chan struct{} // closed once lane is set
-	lane  lane
+	topic, broker string
+	ready         chan struct{} // closed once lane is set
+	lane          lane
 }
 
 // takeForLongPoll returns the lane that carries the fewest long polls. The caller must give it back.
@@ -61,13 +59,13 @@ func (l *proxyLanes) giveBackLongPoll(taken lane) {
 	l.longPolls[taken.number-1]--
 }
 
-// claim asks for a lane to q's broker. Topics take turns. The caller must call release in every case.
-func (l *proxyLanes) claim(q rocketmq.Queue) *laneClaim {
-	c := &laneClaim{queue: q, ready: make(chan struct{})}
+// claim asks for a lane to a broker. Topics take turns. The caller must call release in every case.
+func (l *proxyLanes) claim(topic, broker string) *laneClaim {
+	c := &laneClaim{topic: topic, broker: broker, ready: make(chan struct{})}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	lanes := l.ofBrokerLocked(q.Broker)
-	lanes.waiting.push(q.Topic, c)
+	lanes := l.ofBrokerLocked(broker)
+	lanes.waiting.push(topic, c)
 	lanes.grant()
 	return c
 }
@@ -76,9 +74,9 @@ func (l *proxyLanes) claim(q rocketmq.Queue) *laneClaim {
 func (l *proxyLanes) release(c *laneClaim) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	lanes := l.backlogs[c.queue.Broker]
+	lanes := l.backlogs[c.broker]
 	if c.lane == (lane{}) {
-		lanes.waiting.remove(c.queue.Topic, c)
+		lanes.waiting.remove(c.topic, c)
 		return
 	}
 	lanes.busy[c.lane.number-1] = false
@@ -103,6 +101,6 @@ func (b *brokerLanes) grant() {
 	}
 	b.busy[i] = true
 	c := b.waiting.pop()
-	c.lane = lane{broker: c.queue.Broker, number: i + 1}
+	c.lane = lane{broker: c.broker, number: i + 1}
 	close(c.ready)
 }

@@ -20,7 +20,7 @@ import (
 func TestBacklogsWaitForTheLanesOfTheirOwnBroker(t *testing.T) {
 	var lanes proxyLanes
 	claim := func(topic, broker string) *laneClaim {
-		return lanes.claim(rocketmq.Queue{Topic: topic, Broker: broker})
+		return lanes.claim(topic, broker)
 	}
 	var running *laneClaim
 	for i := range backlogLanes {

@@ -62,9 +62,10 @@ func (c *connection) pullInLongPollLane(ctx context.Context, pull Pull) (*remoti
 
 // pullInBacklogLane sends a pull to c's proxy, once one of its broker's lanes is free.
 func (c *connection) pullInBacklogLane(ctx context.Context, pull Pull) (*remoting.Command, error) {
-	claim := c.lanes.claim(pull.Queue)
+	broker := c.client.BrokerFor(pull.Queue).Name
+	claim := c.lanes.claim(pull.Queue.Topic, broker)
 	defer c.lanes.release(claim)
-	lastRead := func() time.Time { return c.lastReadOnLanes(pull.Queue.Broker) }
+	lastRead := func() time.Time { return c.lastReadOnLanes(broker) }
 	timeLeft, err := c.awaitTurn(ctx, claim.ready, pull.Timeout, lastRead)
 	if err != nil {
 		return nil, err

@@ -33,6 +33,7 @@ type Route struct {
 	Template bool
 
 	acting map[string]bool // the brokers whose listed master is a replica that acts for the true one
+	static *staticRoute    // nil for a plain topic
 }
 
 // newRoute makes a route from a name server's answer. wasPinned is Pinned of the topic's route before it.
@@ -69,6 +70,12 @@ func newRoute(topic string, data *protocol.TopicRoute, brokers []*Broker, wasPin
 	slices.SortFunc(r.Read, protocol.CompareQueues)
 	slices.SortFunc(r.Write, protocol.CompareQueues)
 
+	if len(data.Mappings) > 0 {
+		if err := r.useLogicalQueues(topic, data.Mappings); err != nil {
+			return nil, err
+		}
+		return r, nil
+	}
 	if len(orderConf) > 0 {
 		for _, entry := range orderConf {
 			r.Pinned = appendQueues(r.Pinned, topic, entry.Broker, entry.WriteQueues)
@@ -78,7 +85,7 @@ func newRoute(topic string, data *protocol.TopicRoute, brokers []*Broker, wasPin
 	r.Pinned = slices.Clone(r.Write)
 	now := time.Now()
 	for _, q := range wasPinned {
-		if !isUp[q.Broker] { // q got this name above, from the broker that listed it
+		if !protocol.IsLogical(q) && !isUp[q.Broker] { // q got this name above, from the broker that listed it
 			r.Pinned = append(r.Pinned, q)
 			r.AwaySince[q.Broker] = now
 		}
@@ -145,7 +152,7 @@ func (r *Route) HasBroker(name string) bool {
 
 // equal reports whether two routes say the same. other may be nil.
 func (r *Route) equal(other *Route) bool {
-	if other == nil || r.Template != other.Template {
+	if other == nil || r.Template != other.Template || !r.static.equal(other.static) {
 		return false
 	}
 	sameQueues := slices.Equal(r.Read, other.Read) && slices.Equal(r.Write, other.Write) && slices.Equal(r.Pinned, other.Pinned)

@@ -18,6 +18,16 @@ const forgetAfter = 5 * time.Minute
 type forgottenRoute struct {
 	pinned         []queueCount
 	templateQueues int // as in topicState
+	// static is the whole route of a static topic, whose queues do not name its brokers. It is nil for a plain topic.
+	static *Route
+}
+
+func newForgottenRoute(t *topicState) forgottenRoute {
+	f := forgottenRoute{pinned: countQueues(t.route.Pinned), templateQueues: t.templateQueues}
+	if t.route.IsStatic() {
+		f.static = t.route
+	}
+	return f
 }
 
 // A queueCount stands for a broker's queues with the ids 0 to count-1.
@@ -65,7 +75,7 @@ func (rt *routeTable) forgetIdle(keepPinned bool) (idle []string, uses map[*Topi
 		uses[t.use] = true
 		delete(rt.topics, topic)
 		if keepPinned && t.route != nil {
-			rt.forgotten[topic] = forgottenRoute{pinned: countQueues(t.route.Pinned), templateQueues: t.templateQueues}
+			rt.forgotten[topic] = newForgottenRoute(t)
 		}
 	}
 	rt.markUnrefreshedBrokersLocked()
@@ -147,6 +157,10 @@ func (rt *routeTable) restoreLocked(topic string) *Route {
 		return t.route
 	}
 	delete(rt.forgotten, topic)
+	if f.static != nil {
+		t.route = f.static
+		return t.route
+	}
 
 	queues := f.queues(topic)
 	r := &Route{Write: queues, Pinned: queues, Template: f.templateQueues > 0}

@@ -99,7 +99,12 @@ func (c *Client) Lookup(ctx context.Context, topic string) (*Route, error) {
 	}
 	brokers := c.routes.storeBrokers(data)
 	c.logMasterChanges()
-	return newRoute(topic, data, brokers, nil)
+	r, err := newRoute(topic, data, brokers, nil)
+	if err != nil {
+		return nil, err
+	}
+	c.routes.storeClaims(topic, data, r)
+	return r, nil
 }
 
 // Watch makes the client look for a topic's route until the topic exists. From then on the client stays connected to
@@ -144,7 +149,8 @@ func suggestsRouteChange(err error) bool {
 		return true // the broker may be gone
 	}
 	switch code {
-	case protocol.TopicNotExist, protocol.NoPermission, protocol.ServiceNotAvailable, protocol.SystemBusy, protocol.GoAway:
+	case protocol.TopicNotExist, protocol.NoPermission, protocol.ServiceNotAvailable, protocol.SystemBusy, protocol.GoAway,
+		protocol.NotLeaderForQueue:
 		return true
 	}
 	return errors.Is(err, rocketmq.ErrInvalid) // for example, a queue id that the topic no longer has

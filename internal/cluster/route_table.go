@@ -18,7 +18,7 @@ type routeTable struct {
 	moveKeysAfter   time.Duration // see Options
 	wakeMaintainer  func()        // never blocks, and takes no lock
 
-	mu        sync.RWMutex // guards the next three and the topics' states, and lets only one goroutine at a time replace brokers
+	mu        sync.RWMutex // guards the next three and the topics' states, and lets only one goroutine at a time replace brokers or claims
 	topics    map[string]*topicState
 	forgotten map[string]forgottenRoute // by topic; none of these has a route in topics
 	// masterChanges are those that have yet to be logged.
@@ -26,6 +26,8 @@ type routeTable struct {
 	// brokers holds each broker by name. Every request looks up a broker, so readers take no lock. A writer replaces
 	// the whole map with a changed copy.
 	brokers atomic.Pointer[map[string]*Broker]
+	// claims holds the leaders of each static topic's queues, in the same way. Like brokers, it outlasts the routes.
+	claims atomic.Pointer[map[string]claims]
 }
 
 func newRouteTable(refreshInterval, moveKeysAfter time.Duration, wakeMaintainer func()) *routeTable {
@@ -33,6 +35,7 @@ func newRouteTable(refreshInterval, moveKeysAfter time.Duration, wakeMaintainer 
 	rt.topics = map[string]*topicState{}
 	rt.forgotten = map[string]forgottenRoute{}
 	rt.brokers.Store(&map[string]*Broker{})
+	rt.claims.Store(&map[string]claims{})
 	return rt
 }
 
@@ -89,6 +92,7 @@ func (rt *routeTable) store(topic string, data *protocol.TopicRoute, templateQue
 	if err != nil {
 		return nil, false, fmt.Errorf("route of topic %q: %w", topic, err)
 	}
+	rt.storeClaimsLocked(topic, data, r)
 	r.Template = isTemplate
 	if previous != nil {
 		r.continueAbsences(previous, rt.moveKeysAfter)

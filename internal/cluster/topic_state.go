@@ -76,7 +76,7 @@ func (t *topicState) hasOnlyBrokersIn(names map[string]bool) bool {
 		return true
 	}
 	hasOtherListed := slices.ContainsFunc(t.route.Brokers, func(b *Broker) bool { return !names[b.Name] })
-	hasOtherPinned := slices.ContainsFunc(t.route.Pinned, func(q rocketmq.Queue) bool { return !names[q.Broker] })
+	hasOtherPinned := slices.ContainsFunc(t.route.Pinned, func(q rocketmq.Queue) bool { return !protocol.IsLogical(q) && !names[q.Broker] })
 	return !hasOtherListed && !hasOtherPinned
 }
 

@@ -34,6 +34,8 @@ type TopicRoute struct {
 	FilterServers map[string][]string `json:"filterServerTable"`
 	OrderConf     string              `json:"orderTopicConf,omitempty"`
 	Queues        []QueueData         `json:"queueDatas"`
+	// Mappings is empty unless the topic is static. Queues then counts its physical queues.
+	Mappings map[string]MappingInfo `json:"topicQueueMappingByBroker,omitempty"`
 }
 
 // BrokerData is a master and its replicas.

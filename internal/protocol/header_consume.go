@@ -7,12 +7,15 @@ type QueueRequest struct {
 	Topic   string
 	QueueID int32
 	Broker  string // the proxy needs it
+	// Physical says that the id and the offsets are those of the broker's own queue, even though the topic is static.
+	Physical bool
 }
 
 func (h *QueueRequest) visit(v *visitor) {
 	v.text("topic", &h.Topic, required)
 	number(v, "queueId", &h.QueueID, required)
 	v.text("bname", &h.Broker, optional)
+	v.unless("lo", &h.Physical)
 }
 
 // PullRequest is the header of ReqPull and ReqLitePull.
