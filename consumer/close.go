@@ -49,6 +49,7 @@ func (c *core) beginClose(ctx context.Context) (first context.Context, isFirst b
 		first, c.closer.cutShort = context.WithCancel(ctx)
 		c.env.Life.BeginClose()
 		c.queues.GiveUpAll(ctx)
+		c.pops.GiveUpAll()
 		if c.group.IsRebalanceDue() {
 			c.queues.MembersChanged() // that rebalance will not happen now
 		}
@@ -97,16 +98,20 @@ func (c *core) shutDown(ctx context.Context) error {
 
 	// Each of these is a context's error, so one is enough. It is returned bare if nothing else went wrong.
 	ctxErr = cmp.Or(ctxErr, leaveErr, traceErr, goroutinesErr)
-	failures := errors.Join(c.queues.CloseErr(), c.store.Close())
+	failures := errors.Join(c.queues.CloseErr(), c.pops.CloseErr(), c.store.Close())
 	if failures == nil {
 		return ctxErr
 	}
 	return errors.Join(ctxErr, failures)
 }
 
-// awaitDrained waits until every queue is committed and unlocked, no offset is being written, and no handler runs for an operator.
+// awaitDrained waits until every queue is committed and unlocked, every popped message is settled, no offset is being
+// written, and no handler runs for an operator.
 func (c *core) awaitDrained(ctx context.Context) error {
 	if err := c.queues.AwaitEmpty(ctx); err != nil {
+		return err
+	}
+	if err := c.pops.AwaitEmpty(ctx); err != nil {
 		return err
 	}
 	if err := c.loader.AwaitWrites(ctx); err != nil {

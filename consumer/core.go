@@ -17,6 +17,7 @@ import (
 	"github.com/rocketmq/rocketmq/consumer/internal/offset"
 	"github.com/rocketmq/rocketmq/consumer/internal/operator"
 	"github.com/rocketmq/rocketmq/consumer/internal/part"
+	"github.com/rocketmq/rocketmq/consumer/internal/pop"
 	"github.com/rocketmq/rocketmq/consumer/internal/queue"
 	"github.com/rocketmq/rocketmq/consumer/internal/retry"
 	"github.com/rocketmq/rocketmq/consumer/internal/task"
@@ -29,7 +30,7 @@ import (
 // masterRefresh is how often a consumer asks whether a replicated broker has a new master.
 const masterRefresh = 3 * time.Second
 
-// A core is the parts that a Push and a Pull share, wired together. docs/architecture.md describes them.
+// A core is the parts that a Push, a Pull and a Pop share, wired together. docs/architecture.md describes them.
 //
 // Its fields do not change once it is built. The state is in the parts, and each part guards its own.
 type core struct {
@@ -47,6 +48,7 @@ type core struct {
 	// assemble sets these.
 	dispatcher dispatch.Dispatcher
 	queues     *queue.Set
+	pops       *pop.Set // empty except in a Pop
 	group      *membership.Group
 	operator   *operator.Server
 	modes      []*mode
@@ -89,12 +91,16 @@ func newCore(cfg rocketmq.Config, opts PushOptions) (*core, error) {
 	return c, nil
 }
 
-// A front is what a Push or a Pull adds to its core.
+// A front is what a Push, a Pull or a Pop adds to its core.
 type front struct {
 	dispatcher  dispatch.Dispatcher
 	consumeType string // for heartbeats and for RocketMQ's tools
 	// callFor returns the call of a topic's handler, or nil if there is none.
 	callFor func(topic string) operator.Call
+
+	// Only a Pop sets these.
+	demand        *pop.Demand
+	invisibleTime time.Duration
 }
 
 // assemble builds the rest of the parts. Nothing runs yet.
@@ -108,9 +114,10 @@ func (c *core) assemble(f front) {
 		MaxNoticeDelay: maxNoticeDelay(c.opts),
 	})
 	sending := retry.Options{MaxAttempts: c.opts.MaxAttempts, LocksQueues: c.opts.Orderly, OnDeadLetter: c.opts.OnDeadLetter}
+	sender := retry.NewSender(c.env, c.meter, sending)
 	c.queues = queue.NewSet(c.env, queue.Options{
 		Dispatcher:    f.dispatcher,
-		Sender:        retry.NewSender(c.env, c.meter, sending),
+		Sender:        sender,
 		Budget:        c.budget,
 		Meter:         c.meter,
 		Loader:        c.loader,
@@ -118,6 +125,15 @@ func (c *core) assemble(f front) {
 		PullBatchSize: c.opts.PullBatchSize,
 		OnRebalance:   adaptOnRebalance(c.markingContext(c.opts.OnRebalance)),
 		Rebalance:     c.group.Rebalance,
+	})
+	c.pops = pop.NewSet(c.env, pop.Options{
+		Dispatcher:    f.dispatcher,
+		Demand:        f.demand,
+		Sender:        sender,
+		Retry:         c.retryPolicy(retry.SendBack, retry.DeadLetter),
+		InvisibleTime: f.invisibleTime,
+		DrainTimeout:  c.opts.DrainTimeout,
+		Grace:         cancelGrace,
 	})
 	c.operator = operator.NewServer(c.env, operator.Options{
 		Queues:        c.queues,
@@ -129,7 +145,7 @@ func (c *core) assemble(f front) {
 		Orderly:       c.opts.Orderly,
 		Concurrency:   c.opts.Concurrency,
 	})
-	c.subs = newSubscriptions(c.env, c.group, c.queues, c.loader, c.launch)
+	c.subs = newSubscriptions(c.env, c.group, readers{c.queues, c.pops}, c.loader, c.launch)
 }
 
 // chain returns the way of a delivery through the trace and the interceptors.
@@ -162,6 +178,7 @@ func (c *core) serve(req *cluster.Request) bool {
 	if req.Code == protocol.ReqMembersChanged {
 		c.group.MembersChanged()
 		c.queues.MembersChanged()
+		c.pops.MembersChanged()
 		req.Reply(&remoting.Command{})
 		return true
 	}

@@ -3,6 +3,7 @@
 // A [Push] calls your handlers. A [Pull] gives out messages when you poll. Either shares a topic's queues with the rest
 // of its group, or reads them all with Broadcast, and either can keep each queue in order with Orderly.
 // With a Subscription's OrderKey, a Push keeps only each key in order, and handles different keys in parallel.
+// A [Pop] calls handlers too, but owns no queues: a 5.x broker gives each message to whichever member has a free worker.
 //
 //	c, err := consumer.NewPush(cfg, consumer.PushOptions{Group: "billing"})
 //	...

@@ -22,6 +22,10 @@ func (c *Push) Health() error { return c.core.health() }
 // It makes no request. [Push.Health] lists the errors.
 func (c *Pull) Health() error { return c.core.health() }
 
+// Health returns nil if the consumer has started, and each broker that it should pop from is being read or is idle.
+// It makes no request. [Push.Health] lists the errors. Here they also cover pops and acknowledgements that keep failing.
+func (c *Pop) Health() error { return c.push.Health() }
+
 func (c *core) health() error {
 	switch {
 	case c.env.Life.Closing():
@@ -29,7 +33,7 @@ func (c *core) health() error {
 	case !c.subs.started.Load():
 		return errNotStarted
 	}
-	if err := cmp.Or(c.group.Health(), c.queues.Health()); err != nil {
+	if err := cmp.Or(c.group.Health(), c.pops.Health(), c.queues.Health()); err != nil {
 		return fmt.Errorf("group %q is not being read: %w", c.opts.Group, err)
 	}
 	return nil

@@ -21,12 +21,14 @@ import (
 // cancelGrace is how long a handler gets to return after its context is cancelled, before the consumer goes on without it.
 const cancelGrace = 100 * time.Millisecond
 
-// A mode is one way of reading topics. A Push has one. A Pull has one for Subscribe and one for Assign.
+// A mode is one way of reading topics. A Push has one, and so has a Pop. A Pull has one for Subscribe and one for Assign.
 type mode struct {
 	// assigner says which queues are this member's. It is nil if the user names them.
 	assigner membership.Assigner
 	// readsRetries says that the group's retry topic is read beside the user's topics.
 	readsRetries bool
+	// pops says that the user's topics are popped. The rest of the mode then applies only to the group's retry topic.
+	pops bool
 
 	start     rocketmq.Position
 	startRule offset.StartRule
@@ -34,6 +36,18 @@ type mode struct {
 }
 
 func (m *mode) userAssigns() bool { return m.assigner == nil }
+
+// assignerOf returns the assigner of one of the user's topics.
+func (m *mode) assignerOf(r request) membership.Assigner {
+	switch {
+	case m.userAssigns():
+		return membership.Fixed(r.assigned)
+	case m.pops:
+		return membership.All()
+	default:
+		return m.assigner
+	}
+}
 
 func (c *core) pushMode() *mode {
 	m := c.memberMode()

@@ -3,8 +3,6 @@ package consumer
 import (
 	"context"
 	"sync/atomic"
-
-	"github.com/rocketmq/rocketmq/consumer/internal/queue"
 )
 
 // Close and Unsubscribe wait for handlers and for OnRebalance. This file keeps them from waiting for the very call
@@ -21,13 +19,16 @@ func (c *Push) closeFromHandler(ctx context.Context) error {
 	if err == nil {
 		err = c.core.queues.AwaitAllBut(waiting, held)
 	}
+	if err == nil {
+		err = c.core.pops.AwaitAllButRunning(waiting)
+	}
 	switch {
 	case err == nil:
 		return nil
 	case ctx.Err() != nil:
 		c.core.closer.cutShort()
 		return ctx.Err()
-	case c.core.queues.Empty():
+	case c.core.queues.Empty() && c.core.pops.Empty():
 		return nil // the call has timed out, so Close has not waited for it
 	default:
 		return context.DeadlineExceeded // of DrainTimeout, or of another Close
@@ -35,7 +36,7 @@ func (c *Push) closeFromHandler(ctx context.Context) error {
 }
 
 // awaitVacatedFromHandler is the wait of Unsubscribe for a handler whose call is excused.
-func (c *Push) awaitVacatedFromHandler(ctx context.Context, topic string, reader *queue.Topic) error {
+func (c *Push) awaitVacatedFromHandler(ctx context.Context, topic string, reader reader) error {
 	draining, cancel := context.WithTimeout(ctx, c.core.opts.DrainTimeout)
 	defer cancel()
 	held, _ := c.pool.AwaitOthers(draining, topic) // after DrainTimeout, AwaitAllBut goes on with the wait

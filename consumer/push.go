@@ -23,19 +23,24 @@ func NewPush(cfg rocketmq.Config, opts PushOptions) (*Push, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Push{core: core}
-	c.pool = dispatch.NewPool(dispatch.PoolOptions{
-		Life:          core.env.Life,
-		Chain:         core.chain(),
-		Concurrency:   core.opts.Concurrency,
-		Timeout:       core.opts.HandlerTimeout,
-		FailAtTimeout: retriesThroughBroker(core.opts),
-		Log:           core.env.Cluster.LogLimited,
-	})
+	c := &Push{core: core, pool: core.newPool(nil)}
 	core.assemble(front{dispatcher: c.pool, consumeType: protocol.ConsumePush, callFor: c.callFor})
 	c.mode = core.pushMode()
 	core.modes = []*mode{c.mode}
 	return c, nil
+}
+
+// newPool returns the workers of a Push or a Pop. watcher may be nil.
+func (c *core) newPool(watcher dispatch.Watcher) *dispatch.Pool {
+	return dispatch.NewPool(dispatch.PoolOptions{
+		Life:          c.env.Life,
+		Chain:         c.chain(),
+		Concurrency:   c.opts.Concurrency,
+		Timeout:       c.opts.HandlerTimeout,
+		FailAtTimeout: retriesThroughBroker(c.opts),
+		Log:           c.env.Cluster.LogLimited,
+		Watcher:       watcher,
+	})
 }
 
 // callFor lets an operator have a message handled.

@@ -13,6 +13,8 @@ import (
 	"github.com/rocketmq/rocketmq/consumer/internal/filter"
 	"github.com/rocketmq/rocketmq/consumer/internal/offset"
 	"github.com/rocketmq/rocketmq/consumer/internal/part"
+	"github.com/rocketmq/rocketmq/consumer/internal/pop"
+	"github.com/rocketmq/rocketmq/internal/cluster"
 )
 
 // parallelChecks is how many topics one call checks at once. Each may have to wait for a broker that is silent.
@@ -47,6 +49,7 @@ func (s *subscriptions) newRequest(name string, f rocketmq.Filter, h dispatch.Ha
 type topicCheck struct {
 	request
 	start *offset.Start // nil if the topic is being read already
+	mode  *mode
 }
 
 // checkAll returns the first failure, which ends the other checks.
@@ -62,9 +65,13 @@ func checkAll(ctx context.Context, env *part.Env, checks []topicCheck) error {
 func (c topicCheck) run(ctx context.Context, env *part.Env) error {
 	route, err := env.Cluster.Route(ctx, c.topic)
 	if errors.Is(err, rocketmq.ErrTopicNotFound) {
-		return nil // watching the topic reports that, and all its queues will be read from their first message
+		// Watching the topic reports that, and all its queues will be read from their first message.
+		return c.checkSupport(ctx, env, nil)
 	}
 	if err != nil {
+		return err
+	}
+	if err := c.checkSupport(ctx, env, route); err != nil {
 		return err
 	}
 	for _, q := range c.assigned {
@@ -82,4 +89,12 @@ func (c topicCheck) run(ctx context.Context, env *part.Env) error {
 		return nil
 	}
 	return c.start.Decide(ctx, route.Read)
+}
+
+// checkSupport takes a nil route for a topic that does not exist.
+func (c topicCheck) checkSupport(ctx context.Context, env *part.Env, route *cluster.Route) error {
+	if !c.mode.pops {
+		return nil
+	}
+	return pop.CheckSupport(ctx, env, route)
 }

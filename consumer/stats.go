@@ -14,10 +14,14 @@ type Stats struct {
 	// DeadLettered were sent to the dead-letter queue by this consumer.
 	DeadLettered int64
 	// Queues are those that it owns and has an offset for, retry queues among them, sorted.
+	// Before them, a Pop lists one for each topic and broker that it pops from.
 	Queues []QueueStats
 }
 
 // QueueStats describe one queue. Its lag is End - Committed, unless End is -1.
+//
+// A Pop describes all of a topic's queues on one broker together, with the queue id -1. Committed is then 0, and End is
+// how many messages that broker had left for the group at the last pop.
 type QueueStats struct {
 	Queue rocketmq.Queue
 	// Committed is the offset last stored. A message that blocks the queue shows as one that does not move.
@@ -41,6 +45,18 @@ type QueueStats struct {
 
 func (c *core) stats() Stats {
 	var queues []QueueStats
+	for _, b := range c.pops.Statuses() {
+		queues = append(queues, QueueStats{
+			Queue:         b.Queue,
+			End:           b.Rest,
+			Buffered:      b.Buffered,
+			InFlight:      b.InFlight,
+			OldestPending: b.OldestStoredAt,
+			LastFetch:     b.LastPop,
+			Err:           b.Err,
+			Attempt:       b.Attempt,
+		})
+	}
 	for _, q := range c.queues.Statuses() {
 		end := q.End
 		if end != fetch.UnknownEnd {

@@ -13,7 +13,6 @@ import (
 	"github.com/rocketmq/rocketmq/consumer/internal/membership"
 	"github.com/rocketmq/rocketmq/consumer/internal/offset"
 	"github.com/rocketmq/rocketmq/consumer/internal/part"
-	"github.com/rocketmq/rocketmq/consumer/internal/queue"
 )
 
 // subscriptions carries out Start, Subscribe, Assign and Unsubscribe. Each takes three steps:
@@ -25,11 +24,11 @@ import (
 // Only one call at a time is in the second step, which makes no request. So a call that waits for a silent broker holds
 // up no other. The exception is Start, which runs alone until its heartbeat is accepted.
 type subscriptions struct {
-	env    *part.Env
-	group  *membership.Group
-	queues *queue.Set
-	loader *offset.Loader
-	launch func() error
+	env     *part.Env
+	group   *membership.Group
+	readers readers
+	loader  *offset.Loader
+	launch  func() error
 
 	mode    atomic.Pointer[mode] // of the current topics; nil before the first change
 	started atomic.Bool          // a Start has succeeded
@@ -38,19 +37,19 @@ type subscriptions struct {
 	// able to end the wait for it.
 	changeLock chan struct{}
 	topics     map[string]*topic // the user's
-	retryTopic *queue.Topic      // nil unless it is read
+	retryTopic reader            // nil unless it is read
 }
 
 // A topic is one that is subscribed to. Subscribing again replaces only its request.
 type topic struct {
 	request
 	start  *offset.Start
-	reader *queue.Topic
+	reader reader
 }
 
-func newSubscriptions(env *part.Env, group *membership.Group, queues *queue.Set, loader *offset.Loader, launch func() error) *subscriptions {
+func newSubscriptions(env *part.Env, group *membership.Group, r readers, loader *offset.Loader, launch func() error) *subscriptions {
 	return &subscriptions{
-		env: env, group: group, queues: queues, loader: loader, launch: launch,
+		env: env, group: group, readers: r, loader: loader, launch: launch,
 		changeLock: make(chan struct{}, 1), topics: map[string]*topic{},
 	}
 }
@@ -128,7 +127,7 @@ func (s *subscriptions) activateLocked(ctx context.Context) error {
 	}
 	var checks []topicCheck
 	for _, t := range s.sortedLocked() {
-		checks = append(checks, topicCheck{t.request, t.start})
+		checks = append(checks, topicCheck{t.request, t.start, s.mode.Load()})
 	}
 	if err := checkAll(ctx, s.env, checks); err != nil {
 		return err
@@ -186,7 +185,7 @@ func (s *subscriptions) checkAndPut(ctx context.Context, m *mode, requests []req
 					starts[r.topic] = s.loader.NewStart(r.topic, m.start, m.startRule)
 				}
 				if active && (needsStart || !checked) {
-					due = append(due, topicCheck{r, starts[r.topic]})
+					due = append(due, topicCheck{r, starts[r.topic], m})
 				}
 			}
 			if len(due) == 0 {
@@ -227,7 +226,7 @@ func (s *subscriptions) putAllLocked(m *mode, requests []request, starts map[str
 }
 
 // unsubscribe removes a topic, and returns its reader, which is still draining.
-func (s *subscriptions) unsubscribe(ctx context.Context, name string) (reader *queue.Topic, err error) {
+func (s *subscriptions) unsubscribe(ctx context.Context, name string) (reader reader, err error) {
 	var (
 		active  bool
 		removal membership.Change
@@ -255,7 +254,7 @@ func (s *subscriptions) unsubscribe(ctx context.Context, name string) (reader *q
 func (s *subscriptions) putLocked(r request, start *offset.Start) *topic {
 	t := s.topics[r.topic]
 	if t == nil {
-		t = &topic{request: r, start: start, reader: s.queues.AddTopic(r.topic, s.mode.Load().queue, start, r.filter, r.handler)}
+		t = &topic{request: r, start: start, reader: s.readers.add(s.mode.Load(), r, start)}
 		s.topics[r.topic] = t
 		return t
 	}
@@ -271,13 +270,9 @@ func (s *subscriptions) updateGroupLocked(put, remove []*topic) membership.Chang
 	m := s.mode.Load()
 	var toPut []membership.Subscription
 	for _, t := range put {
-		assigner := m.assigner
-		if m.userAssigns() {
-			assigner = membership.Fixed(t.assigned)
-		}
-		toPut = append(toPut, membership.Subscription{Topic: t.topic, Filter: t.filter.Wire, Assigner: assigner, Reader: t.reader})
+		toPut = append(toPut, membership.Subscription{Topic: t.topic, Filter: t.filter.Wire, Assigner: m.assignerOf(t.request), Reader: t.reader})
 	}
-	toRemove := map[string]*queue.Topic{}
+	toRemove := map[string]reader{}
 	for _, t := range remove {
 		delete(s.topics, t.topic)
 		toRemove[t.topic] = t.reader
@@ -303,7 +298,7 @@ func (s *subscriptions) addRetryTopicLocked(m *mode) membership.Subscription {
 	name := s.env.RetryTopic()
 	everything, _ := filter.New(s.env.NS.Wrap(name), rocketmq.Filter{}) // the zero Filter is valid
 	start := s.loader.NewStart(name, rocketmq.Earliest(), offset.Always)
-	s.retryTopic = s.queues.AddTopic(name, m.queue, start, everything, nil)
+	s.retryTopic = s.readers.queues.AddTopic(name, m.queue, start, everything, nil)
 	return membership.Subscription{Topic: name, Filter: everything.Wire, Assigner: m.assigner, Reader: s.retryTopic}
 }
 
@@ -314,7 +309,7 @@ func (s *subscriptions) sortedLocked() []*topic {
 // A change is what the third step waits for. It is a copy, because that step holds no lock.
 type change struct {
 	names       []string
-	readers     []*queue.Topic
+	readers     []reader
 	starts      []*offset.Start
 	userAssigns bool
 }
@@ -336,14 +331,14 @@ func (s *subscriptions) await(ctx context.Context, c change) error {
 		if err := s.group.AwaitAssigned(ctx, c.names); err != nil {
 			return err
 		}
-		if err := s.queues.AwaitReading(ctx, c.readers); err != nil {
+		if err := s.readers.awaitReading(ctx, c.readers); err != nil {
 			return err
 		}
 		if !s.group.Active() {
 			return membership.ErrInactive
 		}
 		if c.userAssigns {
-			return s.queues.AwaitDrained(ctx) // the user may hand those queues to another consumer next
+			return s.readers.queues.AwaitDrained(ctx) // the user may hand those queues to another consumer next
 		}
 		for _, start := range c.starts {
 			start.Promise()

@@ -1,0 +1,272 @@
+package pop
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/rocketmq/rocketmq"
+	"github.com/rocketmq/rocketmq/consumer/internal/fault"
+	"github.com/rocketmq/rocketmq/consumer/internal/part"
+	"github.com/rocketmq/rocketmq/internal/backoff"
+	"github.com/rocketmq/rocketmq/internal/protocol"
+)
+
+const (
+	// maxParallelPops is the most pops that are under way at one broker, for one topic.
+	maxParallelPops = 4
+	// unknownSize is what a message is taken to need in memory before one has been seen.
+	unknownSize = 64 << 10
+	// memoryFullFor is how long a full memory must stop the pops before the user is told.
+	memoryFullFor = 10 * time.Second
+)
+
+// A popper fetches one broker's messages into its buffer.
+//
+// It waits for messages with a notification, and not with a pop. A waiting pop cannot be cancelled, so it would take
+// messages after the workers have become busy, and after Close.
+type popper struct {
+	broker *broker
+	env    *part.Env
+	link   *link
+	reader *answerReader
+
+	// firstPreparation is nil until the first try to prepare has ended.
+	firstPreparation atomic.Pointer[preparation]
+	perMessage       atomic.Int64 // the bytes that each message of the last answer took in memory
+	rest             atomic.Int64 // the broker's estimate of its backlog, or UnknownRest
+	lastAnswer       atomic.Pointer[time.Time]
+	progress         atomic.Int64 // counts the pops that brought messages, or that shortened the backlog
+
+	// Only run uses these.
+	hasStart  bool // the broker has the group's start
+	fruitless int  // the rounds in a row that the broker called for, and that made no progress
+}
+
+type preparation struct{ err error }
+
+func newPopper(b *broker, l *link) *popper {
+	p := &popper{broker: b, env: b.set.env, link: l, reader: newAnswerReader(b, l)}
+	p.perMessage.Store(unknownSize)
+	p.rest.Store(UnknownRest)
+	return p
+}
+
+// run returns once the broker is given up, and the answers to its pops are in the buffer.
+func (p *popper) run() {
+	ctx := p.broker.wanted
+	failures := 0
+	for {
+		err := p.round(ctx)
+		if ctx.Err() != nil {
+			return
+		}
+		if err == nil {
+			failures = 0
+			continue
+		}
+		failures++
+		p.env.Faults.Fail(fault.OpPop, p.broker.id, err)
+		_ = backoff.Sleep(ctx, fault.PauseAfter(failures, err))
+	}
+}
+
+// round pops what the broker has, and then waits until it may have more.
+func (p *popper) round(ctx context.Context) error {
+	err := p.prepare(ctx)
+	if p.firstPreparation.Load() == nil {
+		p.firstPreparation.Store(&preparation{err})
+		p.broker.set.changed.Notify()
+	}
+	if err != nil {
+		return err
+	}
+
+	before := p.progress.Load()
+	if err := p.popBacklog(ctx); err != nil {
+		return err
+	}
+	if p.progress.Load() != before {
+		p.fruitless = 0
+	}
+	if p.fruitless > 0 { // the broker has messages that it will not give out now
+		_ = backoff.Sleep(ctx, backoff.Delay(p.fruitless, time.Millisecond, 100*time.Millisecond))
+	}
+	return p.awaitMessages(ctx)
+}
+
+// prepare checks the master, and stores the group's start. It makes no request once that is done.
+func (p *popper) prepare(ctx context.Context) error {
+	name := p.broker.id.Broker
+	addr, err := p.link.master(ctx)
+	if err != nil {
+		return err
+	}
+	version, err := versionOf(ctx, p.env, name, addr)
+	if err != nil {
+		p.env.Cluster.Observe(p.broker.id.Topic, err)
+		return err
+	}
+	p.reader.isModern.Store(version >= firstSuspendVersion)
+	if err := p.broker.topic.subscription.Load().filter.CheckWith(ctx, p.env, name, addr); err != nil {
+		return err
+	}
+	if p.hasStart {
+		return nil
+	}
+	err = p.storeStart(ctx)
+	p.hasStart = err == nil
+	return err
+}
+
+func (p *popper) storeStart(ctx context.Context) error {
+	route, err := p.env.Cluster.Route(ctx, p.broker.id.Topic)
+	if err != nil {
+		return err
+	}
+	isLate := p.firstPreparation.Load() != nil
+	queues, ctx := errgroup.WithContext(ctx)
+	queues.SetLimit(maxRequests)
+	for _, q := range route.Read {
+		if p.env.Cluster.BrokerFor(q).Name == p.broker.id.Broker {
+			queues.Go(func() error { return p.broker.topic.start.Prepare(ctx, q, isLate) })
+		}
+	}
+	if err := queues.Wait(); err != nil {
+		return fmt.Errorf("store the group's start: %w", err)
+	}
+	return nil
+}
+
+// awaitMessages first waits for room, because a new message wakes only one member. That should be one that can take it.
+func (p *popper) awaitMessages(ctx context.Context) error {
+	g, err := p.awaitRoom(ctx)
+	if err != nil {
+		return err
+	}
+	g.end()
+	answer, err := p.link.awaitMessages(ctx, notificationWait(time.Now()))
+	if answer.HasMessage || answer.IsFull {
+		p.fruitless++
+	} else {
+		p.fruitless = 0
+	}
+	return err
+}
+
+// notificationWait is how long a notification that is sent now may wait.
+//
+// A broker wakes the request whose time ends last. With equal waits that is the newest one, so one member would get
+// all of a thin stream. Here the later a request is sent in a period of the clock, the sooner it ends.
+func notificationWait(now time.Time) time.Duration {
+	const period, least = 2500 * time.Millisecond, 250 * time.Millisecond
+	restOfPeriod := now.Truncate(period).Add(period).Sub(now)
+	return least + 2*restOfPeriod
+}
+
+// popBacklog pops until the broker has nothing left. While pops are as large as they can be, it makes several at once.
+func (p *popper) popBacklog(ctx context.Context) error {
+	pops, ctx := errgroup.WithContext(ctx)
+	pops.SetLimit(maxParallelPops)
+	var keepPopping func(isExtra bool) error
+	keepPopping = func(isExtra bool) error {
+		for {
+			result, err := p.popOnce(ctx)
+			if err != nil || !result.hasMore || isExtra && !result.isWorthAnother {
+				return err
+			}
+			if result.isWorthAnother {
+				pops.TryGo(func() error { return keepPopping(true) })
+			}
+		}
+	}
+	pops.Go(func() error { return keepPopping(false) })
+	return pops.Wait()
+}
+
+// A popResult says what should follow a pop.
+type popResult struct {
+	hasMore bool
+	// isWorthAnother says that one more pop at the same time would help.
+	isWorthAnother bool
+}
+
+func (p *popper) popOnce(ctx context.Context) (popResult, error) {
+	g, err := p.awaitRoom(ctx)
+	if err != nil {
+		return popResult{}, err
+	}
+	defer g.end()
+	late := time.AfterFunc(lateAfter, g.end)
+	defer late.Stop()
+
+	sentAt := time.Now()
+	subscribed := p.broker.topic.subscription.Load().filter
+	// The broker's requests outlive ctx, so that the messages of a last pop can be released.
+	header, records, err := p.link.pop(p.broker.requests, popRequest{
+		count: g.count, expectedBytes: g.count * g.perMessage / 2, invisibleTime: p.broker.set.opts.InvisibleTime, filter: subscribed.Wire,
+	})
+	if errors.Is(err, rocketmq.ErrTooLarge) {
+		p.perMessage.Store(int64(p.env.Cluster.Config().MaxFrameBytes)) // so the next pop asks for one message
+	}
+	if err != nil {
+		return popResult{}, err
+	}
+	p.noteAnswer(header, len(records) > 0, sentAt)
+
+	a, err := p.reader.read(popped{header: header, records: records, sentAt: sentAt, filter: subscribed, reservedBytes: g.count * g.perMessage})
+	if len(a.entries) == 0 && err != nil {
+		return popResult{}, err
+	}
+	p.env.Faults.Note(fault.OpPop, p.broker.id, err)
+	if len(a.entries) == 0 {
+		return popResult{}, nil
+	}
+	p.perMessage.Store(int64(a.perMessage))
+	p.broker.buffer.add(a)
+
+	hasMore := header.Rest > 0
+	// A broker skips a queue that another pop is reading, so pops at the same time would not keep to the priorities.
+	return popResult{hasMore: hasMore, isWorthAnother: hasMore && g.count == protocol.MaxPopMessages && !a.hasPriority}, nil
+}
+
+func (p *popper) noteAnswer(header protocol.PopResponse, hasMessages bool, sentAt time.Time) {
+	now := time.Now()
+	p.lastAnswer.Store(&now)
+	p.broker.topic.meter.PullTook(now.Sub(sentAt))
+	rest := max(header.Rest, 0)
+	restBefore := p.rest.Swap(rest)
+	if hasMessages || rest < restBefore { // a filter may have passed over messages
+		p.progress.Add(1)
+	}
+}
+
+// awaitRoom waits until the broker keeps up with the acknowledgements, and more messages can start soon.
+func (p *popper) awaitRoom(ctx context.Context) (*grant, error) {
+	if err := p.broker.buffer.awaitFewSettling(ctx); err != nil {
+		return nil, err
+	}
+	perMessage := int(min(p.perMessage.Load(), math.MaxInt32/protocol.MaxPopMessages))
+	fitFrame := max(p.env.Cluster.Config().MaxFrameBytes/perMessage, 1)
+	for {
+		waiting, cancel := context.WithTimeout(ctx, memoryFullFor)
+		g, err := p.broker.demand.await(waiting, min(fitFrame, protocol.MaxPopMessages), perMessage)
+		cancel()
+		if err == nil {
+			p.env.Faults.Clear(p.broker.id, fault.OpBuffer)
+		}
+		if err == nil || ctx.Err() != nil {
+			return g, err
+		}
+		if p.broker.set.opts.Demand.freeBytes() <= 0 {
+			p.env.Faults.Fail(fault.OpBuffer, p.broker.id, errMemoryFull)
+		}
+	}
+}
+
+var errMemoryFull = errors.New("unfinished messages fill MaxBufferedBytes, so no more are popped")

@@ -1,0 +1,313 @@
+package pop
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/rocketmq/rocketmq"
+	"github.com/rocketmq/rocketmq/consumer/internal/fault"
+	"github.com/rocketmq/rocketmq/consumer/internal/part"
+	"github.com/rocketmq/rocketmq/consumer/internal/retry"
+	"github.com/rocketmq/rocketmq/internal/protocol"
+)
+
+const (
+	// maxRequests bounds the requests about single messages that are under way at one broker, for one topic.
+	maxRequests = 64
+	// maxFailedSendBacks is how often a send-back is tried, before the message is left to POP's own retry.
+	maxFailedSendBacks = 3
+)
+
+// A settler makes the requests about a buffer's messages. The buffer's lock guards it.
+//
+// Its goroutines exist only while there is work. A request that fails is made again at the next tick, if that is safe.
+// Whatever fails for good, the message is not lost: it comes again at its deadline.
+type settler struct {
+	buffer *buffer
+	broker *broker
+	env    *part.Env
+	link   *link
+
+	toAck     []*entry // they gather here while a batch is under way
+	isAcking  bool
+	toRequest []*entry // those that need a request of their own
+	requests  int      // the goroutines that serve toRequest
+	sendBacks int      // under way
+	succeeded int      // requests so far
+	ticker    *time.Timer
+
+	unacknowledged int // the handled messages that were dropped since the buffer stopped
+	lastAckErr     error
+}
+
+func newSettler(b *buffer, l *link) *settler {
+	return &settler{buffer: b, broker: b.broker, env: b.broker.set.env, link: l}
+}
+
+// proceedLocked begins the next request for a message that is settling. If one is under way, its end calls this again.
+func (s *settler) proceedLocked(e *entry) {
+	if e.lease.isBusy {
+		return
+	}
+	comesAgain := e.outcome.way != byAck && e.outcome.deadLetter == nil
+	switch {
+	case comesAgain && e.lease.isLost:
+		s.dropLocked(e)
+	case e.outcome.way == bySendBack:
+		s.sendBackLocked(e)
+	case e.outcome.way == byAck && e.lease.receipt.FitsBatchAck():
+		s.ackLocked(e)
+	default:
+		s.requestLocked(e)
+	}
+}
+
+// dropLocked forgets a message that the broker has not confirmed.
+func (s *settler) dropLocked(e *entry) {
+	if s.buffer.isStopped && e.outcome.isHandled {
+		s.unacknowledged++
+	}
+	s.buffer.removeLocked(e)
+}
+
+// endLocked follows the last message. It returns an error if a handled one was dropped since the buffer stopped.
+func (s *settler) endLocked() error {
+	if s.ticker != nil {
+		s.ticker.Stop()
+	}
+	if s.unacknowledged == 0 {
+		return nil
+	}
+	cause := s.lastAckErr
+	if cause == nil {
+		cause = errors.New("the broker has not answered")
+	}
+	err := fmt.Errorf("%d handled messages may come again, because they were not acknowledged: %w", s.unacknowledged, cause)
+	return &rocketmq.OpError{Op: fault.OpAck, Queue: s.broker.id, Err: err}
+}
+
+// ackLocked needs no timer: a message goes at once, or with the others that are finished while one batch is under way.
+func (s *settler) ackLocked(e *entry) {
+	e.lease.isBusy = true
+	s.toAck = append(s.toAck, e)
+	if !s.isAcking {
+		s.isAcking = s.env.Life.Go(s.keepAcking)
+	}
+}
+
+func (s *settler) keepAcking() {
+	for {
+		batch, receipts := s.takeAcks()
+		if len(batch) == 0 {
+			return
+		}
+		s.endAcks(batch, s.link.ackAll(s.broker.requests, receipts))
+	}
+}
+
+// takeAcks returns nothing if no message waits. The caller's goroutine must then end.
+func (s *settler) takeAcks() (batch []*entry, receipts []protocol.Receipt) {
+	s.buffer.mu.Lock()
+	defer s.buffer.mu.Unlock()
+	size := min(len(s.toAck), maxSettling)
+	batch = s.toAck[:size]
+	s.toAck = append([]*entry(nil), s.toAck[size:]...)
+	s.isAcking = size > 0
+	receipts = make([]protocol.Receipt, size)
+	for i, e := range batch {
+		receipts[i] = e.lease.receipt
+	}
+	return batch, receipts
+}
+
+func (s *settler) endAcks(batch []*entry, err error) {
+	s.note(fault.OpAck, err)
+	now := time.Now()
+	s.buffer.mu.Lock()
+	defer s.buffer.mu.Unlock()
+	s.lastAckErr = err
+	if err == nil {
+		s.succeeded++
+	}
+	for _, e := range batch {
+		e.lease.isBusy = false
+		switch {
+		case e.state == absent:
+		case err == nil:
+			s.buffer.removeLocked(e)
+		case now.After(e.lease.deadline):
+			s.dropLocked(e)
+		}
+	}
+}
+
+// note may run the user's code, so no lock is held.
+func (s *settler) note(op string, err error) {
+	if s.broker.requests.Err() == nil {
+		s.env.Faults.Note(op, s.broker.id, err)
+	}
+}
+
+// requestLocked has a request made for one message: that of its outcome if it has one by then, or else a renewal.
+func (s *settler) requestLocked(e *entry) {
+	e.lease.isBusy = true
+	s.toRequest = append(s.toRequest, e)
+	if s.requests < maxRequests {
+		s.requests++
+		s.env.Life.Go(s.keepRequesting)
+	}
+}
+
+// A request is a copy of what is needed to ask the broker about one message, with no lock held.
+type request struct {
+	entry     *entry
+	receipt   protocol.Receipt
+	deadline  time.Time
+	isAck     bool
+	isRenewal bool
+	change    change
+}
+
+func (s *settler) keepRequesting() {
+	for {
+		r, ok := s.takeRequest()
+		switch {
+		case !ok:
+			return
+		case r.isAck:
+			s.endAcks([]*entry{r.entry}, s.link.ack(s.broker.requests, r.receipt))
+		default:
+			s.makeChange(r)
+		}
+	}
+}
+
+// takeRequest returns false if no message waits. The caller's goroutine must then end.
+func (s *settler) takeRequest() (request, bool) {
+	s.buffer.mu.Lock()
+	defer s.buffer.mu.Unlock()
+	for len(s.toRequest) > 0 {
+		e := s.toRequest[0]
+		s.toRequest = s.toRequest[1:]
+		if r, isNeeded := s.requestForLocked(e); isNeeded {
+			return r, true
+		}
+	}
+	s.toRequest = nil
+	s.requests--
+	return request{}, false
+}
+
+// requestForLocked looks at the message again, because it may have changed while it waited for its turn.
+func (s *settler) requestForLocked(e *entry) (r request, isNeeded bool) {
+	r = request{entry: e, receipt: e.lease.receipt, deadline: e.lease.deadline}
+	isInTime := time.Now().Before(e.lease.deadline)
+	switch {
+	case e.state == absent:
+		return r, false
+	case e.state != settling:
+		r.isRenewal = true
+		r.change = change{after: s.broker.set.opts.InvisibleTime}
+		isNeeded = isInTime
+	case e.outcome.way == byChange:
+		r.change = e.outcome.change
+		isNeeded = isInTime
+	case e.outcome.way == byAck:
+		r.isAck = true
+		isNeeded = !e.lease.receipt.FitsBatchAck()
+	}
+	if isNeeded {
+		return r, true
+	}
+	e.lease.isBusy = false
+	if e.state == settling {
+		e.lease.isLost = !isInTime
+		s.proceedLocked(e)
+	}
+	return r, false
+}
+
+// makeChange waits for the answer until the deadline, because only the answer has the new receipt.
+func (s *settler) makeChange(r request) {
+	sentAt := time.Now()
+	limit := max(s.env.RequestTimeout(), r.deadline.Sub(sentAt))
+	receipt, err := s.link.change(s.broker.requests, r.receipt, r.change, limit)
+	s.note(fault.OpChange, err)
+
+	s.buffer.mu.Lock()
+	defer s.buffer.mu.Unlock()
+	e := r.entry
+	e.lease.isBusy = false
+	switch {
+	case e.state == absent:
+		return
+	case err == nil && !r.isRenewal:
+		s.succeeded++
+		s.buffer.removeLocked(e)
+		return
+	case err == nil:
+		e.lease.receipt = receipt
+		e.lease.deadline = sentAt.Add(r.change.after)
+	case mayHaveChanged(err):
+		e.lease.isLost = true
+	case errors.Is(err, rocketmq.ErrDenied):
+		e.lease.mayChange = false
+	case !r.isRenewal:
+		return // until the next tick
+	}
+	if e.state == settling {
+		s.chooseAgainLocked(e)
+		s.proceedLocked(e)
+	}
+}
+
+// mayHaveChanged reports whether a broker may have run a change that ended in err. It gives SystemError when its store is slow.
+func mayHaveChanged(err error) bool {
+	var refusal *rocketmq.BrokerError
+	return fault.IsUnanswered(err) || errors.As(err, &refusal) && refusal.Code == protocol.SystemError
+}
+
+// chooseAgainLocked takes the other way back if this one has proved closed. If both are, the message waits out its time.
+func (s *settler) chooseAgainLocked(e *entry) {
+	o := &e.outcome
+	maySendBack := o.failedSendBacks < maxFailedSendBacks
+	switch {
+	case o.way == byAck, o.way == byChange && e.lease.mayChange, o.way == bySendBack && maySendBack:
+	case maySendBack:
+		o.way = bySendBack
+	default:
+		o.way = byChange
+		o.deadLetter = nil
+		o.change.after = min(o.change.after, longestChange)
+		e.lease.isLost = e.lease.isLost || !e.lease.mayChange
+	}
+}
+
+func (s *settler) sendBackLocked(e *entry) {
+	e.lease.isBusy = true
+	s.sendBacks++
+	m := e.forSender(s.broker.id.Topic)
+	s.broker.set.opts.Sender.SendLater(s.broker.requests, []retry.Message{m}, func(_ int, err error) { s.endSendBack(e, err) })
+}
+
+func (s *settler) endSendBack(e *entry, err error) {
+	s.buffer.mu.Lock()
+	defer s.buffer.mu.Unlock()
+	s.sendBacks--
+	e.lease.isBusy = false
+	switch {
+	case e.state == absent:
+	case err == nil:
+		s.succeeded++
+		e.outcome = outcome{way: byAck}
+		s.proceedLocked(e)
+	case s.buffer.isStopped || e.outcome.failedSendBacks == maxFailedSendBacks-1:
+		s.env.Faults.Forget(e.queue, fault.OpSendBack)
+		e.outcome.failedSendBacks = maxFailedSendBacks
+		s.chooseAgainLocked(e)
+		s.proceedLocked(e)
+	default:
+		e.outcome.failedSendBacks++ // the next tick tries again
+	}
+}
