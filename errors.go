@@ -71,6 +71,9 @@ func (e *BrokerError) meaning() error {
 		}
 		return ErrInvalid
 	case 16:
+		if e.mentions("recall failed, operation is forbidden") { // a setting of the broker, and not a missing right
+			return ErrUnsupported
+		}
 		return ErrDenied
 	case 17:
 		return ErrTopicNotFound

@@ -68,7 +68,7 @@ func (a *accumulator) endStoredAttempt(r *request, msgs []*pending, stored *prot
 		}
 		m.result.Queue = q
 		m.result.Offset = stored.QueueOffset + int64(i)
-		m.result.offsetID = offsetID
+		m.result.brokerIDs = joinBrokerIDs(offsetID, stored.RecallHandle)
 		m.recyclable = isWholeRequest
 		putBuffer(m.buffer)
 		a.finishLocked(m, err)

@@ -1,5 +1,5 @@
 // Package producer sends messages to Apache RocketMQ: one at a time, asynchronously, one-way, in batches, in order,
-// delayed, or as part of a transaction.
+// delayed, or as part of a transaction. On RocketMQ 5.x, it can also recall a message that is not yet due.
 //
 // Every mode goes through one pipeline. Messages that wait while a request is in flight leave together in the next
 // request. So a single send waits for nothing, and a busy producer is as fast as one that sends batches. Each message

@@ -25,6 +25,7 @@ type Options struct {
 	MoveKeysAfter time.Duration
 
 	// MaxAttempts is how many times a message is tried. The default is 3. A one-way message is always tried once.
+	// It applies to Recall too, and so does SendTimeout.
 	MaxAttempts int
 	// SendTimeout bounds a whole send, with its retries, if its context has no deadline. The default is 30 s.
 	SendTimeout time.Duration

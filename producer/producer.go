@@ -43,7 +43,7 @@ type Producer struct {
 	endLifetime context.CancelFunc
 	workers     sync.WaitGroup // the goroutines that run requests
 
-	sends        tracker // each send, until it has returned or its callback has
+	sends        tracker // each send and each recall, until it has returned or its callback has
 	transactions tracker // each transaction and each check, until its decision is sent
 
 	accumulators    accumulatorTable
@@ -180,7 +180,8 @@ func (p *Producer) Stats() Stats {
 	}
 }
 
-// Flush waits until every send that began before it has succeeded or failed, and its callback has returned.
+// Flush waits until every send that began before it has succeeded or failed, and its callback has returned. It also
+// waits for the calls of Recall that began before it.
 //
 // So a callback, an Interceptor or a Selector that calls Flush waits for itself, until ctx ends. Flush logs a warning if
 // it has waited 10 to 20 s for such a function.

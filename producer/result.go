@@ -3,6 +3,7 @@ package producer
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/rocketmq/rocketmq"
 )
@@ -17,14 +18,34 @@ type Result struct {
 	// where the broker holds the message until it is delivered.
 	Offset int64
 
-	offsetID string
+	// brokerIDs is the offset id. If there is a recall handle, a space and that handle follow. Few messages have one, and
+	// a field of its own would make every Result larger.
+	brokerIDs string
+}
+
+func joinBrokerIDs(offsetID, recallHandle string) string {
+	if recallHandle == "" {
+		return offsetID
+	}
+	return offsetID + " " + recallHandle
 }
 
 // OffsetID is the broker's id for the stored copy. It is made of the broker's address and the commit log offset.
-func (r Result) OffsetID() string { return r.offsetID }
+func (r Result) OffsetID() string {
+	offsetID, _, _ := strings.Cut(r.brokerIDs, " ")
+	return offsetID
+}
+
+// RecallHandle returns the text with which [Producer.Recall], or Java's recallMessage, cancels the message. It can be
+// stored, and used by another process. It is empty unless the timer of a 5.x broker holds the message: a message needs
+// a DeliverAt that is still to come, and a DelayLevel is not enough.
+func (r Result) RecallHandle() string {
+	_, handle, _ := strings.Cut(r.brokerIDs, " ")
+	return handle
+}
 
 // isStored reports whether a broker said that it stored the message, durably or not.
-func (r Result) isStored() bool { return r.offsetID != "" }
+func (r Result) isStored() bool { return r.brokerIDs != "" }
 
 // ErrAborted is the error of a message that was not sent, because an earlier message with its ShardingKey failed.
 var ErrAborted = errors.New("producer: aborted, because an earlier message with the same sharding key failed")

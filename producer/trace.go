@@ -66,12 +66,26 @@ func (p *Producer) traceSend(m *pending, msg *rocketmq.Message) {
 			return
 		}
 		record.ID = res.ID
-		record.OffsetID = res.offsetID
+		record.OffsetID = res.OffsetID()
 		record.Region = settings.region
 		record.BrokerAddr = broker.Master
 		record.Cost = time.Since(m.bornAt)
 		record.Success = m.err == nil // not the observer's error, which may be about a transaction or a reply
 		p.tracer.Sent(record)
+	})
+}
+
+// traceRecall writes the trace record for a recall that a broker has answered.
+func (p *Producer) traceRecall(r *recall, success bool) {
+	if p.traceSettings.of(r.queue.Broker).traceOff {
+		return
+	}
+	p.tracer.Recalled(trace.Recall{
+		Group:   p.cluster.Namespace().Strip(p.group),
+		Topic:   r.queue.Topic,
+		ID:      r.id,
+		Region:  r.answer.Fields.Get(protocol.PropRegion),
+		Success: success,
 	})
 }
 

@@ -189,7 +189,7 @@ func (p *Producer) endTransaction(ctx context.Context, msg *rocketmq.Message, ha
 }
 
 func (p *Producer) newDecision(ctx context.Context, msg *rocketmq.Message, half Result, state TxState) (decision, error) {
-	_, logOffset, err := protocol.ParseOffsetID(half.offsetID)
+	_, logOffset, err := protocol.ParseOffsetID(half.OffsetID())
 	if err != nil {
 		return decision{}, err
 	}

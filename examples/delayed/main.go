@@ -1,10 +1,11 @@
-// Delayed closes an order that is still unpaid when its time is up, and leaves a paid one alone.
+// Delayed closes an order that is still unpaid when its time is up. Paying for an order recalls its reminder.
 //
 // It starts the mock broker, unless NAMESRV_ADDR names a cluster.
 package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
 	"os"
@@ -45,17 +46,25 @@ func run() error {
 	}
 	defer p.Close(context.WithoutCancel(ctx))
 	orders := &orderTable{status: map[string]string{}}
+	handles := map[string]string{} // a real shop stores each in its order's row
 	for _, id := range []string{"order-1", "order-2"} {
-		// Every order gets a reminder. None is ever cancelled: the handler looks at the order when it is due.
-		// Levels work on every broker; on 5.x, DeliverAt takes any time instead.
-		reminder := &rocketmq.Message{Topic: topic, Body: []byte(id), DelayLevel: rocketmq.DelayLevelFor(timeToPay)}
-		if _, err := p.Send(ctx, reminder); err != nil {
+		sent, err := sendReminder(ctx, p, topic, id, timeToPay)
+		if err != nil {
 			return err
 		}
+		handles[id] = sent.RecallHandle()
 		orders.move(id, "", "unpaid")
 		fmt.Printf("%s: placed, with %v to pay\n", id, timeToPay)
 	}
 	fmt.Println("order-1:", orders.move("order-1", "unpaid", "paid"))
+	recalled, err := recallReminder(ctx, p, "order-1", handles["order-1"])
+	if err != nil {
+		return err
+	}
+	want := []string{"order-1 paid", "order-2 closed"}
+	if recalled {
+		want = []string{"order-2 closed"}
+	}
 
 	c, err := consumer.NewPush(cfg, consumer.PushOptions{Group: topic + "-closer", Start: rocketmq.Earliest()})
 	if err != nil {
@@ -63,6 +72,7 @@ func run() error {
 	}
 	defer c.Close(context.WithoutCancel(ctx))
 	outcomes := make(chan string, 2)
+	// A recall saves work, but it can come too late. So the handler still looks at the order.
 	closeIfUnpaid := func(_ context.Context, m *rocketmq.Received) error {
 		status := orders.move(string(m.Body), "unpaid", "closed")
 		fmt.Printf("%s: due after %v, and %s\n", m.Body, m.StoredAt.Sub(m.BornAt).Round(time.Second), status)
@@ -78,7 +88,7 @@ func run() error {
 
 	advance(timeToPay)
 	var got []string
-	for range cap(outcomes) {
+	for range want {
 		select {
 		case outcome := <-outcomes:
 			got = append(got, outcome)
@@ -87,10 +97,37 @@ func run() error {
 		}
 	}
 	slices.Sort(got)
-	if want := []string{"order-1 paid", "order-2 closed"}; !slices.Equal(got, want) {
+	if !slices.Equal(got, want) {
 		return fmt.Errorf("got %q, want %q", got, want)
 	}
 	return c.Close(ctx)
+}
+
+// sendReminder sends a message that is delivered after the wait.
+func sendReminder(ctx context.Context, p *producer.Producer, topic, order string, wait time.Duration) (producer.Result, error) {
+	sent, err := p.Send(ctx, &rocketmq.Message{Topic: topic, Body: []byte(order), DeliverAt: time.Now().Add(wait)})
+	if errors.Is(err, rocketmq.ErrUnsupported) { // RocketMQ 4.9 has only delay levels, which cannot be recalled
+		return p.Send(ctx, &rocketmq.Message{Topic: topic, Body: []byte(order), DelayLevel: rocketmq.DelayLevelFor(wait)})
+	}
+	return sent, err
+}
+
+// recallReminder cancels a reminder if that is possible.
+func recallReminder(ctx context.Context, p *producer.Producer, order, handle string) (recalled bool, err error) {
+	if handle == "" {
+		fmt.Printf("%s: its reminder stays, because this broker has no recall\n", order)
+		return false, nil
+	}
+	err = p.Recall(ctx, handle)
+	switch {
+	case errors.Is(err, producer.ErrTooLate), errors.Is(err, rocketmq.ErrUnsupported):
+		fmt.Printf("%s: its reminder stays: %v\n", order, err)
+		return false, nil
+	case err != nil:
+		return false, err
+	}
+	fmt.Printf("%s: its reminder is recalled\n", order)
+	return true, nil
 }
 
 // An orderTable stands in for a database.

@@ -46,6 +46,12 @@ type End struct {
 	FromCheck             bool
 }
 
+// Recall is a recall that a broker has answered.
+type Recall struct {
+	Group, Topic, ID, Region string
+	Success                  bool
+}
+
 // A record is one entry of a trace message, and what it is to be found by.
 type record struct {
 	fields []string
@@ -71,6 +77,12 @@ func (e *End) record(now time.Time) record {
 	return record{id: e.ID, keys: e.Keys, fields: []string{
 		"EndTransaction", millis(now), cmp.Or(e.Region, defaultRegion), e.Group, e.Topic, e.ID, e.Tag, strings.Join(e.Keys, " "),
 		e.BrokerAddr, strconv.Itoa(int(committed)), cmp.Or(e.TransactionID, e.ID), state, strconv.FormatBool(e.FromCheck),
+	}}
+}
+
+func (r *Recall) record(now time.Time) record {
+	return record{id: r.ID, fields: []string{
+		"Recall", millis(now), cmp.Or(r.Region, defaultRegion), r.Group, r.Topic, r.ID, strconv.FormatBool(r.Success),
 	}}
 }
 

@@ -90,6 +90,13 @@ func (t *Tracer) Ended(e End) {
 	}
 }
 
+// Recalled records a recall.
+func (t *Tracer) Recalled(r Recall) {
+	if t != nil {
+		t.add(r.record(time.Now()))
+	}
+}
+
 // Consuming records that a handler is about to get msgs. done, if not nil, takes the result of each message.
 func (t *Tracer) Consuming(group string, msgs []*rocketmq.Received) (done func(errOf func(i int) error)) {
 	if t == nil {
