@@ -1,6 +1,7 @@
 package producing
 
 import (
+	"context"
 	"errors"
 	"strconv"
 	"testing"
@@ -32,9 +33,18 @@ func sendAsBatch(h *harness.Harness, p *producer.Producer, msgs []*rocketmq.Mess
 	return results, make([]error, len(msgs))
 }
 
-// inEachBulk runs body with concurrent sends, and with SendBatch.
+func sendAsync(h *harness.Harness, p *producer.Producer, msgs []*rocketmq.Message) ([]producer.Result, []error) {
+	results, errs := make([]producer.Result, len(msgs)), make([]error, len(msgs))
+	for i, msg := range msgs {
+		require.NoError(h.T, p.SendAsync(h.Ctx, msg, func(res producer.Result, err error) { results[i], errs[i] = res, err }))
+	}
+	require.NoError(h.T, p.Flush(h.Ctx))
+	return results, errs
+}
+
+// inEachBulk runs body with concurrent sends, with SendAsync and with SendBatch.
 func inEachBulk(t *testing.T, h *harness.Harness, body bulkBody) {
-	for name, send := range map[string]bulkSend{"concurrent": sendTogether, "SendBatch": sendAsBatch} {
+	for name, send := range map[string]bulkSend{"concurrent": sendTogether, "SendAsync": sendAsync, "SendBatch": sendAsBatch} {
 		t.Run(name, func(t *testing.T) { body(t, h.For(t), send) })
 	}
 }
@@ -51,6 +61,7 @@ func singleFateBodies(h *harness.Harness) map[string]bulkBody {
 	if version >= version551 {
 		bodies["a lite topic is applied"] = liteTopicIsApplied
 		bodies["a priority is applied"] = priorityIsApplied
+		bodies["a priority is applied among plain messages for one queue"] = priorityIsAppliedAmongPlainMessages
 	}
 	return bodies
 }
@@ -91,6 +102,34 @@ func priorityIsApplied(t *testing.T, h *harness.Harness, send bulkSend) {
 		}
 	}
 	assert.Equal(t, bulkSize, applied, "messages in the queue of their priority")
+}
+
+// The priority comes from an interceptor, so it is not yet there when the producer first sees the message.
+func priorityIsAppliedAmongPlainMessages(t *testing.T, h *harness.Harness, send bulkSend) {
+	const beyondTheLastQueue, lastQueue = "9", 3
+	h.UseNewTopic(lastQueue + 1)
+	prioritize := func(_ context.Context, info *producer.SendInfo) (func(producer.Result, error), error) {
+		if info.Message.Tag == "urgent" {
+			info.Message.Properties[protocol.PropPriority] = beyondTheLastQueue
+		}
+		return nil, nil
+	}
+	msgs := Numbered(h.Topic, 60)
+	want := make([]int, len(msgs))
+	for i, msg := range msgs {
+		msg.Target = rocketmq.Queue{Broker: h.Brokers[0].Name}
+		if i%3 == 0 {
+			msg.Tag = "urgent"
+			want[i] = lastQueue
+		}
+	}
+	results, errs := send(h, h.Producer(producer.Options{Interceptors: []producer.Interceptor{prioritize}}), msgs)
+	require.NoError(t, errors.Join(errs...))
+	var got []int
+	for _, res := range results {
+		got = append(got, res.Queue.ID)
+	}
+	assert.Equal(t, want, got, "the queue of each message")
 }
 
 // UseCompactedTopic creates the harness's topic as a compacted one.
