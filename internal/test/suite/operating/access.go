@@ -60,6 +60,7 @@ func Security(t *testing.T, h *harness.Harness) {
 		"BadKeysAreDeniedWithoutShowingSecrets": badKeysAreDeniedWithoutShowingSecrets,
 		"NoModeWritesWithoutTheRight":           noModeWritesWithoutTheRight,
 		"EachSendHasTheKeysOfItsContext":        eachSendHasTheKeysOfItsContext,
+		"ARecallHasTheKeysOfItsContext":         aRecallHasTheKeysOfItsContext,
 		"CredentialsRotateWhileClientsRun":      credentialsRotateWhileClientsRun,
 		"TracesAreSigned":                       Trace,
 		"ARefusedTraceTopicSparesTheTraffic":    aRefusedTraceTopicSparesTheTraffic,

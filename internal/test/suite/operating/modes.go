@@ -30,6 +30,8 @@ func EveryMode(t *testing.T, h *harness.Harness) {
 		"RetriesReturnToTheirOwnTopicsHandler":   retriesReturnToTheirOwnTopicsHandler,
 		"OrderHoldsThroughADeadLetter":           orderHoldsThroughADeadLetter,
 		"DelayedMessagesArrive":                  delayedMessagesArrive,
+		"TimersAreRecalledUntilTheyAreDue":       timersAreRecalledUntilTheyAreDue,
+		"ARecallIsTraced":                        aRecallIsTraced,
 		"TransactionsAreSettled":                 transactionsAreSettled,
 	})
 }

@@ -21,6 +21,7 @@ func RunOperated(t *testing.T, h *harness.Harness) {
 	t.Run("unpinned messages leave a read-only broker", func(t *testing.T) { unpinnedMessagesLeaveAReadOnlyBroker(t, h.For(t)) })
 	if h.V5 {
 		t.Run("DeliverAt needs the timer wheel", func(t *testing.T) { deliverAtNeedsTheTimerWheel(t, h.For(t)) })
+		t.Run("recall needs its setting", func(t *testing.T) { recallNeedsItsSetting(t, h.For(t)) })
 	}
 }
 

@@ -29,6 +29,7 @@ func Run(t *testing.T, h *harness.Harness, read Reader) {
 		"large bodies are compressed":                    largeBodiesAreCompressed,
 		"a delay level holds a message back":             delayLevelHoldsBack,
 		"DeliverAt works on 5.x only":                    deliverAt,
+		"only a timer can be recalled":                   onlyATimerCanBeRecalled,
 		"a batch above the limit arrives whole":          hugeBatchArrivesWhole,
 		"a batch splits at the size limit":               batchSplitsAtLimit,
 		"a batch splits at 1,024 messages":               batchSplitsByCount,
