@@ -198,6 +198,7 @@ func needsOfV5(cmd *remoting.Command) (needs []need, adminOnly bool) {
 		return []need{onTopic(cmd.Fields.Get("topic"), Publish)}, false
 	case protocol.ReqSendBack, protocol.ReqPull, protocol.ReqLitePull, protocol.ReqHeartbeat, protocol.ReqUnregister,
 		protocol.ReqUpdateOffset, protocol.ReqLock, protocol.ReqUnlock, protocol.ReqConsumeDirectly, protocol.ReqCheckClientConfig,
+		protocol.ReqNotification,
 		protocol.ReqPop, protocol.ReqAck, protocol.ReqBatchAck, protocol.ReqChangeInvisible:
 		return needsOnNames(cmd, Subscribe), false
 	case protocol.ReqQueryMessage, protocol.ReqConsumerList, protocol.ReqQueryOffset, protocol.ReqMaxOffset, protocol.ReqSearchOffset:

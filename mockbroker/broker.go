@@ -19,16 +19,16 @@ type broker struct {
 
 	stats stats
 
-	consumers    map[string]*consumerGroup
-	producers    map[string]*producerGroup
-	fingerprints map[string]int32 // of each group's last heartbeat
-	locks        map[groupQueue]queueLock
-	held         map[store.Queue]map[*pull]bool
-	heldBytes    map[*remoting.Conn]int
-	pops         *heldPops
-	resets       map[groupQueue]int64 // 5.x: offsets that the next pull will be told of
-	pulled       map[groupQueue]int64
-	ownOffsets   map[groupQueue]int64 // committed to a replica, and never seen by its master
+	consumers           map[string]*consumerGroup
+	producers           map[string]*producerGroup
+	fingerprints        map[string]int32 // of each group's last heartbeat
+	locks               map[groupQueue]queueLock
+	held                map[store.Queue]map[*pull]bool
+	heldBytes           map[*remoting.Conn]int
+	pops, notifications *heldPops
+	resets              map[groupQueue]int64 // 5.x: offsets that the next pull will be told of
+	pulled              map[groupQueue]int64
+	ownOffsets          map[groupQueue]int64 // committed to a replica, and never seen by its master
 
 	// poppedOnReplica is how far pops have read while this broker was a replica. No failover keeps it.
 	poppedOnReplica map[groupQueue]int64
@@ -98,6 +98,7 @@ var v5BrokerHandlers = map[int32]handler[*broker]{
 	protocol.ReqForbidTopic: (*broker).forbidTopic,
 	protocol.ReqRecall:      withHeader((*broker).recall),
 
+	protocol.ReqNotification:    withHeader((*broker).notification),
 	protocol.ReqPop:             withHeader((*broker).pop),
 	protocol.ReqAck:             withHeader((*broker).ack),
 	protocol.ReqBatchAck:        (*broker).batchAck,
@@ -121,6 +122,7 @@ func (s *shard) addBroker(bind string) {
 	b := &broker{shard: s, id: int64(len(s.brokers)), permission: readWrite, switches: newBrokerSwitches(s.Version)}
 	b.server = &Server{cluster: s.cluster, name: s.name, role: b, bind: bind, mu: &s.mu}
 	b.pops = newHeldPops(b)
+	b.notifications = newHeldNotifications(b)
 	b.forget()
 	s.brokers = append(s.brokers, b)
 }
@@ -154,6 +156,7 @@ func (b *broker) stopped() {
 	b.scheduleCopies()
 	b.dropPulls(func(*pull) bool { return true })
 	b.pops.dropAll()
+	b.notifications.dropAll()
 	b.forget()
 }
 
@@ -168,6 +171,7 @@ func (b *broker) forget() {
 func (b *broker) disconnected(conn *remoting.Conn) {
 	b.dropPulls(func(p *pull) bool { return p.req.conn == conn })
 	b.pops.drop(conn)
+	b.notifications.drop(conn)
 	for group := range b.consumers {
 		b.removeConsumer(group, conn)
 	}

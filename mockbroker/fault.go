@@ -199,7 +199,7 @@ func opOf(code int32) Op {
 		return EndTransaction
 	case protocol.ReqRoute:
 		return Route
-	case protocol.ReqPop:
+	case protocol.ReqPop, protocol.ReqNotification:
 		return Pop
 	case protocol.ReqAck, protocol.ReqBatchAck, protocol.ReqChangeInvisible:
 		return Ack

@@ -40,10 +40,7 @@ func (b *broker) pop(r *request, h *protocol.PopRequest) *remoting.Command {
 	if h.Orderly {
 		return noOrderedPop()
 	}
-	wait := time.Duration(min(max(h.PollMillis, 0), maxWait.Milliseconds())) * time.Millisecond
-	if h.BornTime != 0 { // a client's time, and so real time
-		wait = time.Until(time.UnixMilli(h.BornTime).Add(wait))
-	}
+	wait := pollWait(h.BornTime, h.PollMillis)
 	if wait < -maxPopLateness {
 		return refuse(protocol.PollingTimeout, "the broker[%s] pop message is timeout too much", b.server.addr.Addr())
 	}

@@ -21,6 +21,7 @@ type heldPop struct {
 	req     *request
 	place   *list.Element // in its line; nil from being woken until it has read again
 	expires *time.Timer
+	endsAt  time.Time
 	isLast  bool // its time is up, so its next read is answered whatever it finds
 }
 
@@ -29,7 +30,10 @@ type heldPop struct {
 // The server's mutex guards all of it.
 type heldPops struct {
 	server *Server
-	read   func(*request, *protocol.PopRequest) *remoting.Command
+	// These three differ for notifications.
+	read         func(*request, *protocol.PopRequest) *remoting.Command
+	keepsWaiting func(answer *remoting.Command) bool
+	next         func(line *list.List) *heldPop
 
 	lines   map[groupQueue]*list.List
 	readers map[string]map[groupQueue]bool // the lines that read a topic, or read it as their retry topic
@@ -39,11 +43,15 @@ type heldPops struct {
 
 func newHeldPops(b *broker) *heldPops {
 	return &heldPops{
-		server: b.server, read: b.popNow,
+		server: b.server, read: b.popNow, keepsWaiting: isEmptyPop, next: oldest,
 		lines: map[groupQueue]*list.List{}, readers: map[string]map[groupQueue]bool{},
 		byConn: map[*remoting.Conn]map[*heldPop]bool{}, bytes: map[*remoting.Conn]int{},
 	}
 }
+
+func isEmptyPop(answer *remoting.Command) bool { return answer.Code == protocol.PollingTimeout }
+
+func oldest(line *list.List) *heldPop { return line.Front().Value.(*heldPop) }
 
 // hold keeps a pop until it finds a message or its time is up, which is real time. It reports whether there was room.
 func (ps *heldPops) hold(r *request, h *protocol.PopRequest, wait time.Duration) bool {
@@ -51,7 +59,7 @@ func (ps *heldPops) hold(r *request, h *protocol.PopRequest, wait time.Duration)
 	if line != nil && line.Len() >= maxLineLength || ps.bytes[r.conn]+r.footprint() > maxHeldBytes {
 		return false
 	}
-	p := &heldPop{PopRequest: h, req: r}
+	p := &heldPop{PopRequest: h, req: r, endsAt: time.Now().Add(wait)}
 	addTo(ps.byConn, r.conn, p)
 	ps.bytes[r.conn] += r.footprint()
 	p.place = ps.line(lineOf(h)).PushBack(p)
@@ -73,10 +81,10 @@ func (ps *heldPops) wakeFor(q store.Queue) {
 	}
 }
 
-// wakeNext wakes the oldest pop of a line, if there is one.
+// wakeNext wakes the pop of a line whose turn it is, if there is one.
 func (ps *heldPops) wakeNext(k groupQueue) {
 	if line := ps.lines[k]; line != nil {
-		ps.wake(line.Front().Value.(*heldPop))
+		ps.wake(ps.next(line))
 	}
 }
 
@@ -97,7 +105,7 @@ func (ps *heldPops) readAgain(p *heldPop) {
 		return
 	}
 	resp := ps.read(p.req, p.PopRequest)
-	if resp.Code == protocol.PollingTimeout && !p.isLast {
+	if ps.keepsWaiting(resp) && !p.isLast {
 		p.place = ps.line(lineOf(p.PopRequest)).PushFront(p)
 		return
 	}

@@ -120,6 +120,7 @@ func (s *shard) append(records ...*protocol.Record) error {
 			b.countPut(now, q.Topic, records[0], len(records))
 			b.wakePulls(q)
 			b.pops.wakeFor(q)
+			b.notifications.wakeFor(q)
 		}
 	}
 	return nil

@@ -46,6 +46,9 @@ func (t *Topic) Resubscribe(f *filter.Filter, h *dispatch.Handler) {
 // Assign takes all the topic's readable queues. It pops from their brokers, and gives up any other. It does not wait.
 func (t *Topic) Assign(queues []rocketmq.Queue) {
 	s := t.set
+	if route := s.env.Cluster.Cached(t.name); route != nil && route.IsStatic() {
+		queues = route.PhysicalRead() // a queue that has moved leaves its older messages with the former broker
+	}
 	names := map[string]bool{}
 	for _, q := range queues {
 		names[s.env.Cluster.BrokerFor(q).Name] = true

@@ -36,11 +36,44 @@ func (h *Harness) NewPush(opts consumer.PushOptions) *consumer.Push {
 	return c
 }
 
-// Subscribe subscribes a consumer from NewPush, and records the handler's calls in Calls.
+// A Subscriber is a push consumer or a POP consumer.
+type Subscriber interface {
+	Subscribe(context.Context, consumer.Subscription) error
+	Start(context.Context) error
+}
+
+// NewPop is [Harness.NewPush] for a POP consumer.
+func (h *Harness) NewPop(opts consumer.PopOptions) *consumer.Pop {
+	h.T.Helper()
+	opts.Start = h.Start
+	opts.Group = cmp.Or(opts.Group, h.Group)
+	opts.OnError = h.Faults.orRecord(opts.OnError)
+	c, err := consumer.NewPop(h.Config, opts)
+	require.NoError(h.T, err)
+	h.members.Add(c)
+	h.CloseWithTest(c)
+	return c
+}
+
+// Pop is [Harness.Push] for a POP consumer.
+func (h *Harness) Pop(opts consumer.PopOptions, handle Handler) *consumer.Pop {
+	h.T.Helper()
+	return h.PopTo(opts, consumer.Subscription{Handler: handle})
+}
+
+// PopTo is [Harness.PushTo] for a POP consumer.
+func (h *Harness) PopTo(opts consumer.PopOptions, subs ...consumer.Subscription) *consumer.Pop {
+	h.T.Helper()
+	c := h.NewPop(opts)
+	h.start(c, subs)
+	return c
+}
+
+// Subscribe subscribes a consumer from NewPush or NewPop, and records the handler's calls in Calls.
 // The default topic is the harness's, and the default handler is [Accept].
 //
 // It wraps the handler and adds no interceptor, because a consumer with an interceptor dispatches by another path.
-func (h *Harness) Subscribe(c *consumer.Push, sub consumer.Subscription) {
+func (h *Harness) Subscribe(c Subscriber, sub consumer.Subscription) {
 	h.T.Helper()
 	calls, member := h.Calls, slices.Index(h.members.All(), c)
 	record := func(msgs ...*rocketmq.Received) {
@@ -80,13 +113,18 @@ func (h *Harness) Push(opts consumer.PushOptions, handle Handler) *consumer.Push
 func (h *Harness) PushTo(opts consumer.PushOptions, subs ...consumer.Subscription) *consumer.Push {
 	h.T.Helper()
 	c := h.NewPush(opts)
+	h.start(c, subs)
+	return c
+}
+
+func (h *Harness) start(c Subscriber, subs []consumer.Subscription) {
+	h.T.Helper()
 	for _, sub := range subs {
 		h.Subscribe(c, sub)
 	}
 	ctx, cancel := patient()
 	defer cancel()
 	require.NoError(h.T, c.Start(ctx))
-	return c
 }
 
 // NewPull is [Harness.NewPush] for a pull consumer.

@@ -26,7 +26,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rocketmq/rocketmq"
-	"github.com/rocketmq/rocketmq/consumer"
 	"github.com/rocketmq/rocketmq/internal/cluster"
 	"github.com/rocketmq/rocketmq/internal/test/testenv"
 	"github.com/rocketmq/rocketmq/internal/test/testenv/mockenv"
@@ -64,7 +63,7 @@ type Harness struct {
 	// Faults are what the producers and consumers have passed to OnError.
 	Faults *Faults
 
-	members  *Log[*consumer.Push] // indexed by Call.Member
+	members  *Log[Subscriber] // indexed by Call.Member
 	sent     *atomic.Int64        // how many bodies Send has numbered
 	inBubble bool                 // waiting costs nothing, so the clients keep their default periods
 }
@@ -105,7 +104,7 @@ func (h *Harness) For(t testing.TB) *Harness {
 	sub := &Harness{
 		Env: h.Env, Mock: h.Mock, T: t, Ctx: testenv.Context(t), Config: h.Config, Operator: h.Operator,
 		Topic: testenv.Name("topic"), Group: testenv.Name("group"), Start: rocketmq.Earliest(),
-		Calls: new(Log[Call]), Faults: newFaults(t), members: new(Log[*consumer.Push]), sent: new(atomic.Int64),
+		Calls: new(Log[Call]), Faults: newFaults(t), members: new(Log[Subscriber]), sent: new(atomic.Int64),
 	}
 	if h.inBubble {
 		sub.inBubble = true
