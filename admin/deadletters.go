@@ -94,6 +94,8 @@ func (c *Client) scan(ctx context.Context, q rocketmq.Queue, from rocketmq.Posit
 // counted afresh. Changes made to its body, tag, keys or properties go with it. Errors follow a producer's: one that
 // matches ErrOutcomeUnknown may have been redriven.
 //
+// A group that pops gets it too, because its members also read the group's retry topic.
+//
 // While an orderly member holds a queue, a 5.x broker puts the message straight back among the dead letters, where
 // it is then listed twice. The error is ErrUnsupported; stop those members and redrive again.
 func (c *Client) Redrive(ctx context.Context, group string, msg *rocketmq.Received) error {
@@ -132,7 +134,7 @@ func (c *Client) redriveRequest(group string, msg *rocketmq.Received) (*remoting
 	}
 	topic := msg.Topic
 	if isDeadLetterTopic(topic) { // as a consumer of that topic gets it
-		topic = msg.System.Get(protocol.PropRetryTopic)
+		topic = c.firstTopicOf(msg)
 	}
 	properties, err := protocol.AppendMessageProperties(nil, &msg.Message)
 	if err = cmp.Or(err, c.ns.CheckTopic("the dead letter's first topic", topic)); err != nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -27,39 +28,61 @@ func (l QueueLag) Waiting() int64 { return max(l.End-max(l.Start, l.Committed), 
 
 // Lag covers every queue of the topics that a group has offsets for or subscribes to, and of its retry topic.
 // The group need not be online. One that the brokers know nothing of has no queues, and nor has one that broadcasts.
+//
+// For a group that pops, it also covers POP's retry topics, which come last. Such a group's offset moves when a message is
+// handed out. So a message does not count while a member has it, or while it waits for the time of its next attempt.
 func (c *Client) Lag(ctx context.Context, group string) ([]QueueLag, error) {
 	g, membersErr := c.describe(ctx, group)
 	if g.brokers == nil || g.broadcasts() {
 		return nil, membersErr
 	}
-	topics, topicsErr := c.topicsOf(ctx, group, g)
-	queues, routesErr := gather(topics, func(topic string) ([]rocketmq.Queue, error) {
+	listed, topicsErr := c.listProgress(ctx, group, g)
+	popRetries := listed.popRetryQueues(c.ns.Wrap(group))
+	queues, routesErr := gather(c.topicsOf(group, g, listed, popRetries), func(topic string) ([]rocketmq.Queue, error) {
 		queues, err := c.Queues(ctx, topic)
 		if errors.Is(err, rocketmq.ErrTopicNotFound) {
 			return nil, nil
 		}
 		return queues, err
 	})
-	lags, err := gather(queues, func(q rocketmq.Queue) ([]QueueLag, error) {
-		lag, err := c.progress(ctx, group, q)
-		if err != nil {
-			return nil, err
-		}
-		lag.OldestAt, err = c.oldest(ctx, lag)
-		return []QueueLag{lag}, err
+	lags, err := gather(queues, func(q rocketmq.Queue) ([]QueueLag, error) { return c.lagOn(ctx, group, q) })
+	firstQueues := slices.SortedFunc(maps.Keys(popRetries), func(a, b protocol.MessageQueue) int {
+		return protocol.CompareQueues(rocketmq.Queue(a), rocketmq.Queue(b))
 	})
-	return lags, errors.Join(membersErr, topicsErr, routesErr, err)
+	popLags, popErr := gather(firstQueues, func(q protocol.MessageQueue) ([]QueueLag, error) { return c.popRetryLag(ctx, group, q, listed) })
+	return append(lags, popLags...), errors.Join(membersErr, topicsErr, routesErr, err, popErr)
 }
 
-func (c *Client) topicsOf(ctx context.Context, group string, g groupView) ([]string, error) {
-	topics, err := gather(g.brokers, func(b *cluster.Broker) (topics []string, _ error) {
+// lagOn returns no lag if it cannot read the offsets, and otherwise one.
+func (c *Client) lagOn(ctx context.Context, group string, q rocketmq.Queue) ([]QueueLag, error) {
+	lag, err := c.progress(ctx, group, q)
+	if err != nil {
+		return nil, err
+	}
+	lag.OldestAt, err = c.oldest(ctx, lag)
+	return []QueueLag{lag}, err
+}
+
+func (c *Client) listProgress(ctx context.Context, group string, g groupView) (progressTable, error) {
+	answers, err := gather(g.brokers, func(b *cluster.Broker) ([]protocol.ConsumeStats, error) {
 		h := &protocol.GroupRequest{Group: c.ns.Wrap(group), Broker: b.Name}
 		stats, err := decode[protocol.ConsumeStats](c.call(ctx, b, protocol.ReqConsumeStats, h, nil))
-		for q := range stats.Queues {
+		return []protocol.ConsumeStats{stats}, err
+	})
+	listed := progressTable{}
+	for _, stats := range answers {
+		maps.Copy(listed, stats.Queues)
+	}
+	return listed, err
+}
+
+// topicsOf returns the topics that the group reads, apart from the retry topics of POP.
+func (c *Client) topicsOf(group string, g groupView, listed progressTable, popRetries map[protocol.MessageQueue]bool) (topics []string) {
+	for q := range listed {
+		if !popRetries[protocol.MessageQueue{Topic: q.Topic, Broker: q.Broker}] {
 			topics = append(topics, c.ns.Strip(q.Topic))
 		}
-		return topics, err
-	})
+	}
 	for _, broker := range g.online {
 		for topic := range broker.Subscriptions {
 			topics = append(topics, c.ns.Strip(topic))
@@ -69,7 +92,7 @@ func (c *Client) topicsOf(ctx context.Context, group string, g groupView) ([]str
 		topics = append(topics, protocol.RetryTopic(group))
 	}
 	slices.Sort(topics)
-	return slices.Compact(topics), err
+	return slices.Compact(topics)
 }
 
 // progress reads the end last, so that it is never behind the committed offset.

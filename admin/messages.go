@@ -50,7 +50,7 @@ func (c *Client) open(p *protocol.Pulled) (*rocketmq.Received, error) {
 	if err := c.cluster.Unpack(p); err != nil {
 		return nil, &rocketmq.OpError{Op: "decode", Queue: p.Queue, Message: &p.Received, Err: err}
 	}
-	if first := p.System.Get(protocol.PropRetryTopic); first != "" && isDeadLetterTopic(p.Queue.Topic) {
+	if first := c.firstTopicOf(&p.Received); first != "" && isDeadLetterTopic(p.Queue.Topic) {
 		p.Topic = c.ns.Strip(first)
 	}
 	return &p.Received, nil

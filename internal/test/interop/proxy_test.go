@@ -18,6 +18,7 @@ import (
 	"github.com/rocketmq/rocketmq/internal/test/suite/consuming"
 	"github.com/rocketmq/rocketmq/internal/test/suite/mistakes"
 	"github.com/rocketmq/rocketmq/internal/test/suite/operating"
+	"github.com/rocketmq/rocketmq/internal/test/suite/popping"
 	"github.com/rocketmq/rocketmq/internal/test/suite/slowlinks"
 	"github.com/rocketmq/rocketmq/internal/test/testenv"
 	"github.com/rocketmq/rocketmq/producer"
@@ -32,6 +33,9 @@ func TestThroughTheProxy(t *testing.T) {
 	h.Run(t, map[string]harness.Body{
 		"ItsGRPCPortIsPointedOut": func(t *testing.T, h *harness.Harness) {
 			mistakes.GRPCAsTheNameServer(t, h, net.JoinHostPort(loopback, strconv.Itoa(servers.Proxy.port+1)))
+		},
+		"PopIsUnsupported": func(t *testing.T, h *harness.Harness) {
+			popping.IsUnsupported(t, h, "proxy does not pass on")
 		},
 		"EveryMode":                       operating.EveryMode,
 		"NoAnswerToAPullIsDropped":        proxyDropsNoAnswer,

@@ -11,6 +11,7 @@ import (
 	"github.com/rocketmq/rocketmq/internal/cluster"
 	"github.com/rocketmq/rocketmq/internal/test/harness"
 	"github.com/rocketmq/rocketmq/internal/test/suite/operating"
+	"github.com/rocketmq/rocketmq/internal/test/suite/popping"
 	"github.com/rocketmq/rocketmq/internal/test/testenv"
 	"github.com/rocketmq/rocketmq/remoting"
 )
@@ -42,6 +43,9 @@ func TestASecuredCluster(t *testing.T) {
 		}
 		operating.IPv6(t, h, netip.MustParseAddrPort(h.Brokers[0].Addr))
 		operating.Security(t, h)
+		if line == V5 {
+			h.Run(t, map[string]harness.Body{"PopNeedsOnlyTwoRights": popping.WithTwoRights})
+		}
 	})
 }
 
@@ -77,6 +81,7 @@ func createUsers(t *testing.T, h *harness.Harness) {
 	}
 	for user, may := range map[rocketmq.Credentials]struct{ topic, actions, group string }{
 		operating.App: {"*", `"Pub","Sub","Get"`, "*"}, operating.Narrow: {operating.NarrowTopic, `"Pub","Sub"`, operating.NarrowGroup},
+		popping.TwoRights(): {popping.TwoRightsTopic, `"Sub"`, popping.TwoRightsGroup},
 	} {
 		call(createUser, "username", user.AccessKey, fmt.Sprintf(`{"username":%q,"password":%q,"userType":"Normal"}`, user.AccessKey, user.SecretKey))
 		call(createACL, "subject", "User:"+user.AccessKey, fmt.Sprintf(`{"subject":"User:%s","policies":[{"entries":[
