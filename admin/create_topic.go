@@ -32,7 +32,7 @@ const (
 // and can add queues, which moves sharding keys. It refuses to remove any, since their messages would go unread.
 //
 // Where the topic exists, it changes only what opts name. A broker registers a topic that has changed, so that topic gets
-// back a write permission that mqadmin wipeWritePerm took from its route.
+// back a write permission that mqadmin wipeWritePerm took from its route. It changes no static topic.
 func (c *Client) CreateTopic(ctx context.Context, topic string, opts TopicOptions) error {
 	if err := cmp.Or(c.ns.CheckTopic("topic", topic), opts.check()); err != nil {
 		return err
@@ -41,9 +41,14 @@ func (c *Client) CreateTopic(ctx context.Context, topic string, opts TopicOption
 	if err != nil {
 		return err
 	}
-	routed, err := c.placement(ctx, topic)
-	if err != nil {
+	routed, isStatic, err := c.placement(ctx, topic)
+	switch {
+	case err != nil:
 		return err
+	case isStatic && (opts.QueuesPerBroker != 0 || opts.Type != ""):
+		return fmt.Errorf("%w: topic %q is static; change it with mqadmin updateStaticTopic", rocketmq.ErrUnsupported, topic)
+	case isStatic:
+		return nil
 	}
 	changes, planErr := gather(brokers, func(b *cluster.Broker) ([]topicChange, error) {
 		return c.planTopic(ctx, b, topic, routed[b.Name], opts)
@@ -128,17 +133,17 @@ func (o TopicOptions) check() error {
 }
 
 // placement returns each broker's part of a topic, which need not exist.
-func (c *Client) placement(ctx context.Context, topic string) (map[string]protocol.QueueData, error) {
+func (c *Client) placement(ctx context.Context, topic string) (parts map[string]protocol.QueueData, isStatic bool, err error) {
 	req := protocol.NewCommand(protocol.ReqRoute, &protocol.TopicRequest{Topic: c.ns.Wrap(topic)}, nil)
 	route, err := decode[protocol.TopicRoute](c.cluster.CallNameServer(ctx, req))
 	if err != nil && !errors.Is(err, rocketmq.ErrTopicNotFound) {
-		return nil, err
+		return nil, false, err
 	}
-	parts := map[string]protocol.QueueData{}
+	parts = map[string]protocol.QueueData{}
 	for _, part := range route.Queues {
 		parts[part.Broker] = part
 	}
-	return parts, nil
+	return parts, len(route.Mappings) > 0, nil
 }
 
 // place makes a change, and waits until a name server routes its queues.
@@ -156,7 +161,7 @@ func (c *Client) place(ctx context.Context, topic string, change topicChange) er
 			}
 			told = time.Now()
 		}
-		routed, err := c.placement(ctx, topic)
+		routed, _, err := c.placement(ctx, topic)
 		if err != nil {
 			return err
 		}

@@ -21,10 +21,13 @@ type QueueLag struct {
 	Start, Committed, End int64
 	// OldestAt is when the first waiting message was stored, and zero if none waits.
 	OldestAt time.Time
+
+	gaps int64 // the waiting offsets that have no message
 }
 
 // Waiting is the number of messages that the group has yet to commit, those that its filter will skip included.
-func (l QueueLag) Waiting() int64 { return max(l.End-max(l.Start, l.Committed), 0) }
+// It leaves out the gap in the offsets that each move of a static topic's queue makes.
+func (l QueueLag) Waiting() int64 { return max(l.End-max(l.Start, l.Committed)-l.gaps, 0) }
 
 // Lag covers every queue of the topics that a group has offsets for or subscribes to, and of its retry topic.
 // The group need not be online. One that the brokers know nothing of has no queues, and nor has one that broadcasts.
@@ -102,8 +105,9 @@ func (c *Client) progress(ctx context.Context, group string, q rocketmq.Queue) (
 	if err == nil {
 		lag.Committed, found, err = c.cluster.CommittedAt(ctx, addr, group, q)
 	}
+	var held []offsetRange
 	if err == nil {
-		lag.Start, lag.End, err = c.extent(ctx, q)
+		held, err = c.heldRanges(ctx, q)
 	}
 	if err != nil {
 		return lag, fmt.Errorf("offsets of %v: %w", q, err)
@@ -111,14 +115,18 @@ func (c *Client) progress(ctx context.Context, group string, q rocketmq.Queue) (
 	if !found {
 		lag.Committed = -1
 	}
+	lag.Start = held[0].start
+	lag.End = held[len(held)-1].end
+	lag.gaps = gapsFrom(lag.Committed, held)
 	return lag, nil
 }
 
 func (c *Client) extent(ctx context.Context, q rocketmq.Queue) (start, end int64, err error) {
-	if start, err = c.cluster.MinOffset(ctx, q); err == nil {
-		end, err = c.cluster.MaxOffset(ctx, q)
+	held, err := c.heldRanges(ctx, q)
+	if err != nil {
+		return 0, 0, err
 	}
-	return max(start, 0), max(end, 0), err
+	return held[0].start, held[len(held)-1].end, nil
 }
 
 func (c *Client) oldest(ctx context.Context, lag QueueLag) (time.Time, error) {

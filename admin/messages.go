@@ -121,7 +121,7 @@ func (c *Client) search(ctx context.Context, route *cluster.Route, topic, key st
 	slices.SortFunc(msgs, func(a, b *rocketmq.Received) int {
 		return cmp.Or(a.StoredAt.Compare(b.StoredAt), cmp.Compare(a.LogOffset, b.LogOffset))
 	})
-	return msgs, truncated, err
+	return msgs, truncated, errors.Join(err, c.showLogicalQueues(ctx, route, msgs))
 }
 
 // FindByID returns a topic's copies of the message with a producer's id, or the one with an offset id. There are none
@@ -151,7 +151,8 @@ func (c *Client) FindByID(ctx context.Context, topic, id string) ([]*rocketmq.Re
 		}
 		switch wire := c.ns.Wrap(topic); {
 		case c.ns.Wrap(p.Queue.Topic) == wire, p.System.Get(protocol.PropRetryTopic) == wire:
-			return c.openAll([]protocol.Pulled{*p})
+			found, err := c.openAll([]protocol.Pulled{*p})
+			return found, errors.Join(err, c.showLogicalQueues(ctx, route, found))
 		case p.System.Get(protocol.PropRealTopic) == wire: // a delayed or half message, which is copied on later
 			return indexed(p.ID)
 		}

@@ -56,6 +56,7 @@ func (c *Client) PlanReset(ctx context.Context, group, topic string, to rocketmq
 //
 // The group may be running if the brokers have useServerSideResetOffset, as they do by default from 5.2.0. Otherwise its
 // members would overwrite the change, so while any are online the error is ErrUnsupported, and nothing changes.
+// The same holds for a static topic on any broker.
 // A group that broadcasts keeps its offsets in its members' files, and cannot be moved from here.
 func (c *Client) SetOffsets(ctx context.Context, group string, offsets map[rocketmq.Queue]int64) (previous map[rocketmq.Queue]int64, err error) {
 	queues := slices.SortedFunc(maps.Keys(offsets), protocol.CompareQueues)
@@ -68,6 +69,9 @@ func (c *Client) SetOffsets(ctx context.Context, group string, offsets map[rocke
 	}
 	if g.broadcasts() {
 		return nil, fmt.Errorf("%w: group %q broadcasts, so each member keeps its own offsets", rocketmq.ErrUnsupported, group)
+	}
+	if i := slices.IndexFunc(queues, protocol.IsLogical); i >= 0 && len(g.online) > 0 {
+		return nil, errStaticGroupOnline(group, queues[i].Topic)
 	}
 	moves, err := gather(queues, func(q rocketmq.Queue) ([]move, error) {
 		m, err := c.prepare(ctx, group, q, offsets[q])
@@ -167,7 +171,7 @@ func (c *Client) resetsOnBroker(ctx context.Context, addr string) (bool, error) 
 }
 
 func (c *Client) apply(ctx context.Context, group string, m move, resetsOnBroker bool) error {
-	if !resetsOnBroker {
+	if !resetsOnBroker || protocol.IsLogical(m.queue) { // ReqResetOffset knows only physical queues
 		return c.cluster.CommitAt(ctx, m.addr, group, m.queue, m.to)
 	}
 	// If useServerSideResetOffset is off after all, the broker ignores the queue and offset and goes by the time. The end,

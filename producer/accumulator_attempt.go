@@ -67,7 +67,10 @@ func (a *accumulator) endStoredAttempt(r *request, msgs []*pending, stored *prot
 			continue
 		}
 		m.result.Queue = q
-		m.result.Offset = stored.QueueOffset + int64(i)
+		m.result.Offset = stored.QueueOffset
+		if stored.QueueOffset >= 0 { // a logical queue has no offsets for new messages while it moves
+			m.result.Offset += int64(i)
+		}
 		m.result.brokerIDs = joinBrokerIDs(offsetID, stored.RecallHandle)
 		m.recyclable = isWholeRequest
 		putBuffer(m.buffer)

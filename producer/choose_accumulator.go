@@ -20,6 +20,11 @@ func (p *Producer) chooseAccumulator(ctx context.Context, m *pending, msg *rocke
 	if err != nil {
 		return err
 	}
+	if route.IsStatic() {
+		if err := checkForStaticTopic(msg, m.mode); err != nil {
+			return err
+		}
+	}
 	q, chosenBy, err := p.pinnedQueue(ctx, m, msg, route.Pinned)
 	if err != nil {
 		return err

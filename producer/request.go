@@ -66,7 +66,15 @@ func (r *request) sendWithRetries(ctx context.Context, msgs []*pending) (mustSpl
 			r.finishStored(ctx, result)
 			return false
 		}
-		result.err = r.explainAbsence(result.err)
+		if cluster.IsNotLeader(result.err) && r.awaitNewLeader(ctx, result) {
+			sendAgain := r.accumulator.endFailedAttempt(ctx, result, false)
+			if !sendAgain {
+				return false
+			}
+			attempt-- // a move is no failure, so it costs no attempt
+			continue
+		}
+		result.err = r.explainAbsence(cluster.ExplainNotLeader(r.to.queue, result.err))
 		sendAgain := r.accumulator.endFailedAttempt(ctx, result, next == actionFail)
 		r.accumulator.noteFailure(ctx, r.to.broker.Name, result.err)
 		if !sendAgain {
@@ -84,6 +92,7 @@ type attemptResult struct {
 	msgs      []*pending // the messages of the attempt, in order; empty if all were finished before it, or mustSplit is set
 	mustSplit bool       // nothing was sent, because the messages may not share a request to this broker
 	written   bool       // the request may have reached the broker
+	addr      string     // where it went
 	resp      *remoting.Command
 	err       error
 }
@@ -130,7 +139,7 @@ func (r *request) attempt(ctx context.Context, msgs []*pending, number int) atte
 	p.counters.requests.Add(1)
 	resp, err := r.send(ctx, server.addr, cmd, msgs, start.Add(limit))
 	r.recordAttempt(ctx, start, err)
-	return attemptResult{msgs: msgs, written: !errors.Is(err, remoting.ErrNotSent), resp: resp, err: err}
+	return attemptResult{msgs: msgs, written: !errors.Is(err, remoting.ErrNotSent), addr: server.addr, resp: resp, err: err}
 }
 
 // send sends cmd, which holds msgs. It gives up on a silent broker at timeout. While a slow link makes progress, it
@@ -143,7 +152,8 @@ func (r *request) send(ctx context.Context, addr string, cmd *remoting.Command, 
 	ctx, cancel := context.WithDeadlineCause(ctx, deadline, cluster.ErrNoAnswer)
 	defer cancel()
 	c := r.accumulator.producer.cluster
-	if msgs[0].mode == ModeOneway {
+	// Only an answer tells that a logical queue has moved. Its old leader would drop every message until the next route.
+	if msgs[0].mode == ModeOneway && !protocol.IsLogical(r.to.queue) {
 		return nil, c.OnewayFor(ctx, addr, cmd, time.Until(timeout))
 	}
 	return c.CallFor(ctx, addr, cmd, time.Until(timeout))

@@ -15,7 +15,7 @@ type Result struct {
 	ID    string
 	Queue rocketmq.Queue
 	// Offset is the position in Queue. For a delayed or transactional message, it is the position in the internal queue
-	// where the broker holds the message until it is delivered.
+	// where the broker holds the message until it is delivered. It is -1 if Queue is a static topic's, and is moving.
 	Offset int64
 
 	// brokerIDs is the offset id. If there is a recall handle, a space and that handle follow. Few messages have one, and

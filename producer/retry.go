@@ -59,4 +59,6 @@ func isAnswer(err error) bool {
 }
 
 // isBrokerFault reports whether err says that the broker is in trouble, and not that the request was wrong.
-func isBrokerFault(err error) bool { return actionFor(err) == actionRetry && !isQueueGone(err) }
+func isBrokerFault(err error) bool {
+	return actionFor(err) == actionRetry && !isQueueGone(err) && !cluster.IsNotLeader(err)
+}

@@ -14,6 +14,7 @@ func (p *Producer) Send(ctx context.Context, msg *rocketmq.Message) (Result, err
 }
 
 // SendOneway returns when msg is written to the connection. It tries once, and does not learn whether msg was stored.
+// On a static topic it waits for the broker's answer, because nothing else tells that a queue has moved.
 func (p *Producer) SendOneway(ctx context.Context, msg *rocketmq.Message) error {
 	_, err := p.send(ctx, ModeOneway, msg, nil)
 	return err

@@ -15,20 +15,29 @@ import (
 // maxSegments bounds the walks over a logical queue's segments, in case a broker's answers never settle.
 const maxSegments = 1000
 
-// Segments asks the leader of a logical queue for its segments. They are oldest first, and there is at least one.
-func (c *Client) Segments(ctx context.Context, q rocketmq.Queue) ([]protocol.Segment, error) {
+// MappingAtLeader asks the leader of a logical queue what it knows of the queue's topic.
+func (c *Client) MappingAtLeader(ctx context.Context, q rocketmq.Queue) (protocol.MappingDetail, error) {
 	h := protocol.MappingRequest{Topic: c.Namespace().Wrap(q.Topic), Broker: c.BrokerFor(q).Name}
 	resp, err := c.CallMaster(ctx, q, protocol.NewCommand(protocol.ReqTopicConfig, &h, nil))
-	if err != nil {
-		return nil, fmt.Errorf("segments of %v: %w", q, err)
+	var mapping protocol.TopicMapping
+	if err == nil {
+		mapping, err = protocol.Unmarshal[protocol.TopicMapping](resp.Body)
 	}
-	mapping, err := protocol.Unmarshal[protocol.TopicMapping](resp.Body)
 	if err != nil {
-		return nil, fmt.Errorf("segments of %v: %w", q, err)
+		return protocol.MappingDetail{}, fmt.Errorf("mapping of static topic %q: %w", q.Topic, err)
 	}
-	segments := mapping.Detail.Segments[q.ID]
+	return mapping.Detail, nil
+}
+
+// Segments asks the leader of a logical queue for its segments. They are oldest first, and there is at least one.
+func (c *Client) Segments(ctx context.Context, q rocketmq.Queue) ([]protocol.Segment, error) {
+	mapping, err := c.MappingAtLeader(ctx, q)
+	if err != nil {
+		return nil, err
+	}
+	segments := mapping.Segments[q.ID]
 	if len(segments) == 0 {
-		return nil, fmt.Errorf("the name servers say that broker %q leads %v, but it does not know that queue", h.Broker, q)
+		return nil, fmt.Errorf("the name servers say that broker %q leads %v, but it does not know that queue", c.BrokerFor(q).Name, q)
 	}
 	return segments, nil
 }

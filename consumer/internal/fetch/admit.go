@@ -28,6 +28,7 @@ func (f *Fetcher) admit(ctx context.Context, p *pull) (progressed bool) {
 		f.sizes.oneByOne = d.needsOneByOne
 	}
 	f.stride.learn(p, len(d.messages), d.next)
+	f.history.noteSegment(p.resp.OffsetDelta)
 	f.history.note(d.messages)
 
 	fetched := f.fitBudget(p, d)

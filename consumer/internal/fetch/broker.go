@@ -192,7 +192,9 @@ func (b *remoteBroker) request(ctx context.Context, addr string, req Request) (*
 	}
 	pull.Request = protocol.NewCommand(protocol.ReqPull, &h, nil)
 
-	answer, err := b.env.Cluster.Pull(ctx, addr, pull)
+	answer, err := b.env.Cluster.FollowMoves(ctx, b.queue, addr, func(addr string) (*remoting.Command, error) {
+		return b.env.Cluster.Pull(ctx, addr, pull)
+	})
 	if err != nil && !protocol.IsEmptyPull(answer) {
 		return nil, b.explain(err)
 	}
@@ -203,7 +205,19 @@ func (b *remoteBroker) request(ctx context.Context, addr string, req Request) (*
 	if resp.NextOffset < 0 {
 		return nil, fmt.Errorf("the broker's next offset is %d", resp.NextOffset)
 	}
+	if b.isPastLogicalEnd(addr, req, resp) {
+		resp.Code = protocol.PullOffsetMoved
+	}
 	return resp, nil
+}
+
+// isPastLogicalEnd reports whether a leader has answered "nothing new" for an offset out of range. It does so for a
+// logical queue with one segment. To wait at that offset would skip every message before it.
+func (b *remoteBroker) isPastLogicalEnd(addr string, req Request, resp *Response) bool {
+	if resp.Code != protocol.PullNotFound || !protocol.IsLogical(b.queue) {
+		return false
+	}
+	return req.Offset > resp.MaxOffset && resp.NextOffset < req.Offset && addr == b.env.Cluster.BrokerFor(b.queue).Master
 }
 
 // explain words the refusals of a pull whose remarks name no cure.
@@ -230,7 +244,9 @@ func (b *remoteBroker) Answered(resp *Response) (sameAddr bool) {
 	}
 	b.hasAnswered = true
 	b.failing = false
-	b.suggestedID = resp.SuggestedBroker
+	if !protocol.IsLogical(b.queue) { // its answer may come from another broker, whose replicas are not the leader's
+		b.suggestedID = resp.SuggestedBroker
+	}
 	if b.addr == b.master {
 		b.masterAnswered = time.Now()
 	}

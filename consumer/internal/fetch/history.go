@@ -42,6 +42,8 @@ type history struct {
 	moves    int // Demand.Moves
 	began    time.Time
 	accepted bool // the broker has had the offset at which the history began
+	// offsetDelta tells the segments of a logical queue apart. It is zero for any other queue.
+	offsetDelta int64
 
 	last mark
 	// earlier is last as it was at the previous check. A later message may already be of the queue that replaced it.
@@ -51,6 +53,19 @@ type history struct {
 }
 
 func newHistory(moves int) history { return history{moves: moves, began: time.Now()} }
+
+// noteSegment forgets the messages of a logical queue's earlier segment. Their broker may be shut down by now, and a
+// check that needs it would stop the queue.
+func (h *history) noteSegment(offsetDelta int64) {
+	if offsetDelta == h.offsetDelta {
+		return
+	}
+	next := history{moves: h.moves, began: h.began, offsetDelta: offsetDelta}
+	if h.last.exists() {
+		next.began = h.last.storedAt
+	}
+	*h = next
+}
 
 // note takes the messages of an answer.
 func (h *history) note(msgs []protocol.Pulled) {

@@ -3,8 +3,6 @@ package lock
 import (
 	"maps"
 	"time"
-
-	"github.com/rocketmq/rocketmq/internal/protocol"
 )
 
 const (
@@ -52,7 +50,7 @@ func (h handover) sweep(l *locker) {
 	l.policy.env.Life.Go(func() {
 		for len(locks) > 0 {
 			// If this fails, the limit of Acquire ends the wait instead.
-			_, _ = l.send(protocol.ReqUnlock, clientID, locks)
+			_ = l.sendUnlock(clientID, locks)
 			clientID, locks = h.nextUnlock(l)
 		}
 		l.retryOnce()

@@ -30,7 +30,9 @@ const (
 type locker struct {
 	policy *brokerPolicy
 	broker string
-	wake   task.Signal
+	// isLogical says that the queues are those of static topics, and that broker is their logical name. See static.go.
+	isLogical bool
+	wake      task.Signal
 
 	mu        sync.Mutex // guards the fields up to the next comment, and each brokerLock
 	locks     map[rocketmq.Queue]*brokerLock
@@ -48,10 +50,12 @@ type locker struct {
 	demotedAt  time.Time // when that last changed
 }
 
-func newLocker(p *brokerPolicy, broker string) *locker {
+// newLocker returns the locker for q, and for all queues with its broker name.
+func newLocker(p *brokerPolicy, q rocketmq.Queue) *locker {
 	return &locker{
 		policy:    p,
-		broker:    broker,
+		broker:    q.Broker,
+		isLogical: protocol.IsLogical(q),
 		wake:      task.NewSignal(),
 		locks:     map[rocketmq.Queue]*brokerLock{},
 		wanted:    map[*brokerLock]bool{},
@@ -180,6 +184,10 @@ func (l *locker) untilNextRound() time.Duration {
 }
 
 func (l *locker) lock(locks []*brokerLock) {
+	if l.isLogical {
+		l.policy.rules.afterLock(l, locks, l.lockEverywhere(locks))
+		return
+	}
 	a := answer{askedAt: time.Now()}
 	a.granted, a.err = l.requestLocks(locks)
 	l.policy.rules.afterLock(l, locks, a)
@@ -188,7 +196,9 @@ func (l *locker) lock(locks []*brokerLock) {
 func (l *locker) unlock(locks []*brokerLock) {
 	p := l.policy
 	followsUnanswered := l.unanswered > 0
-	_, err := l.request(protocol.ReqUnlock, locks)
+	l.noteMaster(locks[0].queue)
+	err := l.sendUnlock(p.env.Cluster.ID(), locks)
+	l.noteOutcome(err)
 	p.rules.afterUnlock(l, err)
 	l.unlockOnFormerMaster(locks)
 
@@ -217,8 +227,8 @@ func (l *locker) unlock(locks []*brokerLock) {
 // would hold up the queues' next owner.
 func (l *locker) unlockOnFormerMaster(locks []*brokerLock) {
 	env := l.policy.env
-	if time.Since(l.demotedAt) < l.policy.timing.Expiry {
-		_ = env.Cluster.TellReplicas(env.Life.Alive, locks[0].queue, l.newRequest(protocol.ReqUnlock, env.Cluster.ID(), locks))
+	if !l.isLogical && time.Since(l.demotedAt) < l.policy.timing.Expiry {
+		_ = env.Cluster.TellReplicas(env.Life.Alive, locks[0].queue, l.newRequest(protocol.ReqUnlock, l.broker, env.Cluster.ID(), locks))
 	}
 }
 
@@ -231,42 +241,54 @@ func (l *locker) noteMaster(q rocketmq.Queue) {
 }
 
 func (l *locker) requestLocks(locks []*brokerLock) (granted map[rocketmq.Queue]bool, err error) {
-	env := l.policy.env
-	resp, err := l.request(protocol.ReqLock, locks)
+	l.noteMaster(locks[0].queue)
+	resp, err := l.send(protocol.ReqLock, l.policy.env.Cluster.ID(), locks)
+	l.noteOutcome(err)
 	if err != nil {
 		return nil, err
 	}
+	return l.grantedIn(resp)
+}
+
+func (l *locker) grantedIn(resp *remoting.Command) (granted map[rocketmq.Queue]bool, err error) {
 	list, err := protocol.Unmarshal[protocol.LockResponse](resp.Body)
 	if err != nil {
 		return nil, fmt.Errorf("the broker's list of locks: %w", err)
 	}
 	granted = make(map[rocketmq.Queue]bool, len(list.Queues))
 	for _, q := range list.Queues {
-		granted[env.NS.StripQueue(q)] = true
+		granted[l.policy.env.NS.StripQueue(q)] = true
 	}
 	return granted, nil
 }
 
-// send locks or unlocks in the name of a client id. No mutex is held.
-func (l *locker) send(code int32, clientID string, locks []*brokerLock) (*remoting.Command, error) {
-	return l.policy.call(l.policy.env.Life.Alive, locks[0].queue, l.newRequest(code, clientID, locks))
+// sendUnlock unlocks in the name of a client id. No mutex is held.
+func (l *locker) sendUnlock(clientID string, locks []*brokerLock) error {
+	if l.isLogical {
+		return l.unlockEverywhere(clientID, locks)
+	}
+	_, err := l.send(protocol.ReqUnlock, clientID, locks)
+	return err
 }
 
-func (l *locker) newRequest(code int32, clientID string, locks []*brokerLock) *remoting.Command {
+// send locks or unlocks in the name of a client id. No mutex is held.
+func (l *locker) send(code int32, clientID string, locks []*brokerLock) (*remoting.Command, error) {
+	return l.policy.call(l.policy.env.Life.Alive, locks[0].queue, l.newRequest(code, l.broker, clientID, locks))
+}
+
+func (l *locker) newRequest(code int32, broker, clientID string, locks []*brokerLock) *remoting.Command {
 	env := l.policy.env
 	body := protocol.LockRequest{ClientID: clientID, Group: l.policy.group}
 	for _, b := range locks {
 		body.Queues = append(body.Queues, env.NS.WrapQueue(b.queue))
 	}
-	return protocol.NewCommand(code, &protocol.BrokerRequest{Broker: l.broker}, protocol.Marshal(body))
+	return protocol.NewCommand(code, &protocol.BrokerRequest{Broker: broker}, protocol.Marshal(body))
 }
 
-// request is send in this client's own name, and notes whether the broker answered. Only the locker's goroutine calls it.
-func (l *locker) request(code int32, locks []*brokerLock) (*remoting.Command, error) {
-	l.noteMaster(locks[0].queue)
-	resp, err := l.send(code, l.policy.env.Cluster.ID(), locks)
+// noteOutcome notes whether the broker answered a request in this client's own name. Only the locker's goroutine calls it.
+func (l *locker) noteOutcome(err error) {
 	if errors.Is(err, remoting.ErrNotSent) {
-		return nil, err
+		return
 	}
 	if l.unanswered > 0 {
 		l.lateUntil = time.Now().Add(l.policy.timing.LateRequests)
@@ -276,5 +298,4 @@ func (l *locker) request(code int32, locks []*brokerLock) (*remoting.Command, er
 	} else {
 		l.unanswered = 0
 	}
-	return resp, err
 }

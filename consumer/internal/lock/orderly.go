@@ -83,7 +83,7 @@ func (o orderly) afterLock(l *locker, locks []*brokerLock, a answer) {
 			o.grantLocked(b, a.askedAt)
 		case b.awaited:
 			delayed = append(delayed, b.holder)
-		case a.err == nil && !b.grantedAt.IsZero():
+		case (a.err == nil || a.refused[b.queue]) && !b.grantedAt.IsZero():
 			b.lost = true
 			o.endLeaseLocked(b, fmt.Errorf("%w: the broker gave it to another client", ErrLost))
 		}

@@ -22,7 +22,7 @@ type brokerPolicy struct {
 	waitLimit time.Duration // of Acquire
 
 	mu      sync.Mutex         // guards lockers
-	lockers map[string]*locker // by the broker's name
+	lockers map[string]*locker // by the broker name of their queues, which a move does not change
 }
 
 // rules are what differs between the two policies. The locker's goroutine calls the last two, with no mutex held.
@@ -40,6 +40,8 @@ type rules interface {
 type answer struct {
 	askedAt time.Time
 	granted map[rocketmq.Queue]bool
+	// refused has the queues that their own brokers have refused, where err is about another broker.
+	refused map[rocketmq.Queue]bool
 	err     error
 }
 
@@ -48,13 +50,12 @@ func (p *brokerPolicy) NewLock(q rocketmq.Queue, h Holder) Lock {
 }
 
 func (p *brokerPolicy) lockerFor(q rocketmq.Queue) *locker {
-	broker := p.env.Cluster.BrokerFor(q).Name
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	l := p.lockers[broker]
+	l := p.lockers[q.Broker]
 	if l == nil {
-		l = newLocker(p, broker)
-		p.lockers[broker] = l
+		l = newLocker(p, q)
+		p.lockers[q.Broker] = l
 		p.env.Life.Go(l.run)
 	}
 	return l

@@ -49,13 +49,20 @@ func (c *Committer) Track(q rocketmq.Queue, sharing Sharing, position Position) 
 	return &Tracker{committer: c, queue: q, sharing: sharing, position: position, committed: none, othersAt: none}
 }
 
-// beginLocked gives t to the writer of its destination.
+// beginLocked gives t to the writer of its destination. A queue that moves to another broker keeps its writer, so that
+// it never has two writes under way.
 func (c *Committer) beginLocked(t *Tracker) Pending {
-	destination := c.store.destination(t.queue)
+	if t.writer == nil {
+		t.writer = c.writerLocked(c.store.destination(t.queue))
+	}
+	return Pending{tracker: t, done: t.writer.Add(t)}
+}
+
+func (c *Committer) writerLocked(destination string) *task.Coalescer[*Tracker] {
 	if c.writers[destination] == nil {
 		c.writers[destination] = task.NewCoalescer(c.env.Life, c.commit)
 	}
-	return Pending{tracker: t, done: c.writers[destination].Add(t)}
+	return c.writers[destination]
 }
 
 // Pending is a commit that has begun.

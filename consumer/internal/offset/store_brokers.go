@@ -126,7 +126,10 @@ func (s brokerStore) writeToMaster(ctx context.Context, q rocketmq.Queue, offset
 		return err
 	}
 	err = s.env.Cluster.CommitAt(ctx, addr, s.env.Group, q, offset)
-	if code, _ := cluster.Code(err); code != protocol.GroupNotExist {
+	code, _ := cluster.Code(err)
+	// The leader of a logical queue passes a commit on to the offset's own broker, and hides why that one refuses it.
+	mayLackGroup := code == protocol.GroupNotExist || code == protocol.SystemError && protocol.IsLogical(q)
+	if !mayLackGroup {
 		return err
 	}
 	// A consumer that assigns its own queues sends no heartbeat, which would create the group. A pull does so too.

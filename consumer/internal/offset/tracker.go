@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/rocketmq/rocketmq"
+	"github.com/rocketmq/rocketmq/consumer/internal/task"
 )
 
 // none stands for an offset that is not known.
@@ -29,6 +30,8 @@ type Tracker struct {
 	position  Position
 
 	// The Committer's mutex guards the rest.
+	writer *task.Coalescer[*Tracker] // nil until the first commit
+
 	committed int64     // the store holds this offset, or another member's higher one
 	othersAt  int64     // the offset that the last read found, if it may be another member's progress
 	server    string    // that kept the offset when the Tracker last looked

@@ -31,7 +31,7 @@ type faultFinder func(where rocketmq.Queue, ops ...string) error
 
 // readingFault returns the fault that keeps the queue from being locked, pulled or committed, or nil.
 func (q *queue) readingFault(find faultFinder) error {
-	broker := rocketmq.Queue{Broker: q.set.env.Cluster.BrokerFor(q.id).Name}
+	broker := rocketmq.Queue{Broker: q.id.Broker} // as its locker names it
 	err := cmp.Or(find(q.id, fault.OpPull, fault.OpLoad, fault.OpCommit, fault.OpLock), find(broker, fault.OpLock))
 	if err == nil && q.tracker.IsFailing() {
 		return find(rocketmq.Queue{}, fault.OpCommit) // the fault of a file or of the user's store names no queue

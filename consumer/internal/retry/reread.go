@@ -19,6 +19,14 @@ var (
 // rereadFromMaster returns an error unless the master still has the message. After a crash or a failover, another
 // message may have both of its offsets. stored is nil if the record is there, but is damaged.
 func (s *Sender) rereadFromMaster(ctx context.Context, m Message) (master server, stored *protocol.Stored, err error) {
+	master, stored, err = s.rereadFromKnownMaster(ctx, m)
+	if s.env.Cluster.AwaitNewLeader(ctx, m.Queue, master.addr, err) {
+		return s.rereadFromKnownMaster(ctx, m)
+	}
+	return master, stored, err
+}
+
+func (s *Sender) rereadFromKnownMaster(ctx context.Context, m Message) (master server, stored *protocol.Stored, err error) {
 	master.broker = s.env.Cluster.BrokerFor(m.Queue).Name
 	master.addr, err = s.env.Cluster.Master(ctx, m.Queue)
 	if err != nil {

@@ -26,6 +26,7 @@ var (
 	errOtherTopic    = errors.New("the broker would retry it under the topic in its RETRY_TOPIC")
 	errCopyIsSafer   = errors.New("a send-back could lose it")
 	errCostsAttempt  = errors.New("a send-back would use up an attempt")
+	errOtherSegment  = errors.New("its queue may have moved, and a send-back would then name another message")
 	errNoRetryQueues = errors.New("the group has retryQueueNums=0, so the broker would drop it")
 )
 
@@ -127,6 +128,11 @@ func (s *Sender) checkRetryQueues(ctx context.Context, master server, m Message)
 func (s *Sender) checkSendBack(ctx context.Context, master server, m Message, stored *protocol.Stored) (isBest bool, err error) {
 	if m.Unfinished {
 		return false, nil // sendBackInstead refuses it too
+	}
+	// The leader of a logical queue also serves the messages in other brokers' logs, but sends back only from its own.
+	isInOwnLog := stored != nil && stored.StoreHost.String() == master.addr
+	if protocol.IsLogical(m.Queue) && !isInOwnLog {
+		return false, errOtherSegment
 	}
 	if stored != nil {
 		if err := s.checkRecord(ctx, master, m, stored); err != nil {
