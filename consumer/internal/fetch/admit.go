@@ -32,9 +32,10 @@ func (f *Fetcher) admit(ctx context.Context, p *pull) (progressed bool) {
 	f.history.note(d.messages)
 
 	fetched := f.fitBudget(p, d)
+	took := time.Since(p.sentAt)
+	f.refreshLogicalEnd(ctx, p, d.next)
 	f.setEnd(p.resp.MaxOffset, true)
 	f.reportDamaged(ctx, fetched)
-	took := time.Since(p.sentAt)
 	if f.Buffer.Add(ctx, fetched) {
 		p.reserved -= fetched.Bytes
 		f.Meter.Fetched(len(fetched.Messages))

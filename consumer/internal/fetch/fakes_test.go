@@ -77,13 +77,17 @@ type pull struct {
 
 // withFetcher runs body on a queue of 1000 small messages. Afterwards the Fetcher must hold nothing of the budget.
 func withFetcher(t *testing.T, budgetBytes int, body func(*testing.T, *fakedFetcher)) {
+	withFetcherOf(t, someQueue, budgetBytes, body)
+}
+
+func withFetcherOf(t *testing.T, q rocketmq.Queue, budgetBytes int, body func(*testing.T, *fakedFetcher)) {
 	synctest.Test(t, func(t *testing.T) {
 		env, reports := parttest.Offline(t)
 		r := &fakedFetcher{t: t, budget: budget.New(budgetBytes), reports: reports, wake: task.NewSignal(), end: 1000, record: ofSize(10)}
 		r.demand = fetch.Demand{Filter: compile(t, rocketmq.Filter{}), BatchSize: 1}
 		r.account = r.budget.Open(budget.Group{Topic: someQueue.Topic})
 		fetcher := fetch.New(fetch.NewShared(env, pullSize), fetch.Options{
-			Queue: someQueue, Broker: r, Buffer: r, Budget: r.account, Meter: new(meter.Meter).AddTopic(someQueue.Topic), Wake: r.wake,
+			Queue: q, Broker: r, Buffer: r, Budget: r.account, Meter: new(meter.Meter).AddTopic(someQueue.Topic), Wake: r.wake,
 		})
 		ctx, cancel := context.WithCancel(t.Context())
 		returned := parttest.Go(t, func() int {

@@ -69,6 +69,8 @@ type Fetcher struct {
 	end      queueEnd
 	history  history
 
+	logicalEnd logicalEnd
+
 	mayHold      bool // the last pull was answered, so the next may be a long poll
 	failures     int  // in a row
 	emptyAnswers int  // in a row, that came at once and made no progress

@@ -74,7 +74,7 @@ type queueEnd struct {
 func (f *Fetcher) setEnd(offset int64, byPull bool) {
 	f.end.offset = offset
 	f.end.seenAt = time.Now()
-	f.Buffer.SetEnd(offset, byPull)
+	f.Buffer.SetEnd(max(offset, f.logicalEnd.offset), byPull)
 }
 
 // window returns the largest backlog that the queue may have, and how many messages to ask for at once.
