@@ -93,9 +93,9 @@ func TestAnotherBrokersRefusalDelaysALockButDoesNotEndIt(t *testing.T) {
 func TestABrokerThatIsDownAndDoesNotLeadHoldsUpNoLock(t *testing.T) {
 	c := startStatic(t)
 	c.Mock.Broker(1).Stop()
-	m := orderly(c.Cluster, patientTiming())
-	h := m.acquire(c.queue)
-	assert.Equal(t, m.id, m.owner(c.queue))
-	h.Release()
-	assert.Empty(t, m.owner(c.queue))
+	for range 2 { // the second member gets the lock only if the first has returned it
+		h := orderly(c.Cluster, patientTiming()).acquire(c.queue)
+		assert.NotZero(t, h.GrantedAt())
+		h.Release()
+	}
 }

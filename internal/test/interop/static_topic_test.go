@@ -2,6 +2,7 @@ package interop
 
 import (
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -113,10 +114,17 @@ func (s *staticTopic) tell(broker string) {
 	})
 }
 
+// forwarding has each pair of addresses for which awaitForwarding has returned.
+var forwarding sync.Map
+
 // awaitForwarding waits until one broker can pass requests on to another. It learns the addresses 10 s after it starts.
 func (s *staticTopic) awaitForwarding(from, to string) {
 	h := s.h
 	h.T.Helper()
+	pair := [2]string{s.addrOf(from), s.addrOf(to)}
+	if _, known := forwarding.Load(pair); known {
+		return
+	}
 	topic := testenv.Name("forwarding")
 	detail := protocol.MappingDetail{Topic: topic, Broker: from, MappingInfo: protocol.MappingInfo{Scope: protocol.GlobalScope, TotalQueues: 1}}
 	detail.Segments = map[int][]protocol.Segment{0: {{Broker: to}, {Generation: 1, Broker: from, LogicalStart: segmentBlock}}}
@@ -126,6 +134,7 @@ func (s *staticTopic) awaitForwarding(from, to string) {
 		_, err := h.Client.Call(h.Ctx, s.addrOf(from), protocol.NewCommand(protocol.ReqMinOffset, &protocol.QueueRequest{Topic: topic}, nil))
 		return err == nil
 	})
+	forwarding.Store(pair, true)
 }
 
 func (s *staticTopic) addrOf(broker string) string {

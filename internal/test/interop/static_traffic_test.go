@@ -24,7 +24,7 @@ import (
 	"github.com/rocketmq/rocketmq/producer"
 )
 
-var staticWithMQAdmin = flag.Bool("static.mqadmin", false, "run TestStaticTopicOfMQAdmin, which starts three more JVMs")
+var staticWithMQAdmin = flag.Bool("static.mqadmin", false, "run TestStaticTopicOfMQAdmin, which starts a cluster and mqadmin")
 
 const trafficKeys = 8
 
@@ -228,7 +228,7 @@ func TestStaticTopicOfMQAdmin(t *testing.T) {
 	if !*staticWithMQAdmin {
 		t.Skip("needs -static.mqadmin")
 	}
-	h := Shared(t, V5)
+	h, cluster := Private(t, Options{Line: V5, Brokers: 2})
 	h.Topic = testenv.Name("static")
 	MQAdmin(h, "updateStaticTopic", "-t", h.Topic, "-c", ClusterName, "-qn", "4")
 	h.Queues = h.QueuesOf(h.Topic)
@@ -245,7 +245,7 @@ func TestStaticTopicOfMQAdmin(t *testing.T) {
 	bodies := traffic.stop()
 	h.AwaitBodies(bodies)
 	requireEachKeyInOrder(t, "orderly", harness.Bodies(h.Calls.All()))
-	h.Close(c)
+	h.AwaitCaughtUp()
 	a := h.Admin()
 	for _, q := range h.Queues {
 		lag := lagOf(h, a, q)
@@ -253,4 +253,12 @@ func TestStaticTopicOfMQAdmin(t *testing.T) {
 		assert.Zero(t, lag.Waiting())
 	}
 	t.Logf("%d messages", len(bodies))
+
+	h.Faults.AllowAny()
+	cluster.Brokers[1].Kill()
+	h.AwaitBodies(h.Send(8))
+	h.Close(c)
+	h.Push(consumer.PushOptions{Orderly: true}, nil)
+	h.AwaitBodies(h.Send(8))
+	assert.Equal(t, len(bodies)+16, len(h.Calls.All()))
 }
