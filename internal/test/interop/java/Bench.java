@@ -26,6 +26,7 @@ import org.apache.rocketmq.client.consumer.listener.ConsumeConcurrentlyStatus;
 import org.apache.rocketmq.client.consumer.listener.ConsumeOrderlyStatus;
 import org.apache.rocketmq.client.consumer.listener.MessageListenerConcurrently;
 import org.apache.rocketmq.client.consumer.listener.MessageListenerOrderly;
+import org.apache.rocketmq.client.consumer.rebalance.AllocateMessageQueueAveragely;
 import org.apache.rocketmq.client.producer.DefaultMQProducer;
 import org.apache.rocketmq.client.producer.MessageQueueSelector;
 import org.apache.rocketmq.client.producer.SendCallback;
@@ -33,10 +34,12 @@ import org.apache.rocketmq.client.producer.SendResult;
 import org.apache.rocketmq.client.producer.selector.SelectMessageQueueByHash;
 import org.apache.rocketmq.common.consumer.ConsumeFromWhere;
 import org.apache.rocketmq.common.message.Message;
+import org.apache.rocketmq.remoting.RPCHook;
+import org.apache.rocketmq.remoting.protocol.RemotingCommand;
 
 /** Runs one job of the benchmark, step for step as cmd/bench/worker.go does. */
 public final class Bench extends Config implements Command {
-    private static final int PRIMERS = 16;
+    private static final int PRIMERS = 16, ACK_MESSAGE = 200051;
     private static final String[] KEYS = new String[1024];
 
     static {
@@ -55,6 +58,7 @@ public final class Bench extends Config implements Command {
 
     private final Outcome outcome = new Outcome();
     private final AtomicInteger next = new AtomicInteger();
+    private CountDownLatch unanswered = new CountDownLatch(0); // a POP drain's acknowledgements
     private long began, cpuBefore;
 
     private static long cpu() {
@@ -78,7 +82,7 @@ public final class Bench extends Config implements Command {
     }
 
     public Object run() throws Exception {
-        if (work.equals("drain")) {
+        if (work.equals("drain") || pops()) {
             drain();
             return outcome;
         }
@@ -109,6 +113,10 @@ public final class Bench extends Config implements Command {
             p.shutdown();
         }
         return outcome;
+    }
+
+    private boolean pops() {
+        return work.equals("drainPop");
     }
 
     private Message message(int i, byte[] content) {
@@ -190,7 +198,7 @@ public final class Bench extends Config implements Command {
                 handle.accept(number);
             }
         };
-        DefaultMQPushConsumer c = new DefaultMQPushConsumer(group);
+        DefaultMQPushConsumer c = pops() ? popConsumer() : new DefaultMQPushConsumer(group);
         apply(c);
         c.setConsumeFromWhere(ConsumeFromWhere.CONSUME_FROM_FIRST_OFFSET);
         c.setConsumeMessageBatchMaxSize(batch);
@@ -214,6 +222,22 @@ public final class Bench extends Config implements Command {
         return c;
     }
 
+    /** Returns a consumer that counts unanswered down. It sends one acknowledgement for each message, and awaits none. */
+    private DefaultMQPushConsumer popConsumer() {
+        unanswered = new CountDownLatch(messages);
+        DefaultMQPushConsumer c = new DefaultMQPushConsumer(group, new RPCHook() {
+            public void doBeforeRequest(String addr, RemotingCommand request) {}
+
+            public void doAfterResponse(String addr, RemotingCommand request, RemotingCommand response) {
+                if (request.getCode() == ACK_MESSAGE && response != null && response.getCode() == 0) {
+                    unanswered.countDown();
+                }
+            }
+        }, new AllocateMessageQueueAveragely());
+        Compat.allowPop(c, 0);
+        return c;
+    }
+
     private static void await(CountDownLatch left) throws InterruptedException {
         if (!left.await(3, TimeUnit.MINUTES)) {
             throw new IllegalStateException(left.getCount() + " messages were not handled");
@@ -231,6 +255,9 @@ public final class Bench extends Config implements Command {
         });
         try {
             await(left);
+            if (!unanswered.await(1, TimeUnit.MINUTES)) {
+                throw new IllegalStateException(unanswered.getCount() + " acknowledgements were not answered");
+            }
             end(messages, null);
         } finally {
             c.shutdown();

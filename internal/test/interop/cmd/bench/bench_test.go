@@ -29,7 +29,7 @@ func TestEveryClientFinishesEveryRowAtATinyScale(t *testing.T) {
 		rounds: 1, scale: 0.002, profile: filepath.Join(t.TempDir(), "cpu.prof")}
 	results, err := run(t.Context(), opts, t.Output())
 	require.NoError(t, err)
-	require.Len(t, results, len(allRows()))
+	require.Len(t, results, len(allRows())-1, "every row but pop, which needs 5.x")
 	for _, r := range results {
 		for _, c := range r.clients {
 			assert.Positive(t, r.median(c, outcome.rate), "%s, %s", r.name, c)

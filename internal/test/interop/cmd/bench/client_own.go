@@ -33,9 +33,23 @@ func (c own) config(j job) rocketmq.Config {
 	return cfg
 }
 
-func (c own) consumer(j job, handle func([]byte)) (func() error, error) {
+// A handlerConsumer is a Push or a Pop.
+type handlerConsumer interface {
+	Subscribe(context.Context, consumer.Subscription) error
+	Start(context.Context) error
+	Close(context.Context) error
+}
+
+func (c own) newConsumer(j job) (handlerConsumer, error) {
+	if j.Work == drainPop {
+		return consumer.NewPop(c.config(j), consumer.PopOptions{Group: j.Group, Start: rocketmq.Earliest()})
+	}
 	opts := consumer.PushOptions{Group: j.Group, Start: rocketmq.Earliest(), Orderly: j.Orderly, Concurrency: j.Concurrency}
-	push, err := consumer.NewPush(c.config(j), opts)
+	return consumer.NewPush(c.config(j), opts)
+}
+
+func (c own) consumer(j job, handle func([]byte)) (func() error, error) {
+	member, err := c.newConsumer(j)
 	if err != nil {
 		return nil, err
 	}
@@ -56,10 +70,10 @@ func (c own) consumer(j job, handle func([]byte)) (func() error, error) {
 			return nil
 		}
 	}
-	if err := push.Subscribe(untimed, sub); err != nil {
+	if err := member.Subscribe(untimed, sub); err != nil {
 		return nil, err
 	}
-	return func() error { return push.Close(untimed) }, push.Start(untimed)
+	return func() error { return member.Close(untimed) }, member.Start(untimed)
 }
 
 type ownSender struct {

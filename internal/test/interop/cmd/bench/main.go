@@ -6,6 +6,7 @@
 // CPU and allocations are the whole process's, the building of each message included. The run fails unless every
 // message was stored or handled. This library has default options; Java has the binary header, its faster one.
 // The rows bykey and bykey-cpu drain 1,000 keys in order, and fail if a key's messages overlap or are out of order.
+// The row pop needs -version 5. It is timed until the last acknowledgement is answered, and Java has the JSON header.
 // A full run writes 10 GB or more to the temporary folder.
 package main
 
@@ -118,8 +119,12 @@ func run(ctx context.Context, opts options, progress io.Writer) (results []resul
 		var rows []row
 		for _, r := range allRows() {
 			r.clients = slices.DeleteFunc(slices.Clone(r.clients), func(c string) bool { return !slices.Contains(clients, c) })
-			if r.distant == distant && slices.Contains(names, r.name) && len(r.clients) > 0 {
+			switch {
+			case r.distant != distant || !slices.Contains(names, r.name) || len(r.clients) == 0:
+			case r.runsOn(opts.line):
 				rows = append(rows, r)
+			default:
+				fmt.Fprintf(progress, "leaving out the row %s, which needs -version 5\n", r.name)
 			}
 		}
 		done, err := s.runRows(ctx, rows)
@@ -190,26 +195,27 @@ func (s *scheduler) turn(ctx context.Context, st *stage, r row, name string, war
 		j.ByKey = true
 		j.Duration = 0 // it is quick enough to drain the whole backlog
 	}
-	if s.workers[name] == nil {
+	process := r.processOf(name)
+	if s.workers[process] == nil {
 		profile := ""
 		if name == s.profiled {
 			profile = s.profile
 		}
-		w, err := startWorker(ctx, s.line, name, profile)
+		w, err := startWorker(ctx, s.line, process, profile)
 		if err != nil {
 			return outcome{}, err
 		}
-		s.workers[name] = w
+		s.workers[process] = w
 		repeats = 4 // a new JVM, the broker's too, needs seconds of work to compile its hot code
 	}
 	if r.waits() {
-		return st.measure(ctx, s.workers[name], r, j)
+		return st.measure(ctx, s.workers[process], r, j)
 	}
 	if warmUp && (name == java || name == autoBatch) && j.Work != relay {
 		j.Duration *= 3
 	}
 	for ; ; repeats-- {
-		if o, err := st.measure(ctx, s.workers[name], r, j); err != nil || repeats == 1 {
+		if o, err := st.measure(ctx, s.workers[process], r, j); err != nil || repeats == 1 {
 			return o, err
 		}
 	}

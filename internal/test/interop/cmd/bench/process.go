@@ -18,11 +18,15 @@ type worker interface {
 }
 
 func startWorker(ctx context.Context, line interop.Line, name, profile string) (worker, error) {
-	if name == java || name == autoBatch {
+	if name == java || name == autoBatch || name == javaJSON {
+		opts := interop.JavaOptions{Line: line, Benchmark: true}
 		if name == autoBatch {
-			line = interop.V5
+			opts.Line = interop.V5
 		}
-		jvm, err := interop.StartJava(ctx, interop.JavaOptions{Line: line, Benchmark: true, JVMFlags: []string{"-Drocketmq.serialize.type=ROCKETMQ"}})
+		if name != javaJSON {
+			opts.JVMFlags = []string{"-Drocketmq.serialize.type=ROCKETMQ"}
+		}
+		jvm, err := interop.StartJava(ctx, opts)
 		return javaWorker{jvm, name == autoBatch}, err
 	}
 	self, err := os.Executable()

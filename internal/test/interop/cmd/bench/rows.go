@@ -3,6 +3,8 @@ package main
 import (
 	"slices"
 	"time"
+
+	"github.com/rocketmq/rocketmq/internal/test/interop"
 )
 
 const queues = 8
@@ -15,6 +17,7 @@ const (
 	sendAsync work = "async"
 	drain     work = "drain"
 	drainKeys work = "drainKeys" // a drain that checks the order of each key
+	drainPop  work = "drainPop"  // a drain by POP, which lasts until every message is acknowledged
 	relay     work = "relay"     // from a send to its handler, at a steady rate
 )
 
@@ -40,7 +43,7 @@ type job struct {
 	Body                 []byte
 }
 
-func (j job) drains() bool { return j.Work == drain || j.Work == drainKeys }
+func (j job) drains() bool { return j.Work == drain || j.Work == drainKeys || j.Work == drainPop }
 
 // An outcome covers the sends, or a drain from its first message to its last.
 type outcome struct {
@@ -69,6 +72,9 @@ const (
 	ceiling   = "ceiling"
 )
 
+// javaJSON is the process that runs Java's POP drains. The binary header has no room for POP's request codes.
+const javaJSON = "java-json"
+
 var clientOrder = []string{library, byKey, gnet, java, autoBatch, official, ceiling}
 
 var clientTitles = map[string]string{
@@ -89,6 +95,16 @@ type row struct {
 
 // waits reports whether the row's time goes to sleeping handlers. Its rate then hardly varies, and needs no warm JVM.
 func (r row) waits() bool { return r.job.HandlerTime > 0 }
+
+func (r row) runsOn(line interop.Line) bool { return r.job.Work != drainPop || line == interop.V5 }
+
+// processOf names the process in which a client runs the row.
+func (r row) processOf(client string) string {
+	if client == java && r.job.Work == drainPop {
+		return javaJSON
+	}
+	return client
+}
 
 func allRows() []row {
 	const kib, spell = 1024, 700 * time.Millisecond
@@ -124,6 +140,8 @@ func allRows() []row {
 		{name: "keyed", title: "Async, with a sharding key", job: keyed, clients: peers, bodyBytes: kib},
 		{name: "memory", title: "Drain", job: backlog(200_000, 1), clients: []string{library}, bodyBytes: kib, fresh: true},
 		{name: "memory10", title: "Drain of ten times as many", job: backlog(2_000_000, 1), clients: []string{library}, bodyBytes: kib, fresh: true},
+		// The broker is busy with a POP drain's acknowledgements a minute later. So no other row follows on its broker.
+		{name: "pop", title: "Drain by POP", job: job{Work: drainPop, Messages: 40_000, Batch: 1}, clients: []string{library, java}, bodyBytes: kib},
 		{name: "distant-async", title: "Async, 2 ms more round trip", job: async, clients: peers, bodyBytes: kib, distant: true},
 		{name: "distant-drain", title: "Drain, 2 ms more round trip", job: backlog(40_000, 1), clients: peers, bodyBytes: kib, distant: true},
 	}

@@ -161,6 +161,9 @@ func (s *stage) measure(ctx context.Context, w worker, r row, j job) (o outcome,
 	if err != nil {
 		return o, err
 	}
+	if j.Work == drainPop {
+		return s.measurePop(ctx, w, j)
+	}
 	if o, err = w.do(ctx, j); err != nil || j.drains() {
 		return o, err
 	}

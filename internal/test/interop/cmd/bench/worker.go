@@ -139,6 +139,9 @@ func (m *meter) run(name string) (err error) {
 	if m.Work == drainKeys {
 		return m.drainKeys(c)
 	}
+	if m.Work == drainPop {
+		return m.drainByPop(c)
+	}
 	s, err := c.producer(m.job)
 	if err != nil {
 		return err
