@@ -27,6 +27,7 @@ const (
 	trustOwnCommits         // an offset that was stored once is taken to be there still
 	ignoreKeys              // each message has a key of its own
 	ignoreOrderKey          // a queue's messages all have one key
+	ackFailures             // a POP consumer acknowledges a message whose handler has failed
 )
 
 // plantBug changes the options or the subscription of a push consumer, if the run's bug is one of a consumer. pause pauses that consumer.
@@ -89,6 +90,12 @@ func (s *trustingStore) Save(ctx context.Context, offsets map[rocketmq.Queue]int
 	maps.Copy(s.saved, changed)
 	s.mu.Unlock()
 	return s.Store.Save(ctx, changed)
+}
+
+// hideFailures is the bug ackFailures.
+func hideFailures(ctx context.Context, _ *consumer.Delivery, next func(context.Context) error) error {
+	_ = next(ctx)
+	return nil
 }
 
 // oneCallAtATime is the bug waitBehindBacklog.

@@ -80,6 +80,18 @@ func TestOrderByKeyHoldsThroughFaults(t *testing.T) {
 	require.Positive(t, report.CaughtUp)
 }
 
+func TestGuaranteesHoldWithPop(t *testing.T) {
+	t.Parallel()
+	// Both faults leave messages hidden that no member has.
+	quick := Plan{timeout: time.Second, bursts: [][]fault{{
+		{kind: kill, target: target{role: member}},
+		{kind: loseThenCut, target: target{role: broker}, length: 300 * time.Millisecond},
+	}}}
+	report := runOnMock(t, Options{Pop: true, Seed: *seed, Plan: testrun.Size(quick, ShortPlan(*seed)), Messages: 300, Rate: 200})
+	require.NoError(t, report.Err())
+	require.GreaterOrEqual(t, report.Acknowledged, 300)
+}
+
 func TestCheckerCatchesPlantedBugs(t *testing.T) {
 	t.Parallel()
 	only := func(k kind, r role) Plan {
@@ -96,6 +108,7 @@ func TestCheckerCatchesPlantedBugs(t *testing.T) {
 		broken rule
 	}{
 		"committing early":                     {Options{bug: commitEarly, Plan: only(restart, member), patience: time.Second}, broadcast, noLoss},
+		"acknowledging a failure":              {Options{bug: ackFailures, Messages: 150, patience: time.Second}, popSingly, noLoss},
 		"committing what was rolled back":      {Options{bug: commitRolledBack, Messages: 400}, concurrent, noPhantom},
 		"calling an unknown outcome a failure": {Options{bug: unknownAsNotStored, Plan: only(loseThenCut, broker)}, concurrent, noPhantom},
 		"sending a batch back to front":        {Options{bug: reverseBatches, Messages: 150}, orderly, keyOrder},
@@ -117,6 +130,7 @@ func TestCheckerCatchesPlantedBugs(t *testing.T) {
 			t.Run(name, func(t *testing.T) {
 				c.groups, c.Rate = []group{c.group}, 80
 				c.ByKey = c.group.hasOrderKey()
+				c.Pop = c.group.pops()
 				require.ErrorContains(t, runOnMock(t, c.Options).Err(), string(c.broken))
 			})
 		})

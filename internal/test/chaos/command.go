@@ -28,6 +28,7 @@ func Main(d Defaults, replicated func() bool, run func(ctx context.Context, line
 	flag.IntVar(&opts.Messages, "messages", d.Messages, "acknowledged messages, at least")
 	flag.IntVar(&opts.Rate, "rate", d.Rate, "messages offered each second")
 	flag.BoolVar(&opts.ByKey, "by-key", false, "run the consumers that have an OrderKey, in place of the others")
+	flag.BoolVar(&opts.Pop, "pop", false, "run the consumers that pop, in place of the others; it needs -version 5")
 	var (
 		line     = flag.Int("version", 5, "the RocketMQ line: 4 or 5")
 		faults   = flag.Int("faults", d.Faults, "how many faults")

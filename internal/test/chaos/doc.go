@@ -14,5 +14,8 @@
 // With [Options.ByKey] the consumers have an OrderKey. Slow keys then fall behind the others of their queue, so that a
 // crash leaves gaps, and a drain has to catch up.
 //
+// With [Options.Pop] the consumers pop. The brokers then move the offsets, and a message that nobody has acknowledged
+// has to come again after its invisible time.
+//
 // Consumers are child processes of the same program, whose main or TestMain must call [ServeMember] first.
 package chaos

@@ -79,6 +79,9 @@ func runMember(ctx context.Context, spec memberSpec, emit func(event)) error {
 		if g.polls() {
 			consume = r.pull
 		}
+		if g.pops() {
+			consume = r.pop
+		}
 		readers.Go(func() {
 			// A start may fail while servers are down. A supervisor would try again.
 			for ctx.Err() == nil {
@@ -137,15 +140,29 @@ func (r reader) handleBatch(ctx context.Context, msgs []*rocketmq.Received) erro
 
 // subscription returns that of the group's own topic, and adds to opts what it needs. The consumer closes when ctx ends.
 func (r reader) subscription(ctx context.Context, opts *consumer.PushOptions) consumer.Subscription {
-	switch {
-	case r.group.hasOrderKey():
-		k := &keyReader{reader: r, closing: ctx.Done()}
-		opts.OnRebalance = k.beginTenures
-		return k.subscription()
-	case r.group == batched:
+	if !r.group.hasOrderKey() {
+		return r.plainSubscription()
+	}
+	k := &keyReader{reader: r, closing: ctx.Done()}
+	opts.OnRebalance = k.beginTenures
+	return k.subscription()
+}
+
+// plainSubscription is subscription for a group that has no OrderKey.
+func (r reader) plainSubscription() consumer.Subscription {
+	if r.group == batched || r.group == popBatched {
 		return consumer.Subscription{Topic: r.group.topic(), BatchHandler: r.handleBatch}
 	}
 	return consumer.Subscription{Topic: r.group.topic(), Handler: r.handleOne}
+}
+
+// otherSubscriptions returns those of the topics whose messages the history does not record.
+func (r reader) otherSubscriptions() []consumer.Subscription {
+	if r.group.broadcasts() {
+		return nil
+	}
+	ignore := func(context.Context, *rocketmq.Received) error { return nil }
+	return []consumer.Subscription{{Topic: sideTopic, Handler: r.handleSide}, {Topic: quietTopic, Handler: ignore}}
 }
 
 func (r reader) push(ctx context.Context) (err error) {
@@ -162,15 +179,8 @@ func (r reader) push(ctx context.Context) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, closeSoon(c.Close)) }()
-	if err := c.Subscribe(ctx, s); err != nil {
-		return err
-	}
-	if !r.group.broadcasts() {
-		if err := c.Subscribe(ctx, consumer.Subscription{Topic: sideTopic, Handler: r.handleSide}); err != nil {
-			return err
-		}
-		ignore := func(context.Context, *rocketmq.Received) error { return nil }
-		if err := c.Subscribe(ctx, consumer.Subscription{Topic: quietTopic, Handler: ignore}); err != nil {
+	for _, s := range append([]consumer.Subscription{s}, r.otherSubscriptions()...) {
+		if err := c.Subscribe(ctx, s); err != nil {
 			return err
 		}
 	}

@@ -36,6 +36,7 @@ type Options struct {
 	Rate     int       // messages offered each second
 	Progress io.Writer // may be nil
 	ByKey    bool      // the consumers have an OrderKey, and the messages have many keys
+	Pop      bool      // the consumers pop, which needs 5.x
 
 	// For tests of the checker.
 	groups     []group
@@ -66,8 +67,11 @@ func Run(ctx context.Context, c Cluster, opts Options) (*Report, error) {
 	if opts.Plan.hasFailovers() && c.Replicas == nil {
 		return nil, errors.New("the plan has failovers, but the cluster has no replicas")
 	}
+	if opts.Pop && (opts.ByKey || !c.V5) {
+		return nil, errors.New("POP needs RocketMQ 5.x, and has no order by key")
+	}
 	if opts.groups == nil {
-		opts.groups = groupsOf(opts.ByKey)
+		opts.groups = groupsOf(opts)
 	}
 	opts.stallLimit = cmp.Or(opts.stallLimit, defaultStallLimit)
 	opts.patience = cmp.Or(opts.patience, lockLifetime)

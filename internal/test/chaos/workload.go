@@ -30,13 +30,15 @@ const (
 	byKey
 	byKeyBatched
 	byKeyBroadcast
+	popSingly
+	popBatched
 	groupCount
 )
 
-// groupsOf returns the groups of a run: those that have an OrderKey, or those that have none.
-func groupsOf(withKeys bool) (groups []group) {
+// groupsOf returns the groups of a run: those that have an OrderKey, those that pop, or the others.
+func groupsOf(opts Options) (groups []group) {
 	for g := range groupCount {
-		if g.hasOrderKey() == withKeys {
+		if g.hasOrderKey() == opts.ByKey && g.pops() == opts.Pop {
 			groups = append(groups, g)
 		}
 	}
@@ -46,7 +48,7 @@ func groupsOf(withKeys bool) (groups []group) {
 func (g group) String() string {
 	return [...]string{
 		"concurrent", "batched", "orderly", "pull-auto", "pull-manual", "broadcast", "orderly-broadcast",
-		"by-key", "by-key-batched", "by-key-broadcast",
+		"by-key", "by-key-batched", "by-key-broadcast", "pop", "pop-batched",
 	}[g]
 }
 
@@ -55,6 +57,7 @@ func (g group) broadcasts() bool {
 	return g == broadcast || g == orderlyBroadcast || g == byKeyBroadcast
 }
 func (g group) polls() bool       { return g == pullAuto || g == pullManual }
+func (g group) pops() bool        { return g == popSingly || g == popBatched }
 func (g group) ordered() bool     { return g == orderly || g == orderlyBroadcast || g.hasOrderKey() }
 func (g group) hasOrderKey() bool { return g == byKey || g == byKeyBatched || g == byKeyBroadcast }
 

@@ -18,30 +18,35 @@ type Program struct {
 	// Consume starts a consumer whose handler is handle, and returns what closes it gracefully.
 	Consume     func(spec Spec, handle func(body []byte)) (stop func() error, err error)
 	OrdersByKey bool // see Client
+	Pops        bool
 }
 
 // A bug is planted in this library's members, to show that a run notices.
 type bug uint8
 
 const (
-	noBug       bug = iota
-	ignoreKeys      // each message has a key of its own
-	skipCatchUp     // a member that closes only waits for its running calls
+	noBug        bug = iota
+	ignoreKeys       // each message has a key of its own
+	skipCatchUp      // a member that closes only waits for its running calls
+	withholdAcks     // a POP member leaves the messages that it has handled hidden for a minute
 )
 
 // Library is this library, with its default options unless a Spec has Timeouts.
 func Library() Program { return library("this library", noBug) }
 
 func library(name string, planted bug) Program {
-	return Program{Name: name, OrdersByKey: true, Consume: func(spec Spec, handle func([]byte)) (func() error, error) {
+	return Program{Name: name, OrdersByKey: true, Pops: true, Consume: func(spec Spec, handle func([]byte)) (func() error, error) {
 		ctx := context.Background()
-		c, err := consumer.NewPush(rocketmq.Config{NameServers: spec.NameServers, RequestTimeout: spec.Timeouts},
-			consumer.PushOptions{Group: spec.Group, Orderly: spec.Orderly, Start: rocketmq.Earliest(), HandoverWait: spec.Timeouts})
+		cfg := rocketmq.Config{NameServers: spec.NameServers, RequestTimeout: spec.Timeouts}
+		handler := func(_ context.Context, msg *rocketmq.Received) error { handle(msg.Body); return nil }
+		s := consumer.Subscription{Topic: spec.Topic, Handler: handler}
+		if spec.Pop {
+			return startPop(ctx, cfg, spec.Group, s, planted)
+		}
+		c, err := consumer.NewPush(cfg, consumer.PushOptions{Group: spec.Group, Orderly: spec.Orderly, Start: rocketmq.Earliest(), HandoverWait: spec.Timeouts})
 		if err != nil {
 			return nil, err
 		}
-		handler := func(_ context.Context, msg *rocketmq.Received) error { handle(msg.Body); return nil }
-		s := consumer.Subscription{Topic: spec.Topic, Handler: handler}
 		if spec.ByKey {
 			s.OrderKey = consumer.ByShardingKey
 		}
@@ -59,6 +64,24 @@ func library(name string, planted bug) Program {
 		}
 		return stop, c.Start(ctx)
 	}}
+}
+
+func startPop(ctx context.Context, cfg rocketmq.Config, group string, s consumer.Subscription, planted bug) (stop func() error, err error) {
+	opts := consumer.PopOptions{Group: group, Start: rocketmq.Earliest()}
+	if planted == withholdAcks {
+		opts.Backoff = func(int) time.Duration { return time.Minute }
+		opts.Interceptors = []consumer.Interceptor{func(ctx context.Context, _ *consumer.Delivery, next func(context.Context) error) error {
+			return errors.Join(next(ctx), errors.New("a planted failure"))
+		}}
+	}
+	c, err := consumer.NewPop(cfg, opts)
+	if err != nil {
+		return nil, err
+	}
+	if err := c.Subscribe(ctx, s); err != nil {
+		return nil, err
+	}
+	return func() error { return c.Close(ctx) }, c.Start(ctx)
 }
 
 // role emits the zero Delivery once it has started.
@@ -86,7 +109,7 @@ func (p Program) role() child.Role[Spec, Delivery] {
 func (p Program) Serve() { p.role().Serve() }
 
 // Client starts members that play the program.
-func (p Program) Client() Client { return Client{p.Name, p.start, p.OrdersByKey} }
+func (p Program) Client() Client { return Client{p.Name, p.start, p.OrdersByKey, p.Pops} }
 
 type process struct {
 	*child.Process

@@ -10,16 +10,17 @@ import (
 
 // A Result is what a run did to the messages that were sent during its restarts.
 type Result struct {
-	Messages   int
-	Duplicates int           // successful handler calls beyond each message's first
-	Misses     int           // messages that were still unhandled when the run lost patience
-	Standstill time.Duration // the longest that a queue with a message waiting finished no new one
-	Keys       *KeyResult    // nil unless the run was by key
+	Messages    int
+	Duplicates  int           // successful handler calls beyond each message's first
+	Misses      int           // messages that were still unhandled when the run lost patience
+	Standstill  time.Duration // the longest that a queue with a message waiting finished no new one
+	LongestWait time.Duration // from a message's acknowledgement by the broker to the end of its first call
+	Keys        *KeyResult    // nil unless the run was by key
 }
 
 func (r Result) String() string {
-	text := fmt.Sprintf("%d messages, %d duplicates, %d misses, longest standstill %v",
-		r.Messages, r.Duplicates, r.Misses, r.Standstill.Round(time.Millisecond))
+	text := fmt.Sprintf("%d messages, %d duplicates, %d misses, longest standstill %v, longest wait %v",
+		r.Messages, r.Duplicates, r.Misses, r.Standstill.Round(time.Millisecond), r.LongestWait.Round(time.Millisecond))
 	if r.Keys != nil {
 		text += "; " + r.Keys.String()
 	}
@@ -57,6 +58,7 @@ func judge(sent []message, from time.Time, members []Member) (r Result) {
 		} else {
 			r.Duplicates, w.to = r.Duplicates+len(calls)-1, slices.MinFunc(calls, time.Time.Compare)
 		}
+		r.LongestWait = max(r.LongestWait, w.to.Sub(w.from))
 		waits[m.queue] = append(waits[m.queue], w)
 	}
 	for _, queue := range waits {

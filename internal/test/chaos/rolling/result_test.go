@@ -23,7 +23,7 @@ func TestResultCountsDuplicatesMissesAndStandstills(t *testing.T) {
 		return judge(sent, began, []Member{&process{deliveries: calls}, &process{deliveries: more}})
 	}
 
-	require.Equal(t, Result{Messages: 4, Standstill: 2 * time.Second}, result(sent))
+	require.Equal(t, Result{Messages: 4, Standstill: 2 * time.Second, LongestWait: 4 * time.Second}, result(sent))
 	require.NoError(t, result(sent).Err())
 	require.ErrorContains(t, result(sent, Delivery{Body: "a", End: at(3)}).Err(), "1 duplicates, 0 misses, longest standstill 2s")
 

@@ -29,7 +29,8 @@ type Spec struct {
 	NameServers  []string
 	Group, Topic string
 	Orderly      bool
-	ByKey        bool          // with Orderly
+	ByKey        bool // with Orderly
+	Pop          bool
 	Timeouts     time.Duration // see Case
 }
 
@@ -56,6 +57,7 @@ type Client struct {
 	Name        string
 	Start       func(context.Context, Spec) (Member, error)
 	OrdersByKey bool // it follows Spec.ByKey
+	Pops        bool // it follows Spec.Pop
 }
 
 // A Case is one run.
@@ -63,6 +65,7 @@ type Case struct {
 	Client   Client
 	Orderly  bool
 	ByKey    bool // with Orderly
+	Pop      bool // it needs 5.x, and a mock of its own, whose clock it moves
 	Rate     int  // messages a second
 	Restarts int
 	Pause    time.Duration // after each stop and each start
@@ -85,9 +88,18 @@ func Cases(client Client) []Case {
 	return []Case{c, orderly, byKey}
 }
 
-// Mode is "concurrent", "orderly" or "by key".
+// PopCase returns the concurrent run at full size, with members that pop.
+func PopCase(client Client) Case {
+	c := Cases(client)[0]
+	c.Pop = true
+	return c
+}
+
+// Mode is "concurrent", "orderly", "by key" or "pop".
 func (c Case) Mode() string {
 	switch {
+	case c.Pop:
+		return "pop"
 	case c.ByKey:
 		return "by key"
 	case c.Orderly:
@@ -98,16 +110,19 @@ func (c Case) Mode() string {
 
 // Run forms the group, restarts its members, and judges the messages that were sent from then on.
 func (c Case) Run(ctx context.Context, env testenv.Env) (_ Result, err error) {
-	spec := Spec{env.NameServers, testenv.Name("rolling"), testenv.Name("rolling"), c.Orderly, c.ByKey, c.Timeouts}
+	spec := Spec{env.NameServers, testenv.Name("rolling"), testenv.Name("rolling"), c.Orderly, c.ByKey, c.Pop, c.Timeouts}
 	if err := env.CreateTopic(spec.Topic, queues/len(env.Brokers)); err != nil {
 		return Result{}, err
 	}
 	var running, all []Member
-	defer func() {
+	stopAll := func() (err error) {
 		for _, m := range running {
 			err = errors.Join(err, m.Stop())
 		}
-	}()
+		running = nil
+		return err
+	}
+	defer func() { err = errors.Join(err, stopAll()) }()
 	start := func() error {
 		m, err := c.Client.Start(ctx, spec)
 		if err == nil {
@@ -142,11 +157,28 @@ func (c Case) Run(ctx context.Context, env testenv.Env) (_ Result, err error) {
 		return Result{}, err
 	}
 	c.await(ctx, func() bool { return judge(load.sent, from, all).Misses == 0 })
+	if c.Pop {
+		// A message whose acknowledgement is missing comes again only after its invisible time. The members stop
+		// first, so that none is still acknowledging when the mock's clock leaps.
+		if err := errors.Join(stopAll(), start(), c.outlastInvisibleTime(ctx, env)); err != nil {
+			return Result{}, err
+		}
+	}
 	result := judge(load.sent, from, all)
 	if c.ByKey {
 		result.Keys = judgeKeys(all)
 	}
 	return result, ctx.Err()
+}
+
+// outlastInvisibleTime returns once every message that is hidden has had the time to come again.
+func (c Case) outlastInvisibleTime(ctx context.Context, env testenv.Env) error {
+	const hiddenFor = time.Minute + 15*time.Second // every client's default, and more than a real broker is late
+	if env.Advance == nil {
+		return backoff.Sleep(ctx, hiddenFor)
+	}
+	env.Advance(hiddenFor)
+	return backoff.Sleep(ctx, time.Second)
 }
 
 func (c Case) await(ctx context.Context, done func() bool) bool {

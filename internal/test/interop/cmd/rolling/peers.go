@@ -44,14 +44,20 @@ type javaMember struct {
 	push *interop.JavaPush
 }
 
-func java(line interop.Line) rolling.Client {
-	return rolling.Client{Name: "Java", Start: func(ctx context.Context, spec rolling.Spec) (rolling.Member, error) {
-		jvm, err := interop.StartJava(ctx, interop.JavaOptions{Line: line})
+func java(cluster *interop.Cluster) rolling.Client {
+	return rolling.Client{Name: "Java", Pops: true, Start: func(ctx context.Context, spec rolling.Spec) (rolling.Member, error) {
+		if spec.Pop {
+			if err := cluster.SetPopMode(ctx, spec.Group, spec.Topic); err != nil {
+				return nil, err
+			}
+		}
+		jvm, err := interop.StartJava(ctx, interop.JavaOptions{Line: cluster.Line})
 		if err != nil {
 			return nil, err
 		}
 		opts := interop.JavaPushOptions{
 			JavaConsumerOptions: interop.JavaSubscribe(spec.Group, spec.Topic), Orderly: spec.Orderly, HandlerDelay: rolling.HandlerTime,
+			Pop: spec.Pop,
 		}
 		opts.NameServers = spec.NameServers
 		push, err := jvm.NewPush(ctx, opts)
