@@ -186,7 +186,7 @@ func needsOfV5(cmd *remoting.Command) (needs []need, adminOnly bool) {
 	case protocol.ReqCreateTopic, protocol.ReqDeleteTopic, protocol.ReqDeleteGroup, protocol.ReqResetOffset,
 		protocol.ReqProducerConns, protocol.ReqCreateGroup, protocol.ReqAllTopicConfig, protocol.ReqAllGroupConfig,
 		protocol.ReqAllOffsets, protocol.ReqBrokerConfig, protocol.ReqUpdateBrokerConfig, protocol.ReqRuntimeInfo,
-		protocol.ReqBrokerStats, protocol.ReqBrokerConsumeStats, protocol.ReqAllProducers:
+		protocol.ReqBrokerStats, protocol.ReqBrokerConsumeStats, protocol.ReqAllProducers, protocol.ReqSetRequestMode:
 		return nil, true
 	case protocol.ReqSendV1:
 		return needsOfSend(cmd, "topic", "group"), false
@@ -198,7 +198,7 @@ func needsOfV5(cmd *remoting.Command) (needs []need, adminOnly bool) {
 		return []need{onTopic(cmd.Fields.Get("topic"), Publish)}, false
 	case protocol.ReqSendBack, protocol.ReqPull, protocol.ReqLitePull, protocol.ReqHeartbeat, protocol.ReqUnregister,
 		protocol.ReqUpdateOffset, protocol.ReqLock, protocol.ReqUnlock, protocol.ReqConsumeDirectly, protocol.ReqCheckClientConfig,
-		protocol.ReqNotification,
+		protocol.ReqQueryAssignment, protocol.ReqNotification,
 		protocol.ReqPop, protocol.ReqAck, protocol.ReqBatchAck, protocol.ReqChangeInvisible:
 		return needsOnNames(cmd, Subscribe), false
 	case protocol.ReqQueryMessage, protocol.ReqConsumerList, protocol.ReqQueryOffset, protocol.ReqMaxOffset, protocol.ReqSearchOffset:

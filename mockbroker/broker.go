@@ -103,6 +103,8 @@ var v5BrokerHandlers = map[int32]handler[*broker]{
 	protocol.ReqAck:             withHeader((*broker).ack),
 	protocol.ReqBatchAck:        (*broker).batchAck,
 	protocol.ReqChangeInvisible: withHeader((*broker).changeInvisible),
+	protocol.ReqQueryAssignment: withBody((*broker).queryAssignment),
+	protocol.ReqSetRequestMode:  withBody((*broker).setRequestMode),
 }
 
 func notOnReplica() *remoting.Command {

@@ -230,6 +230,9 @@ func namesIn(cmd *remoting.Command) (topics, groups []string) {
 	case protocol.ReqCheckClientConfig:
 		check, _ := protocol.Unmarshal[protocol.CheckClientConfig](cmd.Body)
 		topics, groups = []string{check.Subscription.Topic}, []string{check.Group}
+	case protocol.ReqQueryAssignment:
+		query, _ := protocol.Unmarshal[protocol.AssignmentQuery](cmd.Body)
+		topics, groups = []string{query.Topic}, []string{query.Group}
 	case protocol.ReqBatchAck:
 		batch, _ := protocol.Unmarshal[protocol.BatchAcks](cmd.Body)
 		for _, a := range batch.Acks {

@@ -19,6 +19,7 @@ const (
 	offsetTable     = "offset"
 	progressTable   = "progress" // of each delay level, and of the timers
 	checkpointTable = "checkpoint"
+	modeTable       = "mode" // whether a group is told to pull or to pop a topic
 )
 
 // popAndRecallFormat is the first store format that may hold checkpoints and recalls. A release that does not know them

@@ -114,6 +114,13 @@ func sending(code int32, changes ...fields) func(*client) *remoting.Command {
 	return func(c *client) *remoting.Command { return c.sendHeader(nil, changes...).request(code, "body") }
 }
 
+// acking makes an ack or a change of an offset that no queue has.
+func acking(code int32, r receipt) func(*client) *remoting.Command {
+	return func(c *client) *remoting.Command {
+		return c.ackHeader(r).with(fields{"offset": "-1", "invisibleTime": "1000"}).request(code, "")
+	}
+}
+
 func posting(code int32, body func(*client) string) func(*client) *remoting.Command {
 	return func(c *client) *remoting.Command { return fields{}.request(code, body(c)) }
 }
@@ -158,6 +165,19 @@ var rightsNeeded = map[string]right{
 	"lock":                         {"psi", "s", posting(41, func(c *client) string { return lockBody(c, "c", 0) })},
 	"check a filter": {"psi", "s", posting(46, func(c *client) string {
 		return fmt.Sprintf(`{"clientId":"c","group":%q,"subscriptionData":%s}`, c.h.Group, subscription(c.h.Topic, "TAG", "*", 1, ""))
+	})},
+	"pop":                      {"psi", "s", func(c *client) *remoting.Command { return c.popRequest() }},
+	"pop for another group":    {"psi", "", func(c *client) *remoting.Command { return c.popRequest(fields{"consumerGroup": "other"}) }},
+	"ack":                      {"psi", "s", acking(200051, receipt{})},
+	"ack a retry":              {"psi", "", acking(200051, receipt{marker: 1})},
+	"change an invisible time": {"psi", "s", acking(200053, receipt{})},
+	"change that of a retry":   {"psi", "", acking(200053, receipt{marker: 1})},
+	"ack a retry in a batch":   {"psi", "s", posting(200151, func(c *client) string { return c.batchAckBody(receipt{marker: 1}, 1) })},
+	"ask for an assignment":    {"psi", "s", posting(400, func(c *client) string { return assignmentBody(c, "c", "AVG", "CLUSTERING") })},
+	"set the request mode":     {"psi", "", posting(401, func(c *client) string { return modeBody(c, "PULL", 0) })},
+	"recall":                   {"psi", "p", naming(370, fields{"producerGroup": "other", "recallHandle": "?"})},
+	"ack in a batch for another group": {"psi", "", posting(200151, func(c *client) string {
+		return strings.Replace(c.batchAckBody(receipt{}, 1), Granted, "other", 1)
 	})},
 	"lock for another group": {"psi", "", posting(41, func(c *client) string {
 		return strings.Replace(lockBody(c, "c", 0), Granted, "other", 1)

@@ -83,7 +83,30 @@ func (c *client) awaitRegistration(what string, done func() bool) {
 	})
 }
 
+// switchedOff checks what a 5.x broker does while one of its settings is false. 4.9 must not know the request code.
+func switchedOff(setting string, code int32, check func(*client)) func(*client) {
+	return func(c *client) {
+		if !c.h.V5 {
+			c.call(code, nil).is(3)
+			return
+		}
+		c.post(25, setting+"=false\n").ok()
+		defer func() { c.post(25, setting+"=true\n").ok() }()
+		check(c)
+	}
+}
+
 var operationCases = cases{
+	"with recall off, a send still gets a handle": switchedOff("recallMessageEnable", 370, func(c *client) {
+		handle := c.send(fields{"TIMER_DELAY_SEC": "600"}).ok().Fields.Get("recallHandle")
+		require.NotEmpty(c.h.T, handle)
+		c.recall(handle).is(16, "recall failed, operation is forbidden")
+	}),
+	"with the timer off, a pop fails": switchedOff("timerWheelEnable", 200050, func(c *client) { c.pop().is(1, "timerWheelEnable is false") }),
+	"a broker that may not be read refuses pops": func(c *client) {
+		c.setPermission(2)
+		c.pop().is(on[int32](c, 3, 16))
+	},
 	"wiping the write permission changes every route, and the broker still stores": func(c *client) {
 		topics := decode[struct{ TopicList []string }](c.nameServer().call(206, nil)).TopicList
 		c.wipeWritePerm().has(fields{"wipeTopicCount": text(len(topics))})

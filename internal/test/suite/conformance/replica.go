@@ -35,6 +35,19 @@ func RunReplica(t *testing.T, h *harness.Harness, addr string) *Coverage {
 		"ends no transaction": func(c *client) {
 			replica(c).call(37, endHeader(c, fields{"commitLogOffset": "0", "tranStateTableOffset": "0"}, commit)).is(11)
 		},
+		"recalls nothing": func(c *client) { replica(c).recall("?").is(on[int32](c, 3, 11)) },
+		"pops on 5.x, but changes no invisible time and moves no offset of its master": func(c *client) {
+			p, queue := replica(c), fields{"queueId": "2"}
+			if !c.h.V5 {
+				p.pop(queue).is(3)
+				return
+			}
+			c.send(nil, fields{"e": "2"}).ok()
+			r := p.popSome(queue).receipts()[0]
+			p.ack(r).ok()
+			p.tryChange(r, forLong).is(1)
+			c.popSome(queue).yields(0)
+		},
 		"keeps commits from its master": func(c *client) {
 			p, queue := replica(c), c.groupQueue(fields{"queueId": "1"})
 			p.call(15, queue.with(fields{"commitOffset": "5"})).ok()
