@@ -10,6 +10,8 @@
 //   - skip ahead: [Cluster.Advance];
 //   - break things: [Server.Stop], [Server.DropConnections], [Server.Inject], [Cluster.Failover].
 //
+// The mock of 5.x also serves POP, as RocketMQ's default engine does, and recall.
+//
 // "Real time" here is what [time.Now] gives, so inside a bubble it is the bubble's time.
 //
 // Topics and groups have their wire names here, so with a namespace they are "namespace%name".
