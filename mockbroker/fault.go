@@ -26,7 +26,7 @@ const (
 	Lock              // takes or renews queue locks; unlocking is not included
 	EndTransaction    // a decision, or the answer to a check
 	Route             // served by name servers
-	Pop               // a request for messages by POP
+	Pop               // a pop, or a notification: the request that waits until there is something to pop
 	Ack               // of popped messages: a single ack, a batch of them, or a change of the invisible time
 )
 

@@ -104,7 +104,7 @@ func (b *broker) popNow(r *request, h *protocol.PopRequest) *remoting.Command {
 	return resp
 }
 
-// popSelection checks a pop, in RocketMQ's order, and returns what it selects.
+// popSelection checks a pop or a notification, in RocketMQ's order, and returns what it selects.
 func (b *broker) popSelection(r *request, h *protocol.PopRequest) (sel store.Selection, refusal *remoting.Command) {
 	host := b.server.addr.Addr()
 	topic, hasTopic := b.topics[h.Topic]
@@ -113,7 +113,7 @@ func (b *broker) popSelection(r *request, h *protocol.PopRequest) (sel store.Sel
 		return sel, refuse(protocol.NoPermission, "the broker[%s] pop message is forbidden", host)
 	case h.MaxMessages > protocol.MaxPopMessages:
 		return sel, refuse(protocol.InvalidParameter, "the broker[%s] pop message's num is greater than %d", host, protocol.MaxPopMessages)
-	case !b.switches[settingTimerWheel]:
+	case !b.switches[settingTimerWheel] && r.Code == protocol.ReqPop:
 		return sel, refuse(protocol.SystemError, "the broker[%s] pop message is forbidden because timerWheelEnable is false", host)
 	case !hasTopic:
 		return sel, b.noSuchTopic(h.Topic)

@@ -2,6 +2,7 @@ package mockbroker
 
 import (
 	"container/list"
+	"strconv"
 	"time"
 
 	"github.com/rocketmq/rocketmq/internal/protocol"
@@ -28,7 +29,7 @@ func (b *broker) notification(r *request, h *protocol.NotificationRequest) *remo
 	if b.notifications.hold(r, asPop, wait) {
 		return nil
 	}
-	return protocol.NewCommand(protocol.Success, &protocol.NotificationResponse{IsFull: true}, nil)
+	return notificationAnswer(protocol.NotificationResponse{IsFull: true})
 }
 
 // pollWait is how long a pop or a notification may still wait. It is negative if its time is over.
@@ -50,7 +51,14 @@ func (b *broker) lookForMessages(r *request, h *protocol.PopRequest) *remoting.C
 		_, end := b.store.Range(q)
 		answer.HasMessage = answer.HasMessage || b.popPosition(groupQueue{h.Group, q}, protocol.PopFromFirst) < end
 	}
-	return protocol.NewCommand(protocol.Success, &answer, nil)
+	return notificationAnswer(answer)
+}
+
+// notificationAnswer writes both fields, even if they are false.
+func notificationAnswer(answer protocol.NotificationResponse) *remoting.Command {
+	return &remoting.Command{Fields: remoting.Fields{
+		{Key: "hasMsg", Value: strconv.FormatBool(answer.HasMessage)}, {Key: "pollingFull", Value: strconv.FormatBool(answer.IsFull)},
+	}}
 }
 
 func hasNoMessage(resp *remoting.Command) bool {

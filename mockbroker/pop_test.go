@@ -224,10 +224,8 @@ func TestWhatPopLacksIsRefused(t *testing.T) {
 		assert.EqualValues(t, protocol.NotSupported, resp.Code)
 		assert.Contains(t, resp.Remark, "ordered POP")
 	}
-	const peek, notification = 200052, 200054
-	for _, code := range []int32{peek, notification} {
-		assert.Contains(t, w.call(&remoting.Command{Code: code}).Remark, "not supported")
-	}
+	const peek = 200052
+	assert.Contains(t, w.call(&remoting.Command{Code: peek}).Remark, "not supported")
 }
 
 func TestANewGroupThatPopsFromTheLastMessageOfAnOldQueueGetsThatOne(t *testing.T) {

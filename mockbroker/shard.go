@@ -121,7 +121,9 @@ func (s *shard) append(records ...*protocol.Record) error {
 			b.countPut(now, q.Topic, records[0], len(records))
 			b.wakePulls(q)
 			b.pops.wakeFor(q)
-			b.notifications.wakeFor(q)
+			for range records { // unlike a pop, a notification does not wake the next one
+				b.notifications.wakeFor(q)
+			}
 		}
 	}
 	return nil

@@ -168,6 +168,7 @@ var rightsNeeded = map[string]right{
 	})},
 	"pop":                      {"psi", "s", func(c *client) *remoting.Command { return c.popRequest() }},
 	"pop for another group":    {"psi", "", func(c *client) *remoting.Command { return c.popRequest(fields{"consumerGroup": "other"}) }},
+	"wait for a notification":  {"psi", "s", func(c *client) *remoting.Command { return c.notificationRequest() }},
 	"ack":                      {"psi", "s", acking(200051, receipt{})},
 	"ack a retry":              {"psi", "", acking(200051, receipt{marker: 1})},
 	"change an invisible time": {"psi", "s", acking(200053, receipt{})},

@@ -35,7 +35,7 @@ func Run(t *testing.T, h *harness.Harness) *Coverage {
 		"retry": retryCases, "transaction": transactionCases, "admin": adminCases, "query": queryCases, "relay": relayCases,
 		"config": configCases, "stats": statsCases,
 		"pop": popCases, "revive": reviveCases, "ack": ackCases, "batch ack": batchAckCases, "recall": recallCases,
-		"assignment": assignmentCases, "mode": modeCases,
+		"assignment": assignmentCases, "mode": modeCases, "notification": notificationCases,
 	})
 }
 

@@ -102,7 +102,10 @@ var operationCases = cases{
 		require.NotEmpty(c.h.T, handle)
 		c.recall(handle).is(16, "recall failed, operation is forbidden")
 	}),
-	"with the timer off, a pop fails": switchedOff("timerWheelEnable", 200050, func(c *client) { c.pop().is(1, "timerWheelEnable is false") }),
+	"with the timer off, a pop fails, and a notification does not": switchedOff("timerWheelEnable", 200050, func(c *client) {
+		c.pop().is(1, "timerWheelEnable is false")
+		c.do(c.notificationRequest()).tells("false")
+	}),
 	"a broker that may not be read refuses pops": func(c *client) {
 		c.setPermission(2)
 		c.pop().is(on[int32](c, 3, 16))
