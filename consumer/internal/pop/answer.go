@@ -116,10 +116,14 @@ func (r *answerReader) read(p popped) (*answer, error) {
 func (r *answerReader) newEntry(a *answer, m *protocol.Pulled, receipt protocol.Receipt, sentAt time.Time) entry {
 	m.Topic = r.broker.id.Topic
 	m.Queue.Topic = r.topics[receipt.Marker]
+	attempt := m.Attempt
+	if receipt.Marker == protocol.MarkerPlain {
+		attempt = 1 // a dead letter of another group has all its attempts again
+	}
 	return entry{
 		msg: &m.Received, answer: a,
 		queue: m.Queue, id: m.ID, logOffset: m.LogOffset, storedAt: m.StoredAt,
-		attempt: m.Attempt, storedAttempt: m.Attempt,
+		attempt: attempt, storedAttempt: m.Attempt,
 		hasDelayLevel: m.System.Get(protocol.PropDelayLevel) != "",
 		lease: lease{
 			receipt:    receipt,

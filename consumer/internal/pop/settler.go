@@ -9,6 +9,7 @@ import (
 	"github.com/rocketmq/rocketmq/consumer/internal/fault"
 	"github.com/rocketmq/rocketmq/consumer/internal/part"
 	"github.com/rocketmq/rocketmq/consumer/internal/retry"
+	"github.com/rocketmq/rocketmq/internal/cluster"
 	"github.com/rocketmq/rocketmq/internal/protocol"
 )
 
@@ -249,7 +250,7 @@ func (s *settler) makeChange(r request) {
 	case err == nil:
 		e.lease.receipt = receipt
 		e.lease.deadline = sentAt.Add(r.change.after)
-	case mayHaveChanged(err):
+	case mayHaveChanged(err, time.Since(sentAt)):
 		e.lease.isLost = true
 	case errors.Is(err, rocketmq.ErrDenied):
 		e.lease.mayChange = false
@@ -262,10 +263,14 @@ func (s *settler) makeChange(r request) {
 	}
 }
 
-// mayHaveChanged reports whether a broker may have run a change that ended in err. It gives SystemError when its store is slow.
-func mayHaveChanged(err error) bool {
-	var refusal *rocketmq.BrokerError
-	return fault.IsUnanswered(err) || errors.As(err, &refusal) && refusal.Code == protocol.SystemError
+// mayHaveChanged reports whether a broker may have run a change that ended in err after that long.
+//
+// A broker gives SystemError at once if its store refuses, as that of a former master does. It gives the same answer when
+// it has waited for its store in vain, and the change may then still be stored.
+func mayHaveChanged(err error, took time.Duration) bool {
+	const brokerWaitsForStore = 3 * time.Second
+	code, _ := cluster.Code(err)
+	return fault.IsUnanswered(err) || code == protocol.SystemError && took >= brokerWaitsForStore
 }
 
 // chooseAgainLocked takes the other way back if this one has proved closed. If both are, the message waits out its time.

@@ -59,11 +59,11 @@ func (s *settler) tick() {
 }
 
 // releaseStaleLocked lets go of the waiting messages that have found no worker, or that will come again anyway.
-// It keeps the next batch of a topic that has a Limiter, or the permits would be for messages that have gone.
+// It keeps the next two batches of a topic that has a Limiter, or the permits would be for messages that have gone.
 func (s *settler) releaseStaleLocked(now time.Time) {
 	kept := 0
 	if h := s.broker.topic.subscription.Load().handler; h.Limiter != nil {
-		kept = h.BatchSize
+		kept = 2 * min(h.BatchSize, maxPending)
 	}
 	s.buffer.releaseWaitingLocked(func(place int, e *entry) bool {
 		return e.lease.isLost || place >= kept && now.Sub(e.waitingSince) >= maxWait

@@ -2,7 +2,6 @@ package interop
 
 import (
 	"flag"
-	"maps"
 	"sync"
 	"testing"
 	"time"
@@ -12,6 +11,7 @@ import (
 	"github.com/rocketmq/rocketmq/consumer"
 	"github.com/rocketmq/rocketmq/internal/test/harness"
 	"github.com/rocketmq/rocketmq/internal/test/suite/popping"
+	"github.com/rocketmq/rocketmq/internal/test/testenv"
 )
 
 var allPopBodies = flag.Bool("pop.all", false, "run every body of the POP suite with each setting of the broker")
@@ -26,44 +26,60 @@ func runTogether(t *testing.T, h *harness.Harness, bodies map[string]harness.Bod
 	running.Wait()
 }
 
+// It is not parallel, because its invisible times are short, and so need brokers that are not starved.
 func TestPop(t *testing.T) {
-	t.Parallel()
-	OnBothLines(t, func(t *testing.T, h *harness.Harness) {
-		if !h.V5 {
-			popping.IsUnsupported(t, h, "POP needs RocketMQ 5.1.4 or later")
-			return
+	popping.IsUnsupported(t, Shared(t, V4), "POP needs RocketMQ 5.1.4 or later")
+
+	bodies := popping.Bodies()
+	bodies["a group is shared with Java"] = popSharesAGroupWithJava
+	bodies["a Java member that pulls is reported"] = javaMemberThatPullsIsReported
+	if V5.Before("5.5.0") {
+		delete(bodies, "the highest priority comes first")
+	} else {
+		bodies["colliding retries stay apart"] = popping.CollidingRetriesStayApart
+	}
+	SharedJava(t, V5)
+	clusters := otherEngines(t)
+	clusters["5.x"] = Shared(t, V5)
+
+	var running sync.WaitGroup
+	for name, h := range clusters {
+		selected := popping.BodiesOfEngines()
+		if name == "5.x" {
+			selected = bodies
+		} else if *allPopBodies {
+			selected = popping.Bodies()
 		}
-		bodies := popping.Bodies()
-		bodies["a group is shared with Java"] = popSharesAGroupWithJava
-		bodies["a Java member that pulls is reported"] = javaMemberThatPullsIsReported
-		bodies["colliding retries stay apart"] = func(t *testing.T, h *harness.Harness) {
-			NeedsRelease(t, "5.5.0", "the group's name in a retry")
-			popping.CollidingRetriesStayApart(t, h)
-		}
-		if V5.Before("5.5.0") {
-			delete(bodies, "the highest priority comes first")
-		}
-		runTogether(t, h, bodies)
-	})
+		running.Go(func() { t.Run(name, func(t *testing.T) { runTogether(t, h, selected) }) })
+	}
+	running.Wait()
 }
 
-// The shared cluster has the revive log, retry names of the first version, and shows a retry under its first topic.
-// These brokers have the other values of those settings. A pop's answer differs with each pair of them.
-func TestPopOnOtherEngines(t *testing.T) {
-	NeedsRelease(t, "5.3.3", "the KV engine")
+// otherEngines returns a harness for each other form that the answer to a pop can have. The shared cluster has the revive
+// log, retry names of the first version, and shows a retry under its first topic.
+func otherEngines(t *testing.T) map[string]*harness.Harness {
+	const kv, v2 = "popConsumerKVServiceEnable=true\n", "enableRetryTopicV2=true\npopResponseReturnActualRetryTopic=true\n"
+	engines := map[string]*harness.Harness{}
+	if V5.Before("5.5.0") {
+		return engines
+	}
 	h, _ := Private(t, Options{Line: V5, Brokers: 3, BrokerProperties: map[string]string{"popConsumerKVServiceInit": "true"}})
-	for i, settings := range []string{
-		"popConsumerKVServiceEnable=true",
-		"popConsumerKVServiceEnable=true\nenableRetryTopicV2=true\npopResponseReturnActualRetryTopic=true",
-		"enableRetryTopicV2=true\npopResponseReturnActualRetryTopic=true",
-	} {
-		h.UpdateBrokerConfig(h.Brokers[i].Addr, settings)
+	for i, engine := range []struct{ name, settings string }{{"KV", kv}, {"KV with v2 names", kv + v2}, {"revive log with v2 names", v2}} {
+		h.UpdateBrokerConfig(h.Brokers[i].Addr, engine.settings)
+		engines[engine.name] = onOneBroker(h, h.Brokers[i])
 	}
-	bodies := popping.BodiesOfEngines()
-	if *allPopBodies {
-		maps.Copy(bodies, popping.Bodies())
+	return engines
+}
+
+// onOneBroker returns a harness whose topics are all on b.
+func onOneBroker(h *harness.Harness, b testenv.Broker) *harness.Harness {
+	env := h.Env
+	env.Brokers = []testenv.Broker{b}
+	env.CreateTopic = func(name string, queues int) error {
+		popping.CreateOn(h, b, name, queues, "")
+		return nil
 	}
-	runTogether(t, h, bodies)
+	return harness.New(h.T, env)
 }
 
 func popSharesAGroupWithJava(t *testing.T, h *harness.Harness) {

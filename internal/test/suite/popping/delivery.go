@@ -121,12 +121,7 @@ func filtersWork(t *testing.T, h *harness.Harness) {
 
 func highestPriorityComesFirst(t *testing.T, h *harness.Harness) {
 	const priorities, each = 4, 100
-	create := protocol.CreateTopicRequest{
-		Topic: h.Topic, TemplateTopic: protocol.TemplateTopic, ReadQueues: priorities, WriteQueues: priorities,
-		Perm: protocol.PermRead | protocol.PermWrite, FilterType: "SINGLE_TAG", Attributes: "+message.type=PRIORITY",
-	}
-	h.AskAt(h.Brokers[0].Addr, protocol.NewCommand(protocol.ReqCreateTopic, &create, nil)) // priorities hold within a broker
-	h.Stored(h.Topic, 0)
+	CreateOn(h, h.Brokers[0], h.Topic, priorities, "+message.type=PRIORITY") // priorities hold within a broker
 	var msgs []*rocketmq.Message
 	for i := range priorities * each {
 		priority := strconv.Itoa(i % priorities)

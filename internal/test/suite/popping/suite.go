@@ -13,7 +13,9 @@ import (
 
 	"github.com/rocketmq/rocketmq"
 	"github.com/rocketmq/rocketmq/consumer"
+	"github.com/rocketmq/rocketmq/internal/protocol"
 	"github.com/rocketmq/rocketmq/internal/test/harness"
+	"github.com/rocketmq/rocketmq/internal/test/testenv"
 )
 
 // Bodies returns every body, by its name.
@@ -136,4 +138,24 @@ func deadLetters(h *harness.Harness, n int) (letters []*rocketmq.Received) {
 	}
 	require.Len(h.T, letters, n)
 	return letters
+}
+
+// CreateOn creates a topic on one broker, and returns once it is routed. It takes the topic's wire name.
+func CreateOn(h *harness.Harness, b testenv.Broker, topic string, queues int, attributes string) {
+	h.T.Helper()
+	create := protocol.CreateTopicRequest{
+		Topic: topic, TemplateTopic: protocol.TemplateTopic, ReadQueues: int32(queues), WriteQueues: int32(queues),
+		Perm: protocol.PermRead | protocol.PermWrite, Attributes: attributes,
+	}
+	// A name server drops a registration that comes together with another, and only a change is registered again.
+	filterTypes := []string{"SINGLE_TAG", "MULTI_TAG"}
+	h.Await("the route of "+topic, func() bool {
+		if _, err := h.Client.Lookup(h.Ctx, topic); err == nil {
+			return true
+		}
+		create.FilterType = filterTypes[0]
+		slices.Reverse(filterTypes)
+		h.AskAt(b.Addr, protocol.NewCommand(protocol.ReqCreateTopic, &create, nil))
+		return false
+	})
 }

@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -76,6 +77,12 @@ func (e Examples) Run(t *testing.T, name string, nameServers ...string) (string,
 	require.NoError(t, err)
 	assert.Empty(t, left, "files that %s left behind", name)
 	return string(out), runErr
+}
+
+// Without returns the programs but one.
+func (e Examples) Without(name string) Examples {
+	e.Names = slices.DeleteFunc(slices.Clone(e.Names), func(other string) bool { return other == name })
+	return e
 }
 
 // RunAll runs each program in a parallel subtest. A program checks its own outcome, and tells by its exit status.

@@ -1,0 +1,209 @@
+package consumer_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/rocketmq/rocketmq"
+	"github.com/rocketmq/rocketmq/consumer"
+	"github.com/rocketmq/rocketmq/internal/protocol"
+	"github.com/rocketmq/rocketmq/internal/test/harness"
+	"github.com/rocketmq/rocketmq/mockbroker"
+)
+
+// injectOnce gives the first broker's next request of one kind an effect.
+func injectOnce(h *harness.Harness, op mockbroker.Op, effect mockbroker.Effect) *mockbroker.Injection {
+	return h.Mock.Broker(0).Inject(mockbroker.Fault{Op: op, Effect: effect, Times: 1})
+}
+
+func TestASilentBrokerDoesNotHoldUpAPop(t *testing.T) {
+	inBubbleOn(t, mockbroker.Options{Brokers: 2}, 1, func(t *testing.T, h *harness.Harness) {
+		const callTime = 200 * time.Millisecond
+		h.Faults.AllowAny()
+		bodies := h.Send(20, h.Queues[0])
+		bodies = append(bodies, h.Send(300, h.Queues[1])...)
+		c := h.Pop(consumer.PopOptions{Concurrency: 1}, sleeps(callTime))
+		harness.Sleep(time.Second + callTime/2)
+
+		silence := inject(h, mockbroker.AnyOp, mockbroker.Hang)
+		before := c.Stats().Handled
+		harness.Sleep(40 * time.Second)
+		assert.InDelta(t, int(40*time.Second/callTime), c.Stats().Handled-before, 4)
+		assert.ErrorContains(t, c.Health(), "broker-a")
+
+		silence.Clear()
+		h.AwaitBodies(bodies)
+		h.Await("health", func() bool { return c.Health() == nil })
+	})
+}
+
+func TestADeniedPopShowsInHealthUntilItIsAllowed(t *testing.T) {
+	inBubble(t, 1, func(t *testing.T, h *harness.Harness) {
+		h.Faults.Allow("pop")
+		denial := inject(h, mockbroker.Pop, mockbroker.Denied)
+		c := h.Pop(consumer.PopOptions{}, nil)
+		bodies := h.Send(1)
+		harness.Sleep(time.Minute)
+		require.ErrorIs(t, c.Health(), rocketmq.ErrDenied)
+		require.ErrorIs(t, c.Stats().Queues[0].Err, rocketmq.ErrDenied)
+		assert.Len(t, h.Faults.All(), 1)
+		assert.Less(t, denial.Hits(), 15)
+
+		denial.Clear()
+		h.AwaitBodies(bodies)
+		assert.NoError(t, c.Health())
+	})
+}
+
+func TestPopRepeatsAnAckThatFailed(t *testing.T) {
+	for _, effect := range []mockbroker.Effect{mockbroker.Busy, mockbroker.Hang, mockbroker.Disconnect} {
+		t.Run("", func(t *testing.T) {
+			inBubble(t, 1, func(t *testing.T, h *harness.Harness) {
+				h.Faults.AllowAny()
+				injectOnce(h, mockbroker.Ack, effect)
+				h.Send(1)
+				c := h.Pop(consumer.PopOptions{}, nil)
+				harness.Sleep(3 * time.Minute)
+				assert.Equal(t, []string{"0#1"}, deliveries(h))
+				assert.Len(t, h.Faults.Of("ack"), 1)
+				assert.NoError(t, c.Health())
+			})
+		})
+	}
+}
+
+func TestAMessageComesAgainIfNoAckGetsThrough(t *testing.T) {
+	inBubble(t, 1, func(t *testing.T, h *harness.Harness) {
+		h.Faults.Allow("ack", "change invisible time")
+		refusal := inject(h, mockbroker.Ack, mockbroker.Busy)
+		h.Send(1)
+		c := h.Pop(consumer.PopOptions{}, nil)
+		harness.Sleep(90 * time.Second)
+		require.ErrorContains(t, c.Health(), "ack")
+		refusal.Clear()
+		harness.Sleep(3 * time.Minute)
+		assert.Equal(t, []string{"0#1", "0#2"}, deliveries(h))
+		assert.Zero(t, held(c))
+		assert.NoError(t, c.Health())
+	})
+}
+
+func TestPopRepeatsARenewalOnlyIfItWasNotRun(t *testing.T) {
+	for name, c := range map[string]struct {
+		effect mockbroker.Effect
+		want   []string
+	}{
+		"refused":         {mockbroker.Busy, []string{"0#1"}},
+		"its answer lost": {mockbroker.LoseReply, []string{"0#1", "0#2"}}, // and not a copy for each try
+	} {
+		t.Run(name, func(t *testing.T) {
+			inBubble(t, 1, func(t *testing.T, h *harness.Harness) {
+				h.Faults.Allow("change invisible time", "ack")
+				h.Mock.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Ack, Topic: h.Topic, Effect: c.effect, Times: 3})
+				h.Send(1)
+				h.Pop(consumer.PopOptions{}, sleeps(150*time.Second))
+				harness.Sleep(20 * time.Minute)
+				assert.Equal(t, c.want, deliveries(h))
+				assert.NotEmpty(t, h.Faults.Of("change invisible time"))
+			})
+		})
+	}
+}
+
+// The ack must wait for the receipt that the renewal brings.
+func TestAHandlerMayReturnDuringARenewal(t *testing.T) {
+	inBubble(t, 1, func(t *testing.T, h *harness.Harness) {
+		h.Mock.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Ack, Delay: 10 * time.Second, Times: 1})
+		h.Send(1)
+		h.Pop(consumer.PopOptions{}, sleeps(35*time.Second))
+		harness.Sleep(5 * time.Minute)
+		assert.Equal(t, []string{"0#1"}, deliveries(h))
+	})
+}
+
+func TestPopDoesNotRepeatADelayWhoseAnswerWasLost(t *testing.T) {
+	inBubble(t, 1, func(t *testing.T, h *harness.Harness) {
+		h.Faults.Allow("change invisible time")
+		injectOnce(h, mockbroker.Ack, mockbroker.LoseReply)
+		h.Send(1)
+		h.Pop(consumer.PopOptions{}, harness.FailFirst(1))
+		harness.Sleep(5 * time.Minute)
+		assert.Equal(t, []string{"0#1", "0#2"}, deliveries(h))
+	})
+}
+
+func TestPopRetriesByACopyIfAChangeIsDenied(t *testing.T) {
+	inBubble(t, 1, func(t *testing.T, h *harness.Harness) {
+		h.Faults.Allow("change invisible time")
+		injectOnce(h, mockbroker.Ack, mockbroker.Denied)
+		h.Send(1)
+		h.Pop(consumer.PopOptions{}, harness.FailFirst(1))
+		harness.Sleep(5 * time.Minute)
+		require.Equal(t, []string{"0#1", "0#2"}, deliveries(h))
+		calls := h.Calls.All()
+		assert.InDelta(t, 10*time.Second, calls[1].Began.Sub(calls[0].Began), float64(time.Second))
+		assert.Equal(t, protocol.RetryTopic(h.Group), calls[1].Queue.Topic)
+	})
+}
+
+func TestPopKeepsADeadLetterThatNoBrokerTakes(t *testing.T) {
+	inBubble(t, 1, func(t *testing.T, h *harness.Harness) {
+		h.Faults.Allow("send back")
+		h.Send(1)
+		_, endRefusals := refuseRetries(h)
+		c := h.Pop(consumer.PopOptions{MaxAttempts: 1}, harness.FailFirst(100))
+		harness.Sleep(20 * time.Second)
+		require.Equal(t, []string{"0#1", "0#2"}, deliveries(h))
+		assert.NotEmpty(t, h.Faults.Of("send back"))
+
+		endRefusals()
+		harness.Sleep(5 * time.Minute)
+		assert.Equal(t, []string{"0#1", "0#2", "0#3"}, deliveries(h))
+		assert.Len(t, h.Mock.DeadLetters(h.Group), 1)
+		assert.Zero(t, held(c))
+	})
+}
+
+func TestPopStartsAtLatestOnABrokerThatWasDown(t *testing.T) {
+	inBubbleOn(t, mockbroker.Options{Brokers: 2}, 1, func(t *testing.T, h *harness.Harness) {
+		h.Faults.AllowAny()
+		h.Send(4)
+		harness.Sleep(time.Second)
+		refusal := inject(h, mockbroker.Commit, mockbroker.Busy)
+		h.Start = rocketmq.Latest()
+		h.Pop(consumer.PopOptions{}, nil)
+		harness.Sleep(time.Second)
+		later := h.Send(4)
+		harness.Sleep(time.Minute)
+		refusal.Clear()
+		harness.Sleep(time.Minute)
+		assert.ElementsMatch(t, later, harness.Bodies(h.Calls.All()))
+	})
+}
+
+func TestPopGoesOnThroughARestartAndAFailover(t *testing.T) {
+	for name, change := range map[string]func(*harness.Harness) error{
+		"restart": func(h *harness.Harness) error {
+			h.Mock.Broker(0).Stop()
+			harness.Sleep(5 * time.Second)
+			return h.Mock.Broker(0).Start()
+		},
+		"failover": func(h *harness.Harness) error { return h.Mock.Failover(0) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			inBubbleOn(t, mockbroker.Options{Replicas: true}, 2, func(t *testing.T, h *harness.Harness) {
+				h.Faults.AllowAny()
+				bodies := h.Send(6)
+				c := h.Pop(consumer.PopOptions{Concurrency: 2}, sleeps(100*time.Second))
+				harness.Sleep(28 * time.Second) // just before the first renewals
+				require.NoError(t, change(h))
+				harness.Sleep(20 * time.Minute)
+				assert.ElementsMatch(t, bodies, harness.Bodies(h.Calls.All()))
+				assert.NoError(t, c.Health())
+			})
+		})
+	}
+}
