@@ -17,7 +17,7 @@ import (
 // attemptKey is this package's own: the conventions have no attribute for it.
 const attemptKey = attribute.Key("messaging.rocketmq.message.delivery_attempt")
 
-// Process is a consumer.Interceptor for a Push. Each call of a handler gets a span that links to its messages' sends.
+// Process is a consumer.Interceptor for a Push or a Pop. Each call of a handler gets a span that links to its messages' sends.
 // With one message the span is also a child of the send, and the handler's context has the sender's baggage.
 func (t *Telemetry) Process(ctx context.Context, d *consumer.Delivery, next func(context.Context) error) error {
 	if len(d.Messages) == 1 {
