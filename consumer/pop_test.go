@@ -190,6 +190,11 @@ func TestPopStatsShowWhatItHoldsAndWhatIsLeft(t *testing.T) {
 		assert.False(t, stats[0].LastFetch.IsZero())
 		assert.Equal(t, protocol.RetryTopic(h.Group), stats[1].Queue.Topic)
 		require.NoError(t, c.Ping(h.Ctx))
+
+		h.Send(5)
+		harness.Sleep(10 * time.Second)
+		assert.EqualValues(t, 12, c.Stats().Queues[0].End, "while every worker is busy")
+		assert.Equal(t, 3, held(c))
 	})
 }
 

@@ -217,6 +217,29 @@ func TestLagIsAGauge(t *testing.T) {
 	require.Empty(t, of("lag"))
 }
 
+func TestAPopHasSpansAndALag(t *testing.T) {
+	h, r, p := start(t)
+	h.Topic = "T"
+	for range 3 {
+		harness.SendOne(t, p, harness.Text(h.Topic, "x"))
+	}
+	gate := harness.NewGate(t)
+	c := h.Pop(consumer.PopOptions{Concurrency: 1, Interceptors: []consumer.Interceptor{r.Process}}, gate.Handle)
+	_, err := r.ObserveConsumer(h.Group, c.Stats)
+	require.NoError(t, err)
+	h.AwaitCalls(1)
+	require.InDelta(t, 2, r.totals("messaging.rocketmq.consumer.lag", "messaging.destination.name")[h.Topic], 0)
+
+	gate.Open()
+	h.AwaitCalls(3)
+	h.Close(c)
+	sends, calls := r.spans("send T"), r.spans("process T")
+	require.Len(t, calls, 3)
+	for i, span := range calls {
+		require.Equal(t, sends[i].SpanContext.SpanID(), span.Parent.SpanID())
+	}
+}
+
 func TestAnUnknownLagHasNoValue(t *testing.T) {
 	r := newRecorder(t)
 	_, err := r.ObserveConsumer("G", func() consumer.Stats {

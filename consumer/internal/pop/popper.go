@@ -22,8 +22,8 @@ const (
 	maxParallelPops = 4
 	// unknownSize is what a message is taken to need in memory before one has been seen.
 	unknownSize = 64 << 10
-	// memoryFullFor is how long a full memory must stop the pops before the user is told.
-	memoryFullFor = 10 * time.Second
+	// checkWhileFullEvery is how often a popper that has no room looks at the broker's backlog, and at the memory.
+	checkWhileFullEvery = 10 * time.Second
 )
 
 // A popper fetches one broker's messages into its buffer.
@@ -254,7 +254,7 @@ func (p *popper) awaitRoom(ctx context.Context) (*grant, error) {
 	perMessage := int(min(p.perMessage.Load(), math.MaxInt32/protocol.MaxPopMessages))
 	fitFrame := max(p.env.Cluster.Config().MaxFrameBytes/perMessage, 1)
 	for {
-		waiting, cancel := context.WithTimeout(ctx, memoryFullFor)
+		waiting, cancel := context.WithTimeout(ctx, checkWhileFullEvery)
 		g, err := p.broker.demand.await(waiting, min(fitFrame, protocol.MaxPopMessages), perMessage)
 		cancel()
 		if err == nil {
@@ -266,7 +266,23 @@ func (p *popper) awaitRoom(ctx context.Context) (*grant, error) {
 		if p.broker.set.opts.Demand.freeBytes() <= 0 {
 			p.env.Faults.Fail(fault.OpBuffer, p.broker.id, errMemoryFull)
 		}
+		if err := p.refreshRest(ctx); err != nil {
+			return nil, err
+		}
 	}
+}
+
+// refreshRest pops no message. It keeps Stats and Health true of a member whose workers are all busy.
+func (p *popper) refreshRest(ctx context.Context) error {
+	subscribed := p.broker.topic.subscription.Load().filter
+	sentAt := time.Now()
+	header, _, err := p.link.pop(ctx, popRequest{invisibleTime: p.broker.set.opts.InvisibleTime, filter: subscribed.Wire})
+	if err != nil {
+		return err
+	}
+	p.noteAnswer(header, false, sentAt)
+	p.env.Faults.Clear(p.broker.id, fault.OpPop)
+	return nil
 }
 
 var errMemoryFull = errors.New("unfinished messages fill MaxBufferedBytes, so no more are popped")

@@ -218,3 +218,16 @@ func resetIsObeyed(t *testing.T, h *harness.Harness) {
 	require.NoError(t, err)
 	assert.ElementsMatch(t, append(bodies, bodies...), harness.Bodies(h.AwaitCalls(2*len(bodies))))
 }
+
+func statsFollowTheBacklog(t *testing.T, h *harness.Harness) {
+	h.UseNewTopic(1)
+	h.Send(3, h.Queues[0])
+	gate := harness.NewGate(t)
+	defer gate.Open()
+	c := h.Pop(consumer.PopOptions{Concurrency: 1}, gate.Handle)
+	h.AwaitCalls(1)
+	h.Send(4, h.Queues[0])
+	h.Await("a backlog of 6", func() bool { return c.Stats().Queues[0].End == 6 })
+	assert.Equal(t, 1, c.Stats().Queues[0].InFlight)
+	assert.Zero(t, buffered(c))
+}

@@ -45,11 +45,12 @@ func Bodies() map[string]harness.Body {
 // BodiesOfEngines returns the bodies that depend on the broker's engine, or on how it names and shows retries.
 func BodiesOfEngines() map[string]harness.Body {
 	return map[string]harness.Body{
-		"a backlog is drained once, with every field":     backlogIsDrainedOnce,
-		"retries end in a dead letter, which is redriven": retriesEndInADeadLetter,
-		"a retry is renewed too":                          retryIsRenewed,
-		"what Close releases costs no attempt":            releaseCostsNoAttempt,
-		"Lag covers the retry topics":                     lagCoversRetryTopics,
+		"a backlog is drained once, with every field":      backlogIsDrainedOnce,
+		"retries end in a dead letter, which is redriven":  retriesEndInADeadLetter,
+		"a retry is renewed too":                           retryIsRenewed,
+		"what Close releases costs no attempt":             releaseCostsNoAttempt,
+		"Stats follow the backlog while no worker is free": statsFollowTheBacklog,
+		"Lag covers the retry topics":                      lagCoversRetryTopics,
 	}
 }
 
