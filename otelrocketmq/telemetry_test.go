@@ -220,18 +220,19 @@ func TestLagIsAGauge(t *testing.T) {
 func TestAPopHasSpansAndALag(t *testing.T) {
 	h, r, p := start(t)
 	h.Topic = "T"
-	for range 3 {
-		harness.SendOne(t, p, harness.Text(h.Topic, "x"))
+	bodies := []string{"0", "1", "2"}
+	for _, body := range bodies {
+		harness.SendOne(t, p, harness.Text(h.Topic, body))
 	}
 	gate := harness.NewGate(t)
 	c := h.Pop(consumer.PopOptions{Concurrency: 1, Interceptors: []consumer.Interceptor{r.Process}}, gate.Handle)
 	_, err := r.ObserveConsumer(h.Group, c.Stats)
 	require.NoError(t, err)
-	h.AwaitCalls(1)
+	h.AwaitBodies([]string{"0"}) // AwaitCalls would move the clock past the invisible time
 	require.InDelta(t, 2, r.totals("messaging.rocketmq.consumer.lag", "messaging.destination.name")[h.Topic], 0)
 
 	gate.Open()
-	h.AwaitCalls(3)
+	h.AwaitBodies(bodies)
 	h.Close(c)
 	sends, calls := r.spans("send T"), r.spans("process T")
 	require.Len(t, calls, 3)
