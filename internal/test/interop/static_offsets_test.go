@@ -1,7 +1,6 @@
 package interop
 
 import (
-	"context"
 	"strconv"
 	"testing"
 	"time"
@@ -15,6 +14,7 @@ import (
 	"github.com/rocketmq/rocketmq/internal/protocol"
 	"github.com/rocketmq/rocketmq/internal/test/harness"
 	"github.com/rocketmq/rocketmq/producer"
+	"github.com/rocketmq/rocketmq/remoting"
 )
 
 // storeApart stores n messages in q, each in a millisecond of its own. A message's body is also its key.
@@ -193,14 +193,23 @@ func TestStaticRetriesAndDeadLettersOfMessagesOnTheOldBroker(t *testing.T) {
 	s.move(brokerB)
 	bodies = append(bodies, h.Send(2)...)
 
-	c := h.Push(consumer.PushOptions{MaxAttempts: 2}, func(_ context.Context, m *rocketmq.Received) error {
-		return harness.ErrRefused
+	var sentBack harness.Log[int64]
+	h.NewTap().OnRequest(func(req *remoting.Command) {
+		var header protocol.SendBackRequest
+		if req.Code == protocol.ReqSendBack && assert.NoError(t, protocol.DecodeFields(req.Fields, &header)) {
+			sentBack.Add(header.LogOffset)
+		}
 	})
+	c := h.Push(consumer.PushOptions{MaxAttempts: 2}, harness.FailFirst(2))
 	h.AwaitDeadLetters(len(bodies))
 	h.Close(c)
 	assert.ElementsMatch(t, append(bodies, bodies...), harness.Bodies(h.Calls.All()))
 
 	a := h.Admin()
+	onLeader, _, err := a.Read(h.Ctx, h.Queues[0], rocketmq.AtOffset(segmentBlock), 2)
+	require.NoError(t, err)
+	assert.Subset(t, []int64{onLeader[0].LogOffset, onLeader[1].LogOffset}, sentBack.All())
+
 	for m, err := range a.DeadLetters(h.Ctx, h.Group, time.Time{}) {
 		require.NoError(t, err)
 		assert.Equal(t, h.Topic, m.Topic)
