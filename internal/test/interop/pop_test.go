@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/rocketmq/rocketmq"
 	"github.com/rocketmq/rocketmq/consumer"
 	"github.com/rocketmq/rocketmq/internal/test/harness"
 	"github.com/rocketmq/rocketmq/internal/test/suite/popping"
@@ -33,6 +34,7 @@ func TestPop(t *testing.T) {
 	bodies := popping.Bodies()
 	bodies["a group is shared with Java"] = popSharesAGroupWithJava
 	bodies["a Java member that pulls is reported"] = javaMemberThatPullsIsReported
+	bodies["a static topic is popped through a move"] = staticTopicIsPopped
 	if V5.Before("5.5.0") {
 		delete(bodies, "the highest priority comes first")
 	} else {
@@ -110,4 +112,24 @@ func javaMemberThatPullsIsReported(t *testing.T, h *harness.Harness) {
 	java := StartJavaPush(h, JavaPushOptions{JavaConsumerOptions: JavaSubscribe(h.Group, h.Topic)})
 	h.Pop(consumer.PopOptions{}, nil)
 	assert.ErrorContains(t, h.Faults.Await("rebalance"), java.ClientID)
+}
+
+func staticTopicIsPopped(t *testing.T, h *harness.Harness) {
+	static := useStaticTopic(h, 4)
+	h.Send(8)
+	h.Start = rocketmq.Latest()
+	first := h.Pop(consumer.PopOptions{}, nil)
+	bodies := h.Send(8)
+	h.AwaitBodies(bodies)
+	h.Close(first)
+
+	bodies = append(bodies, h.Send(8)...) // half of these stay behind on broker-a
+	static.move(brokerB)
+	h.Pop(consumer.PopOptions{}, nil)
+	bodies = append(bodies, h.Send(8)...)
+	h.AwaitBodies(bodies)
+	static.move(brokerA)
+	bodies = append(bodies, h.Send(8)...)
+	h.AwaitBodies(bodies)
+	assert.ElementsMatch(t, bodies, harness.Bodies(h.Calls.All()))
 }

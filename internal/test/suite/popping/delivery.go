@@ -231,3 +231,32 @@ func statsFollowTheBacklog(t *testing.T, h *harness.Harness) {
 	assert.Equal(t, 1, c.Stats().Queues[0].InFlight)
 	assert.Zero(t, buffered(c))
 }
+
+// These are the steps that the manual gives. Without the reset, the KV engine would pop from where the Push last pulled.
+func groupMovesOverFromAPush(t *testing.T, h *harness.Harness) {
+	h.UseNewTopic(1)
+	handled := h.Send(2, h.Queues[0])
+	push := h.Push(consumer.PushOptions{}, nil)
+	h.AwaitBodies(handled)
+	h.Close(push)
+	fetched := h.Send(5, h.Queues[0])
+	_, _, err := h.Client.Read(h.Ctx, h.Group, h.Queues[0], 2, 32) // as a member does that closes before it handles them
+	require.NoError(t, err)
+
+	operator := h.Admin()
+	lags, err := operator.Lag(h.Ctx, h.Group)
+	require.NoError(t, err)
+	committed := map[rocketmq.Queue]int64{}
+	for _, lag := range lags {
+		if lag.Queue.Topic == h.Topic {
+			committed[lag.Queue] = lag.Committed
+		}
+	}
+	_, err = operator.SetOffsets(h.Ctx, h.Group, committed)
+	require.NoError(t, err)
+
+	h.Pop(consumer.PopOptions{Concurrency: 1}, nil)
+	last := h.Send(1, h.Queues[0])
+	h.AwaitBodies(last)
+	assert.Equal(t, slices.Concat(handled, fetched, last), harness.Bodies(h.Calls.All()))
+}

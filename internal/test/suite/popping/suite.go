@@ -50,6 +50,7 @@ func BodiesOfEngines() map[string]harness.Body {
 		"a retry is renewed too":                           retryIsRenewed,
 		"what Close releases costs no attempt":             releaseCostsNoAttempt,
 		"Stats follow the backlog while no worker is free": statsFollowTheBacklog,
+		"a group moves over from a Push":                   groupMovesOverFromAPush,
 		"Lag covers the retry topics":                      lagCoversRetryTopics,
 	}
 }
