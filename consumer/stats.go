@@ -18,7 +18,8 @@ type Stats struct {
 	Queues []QueueStats
 }
 
-// QueueStats describe one queue. Its lag is End - Committed, unless End is -1.
+// QueueStats describe one queue. Its lag is End - Committed, unless End is -1. On a static topic, that includes the gap
+// in the offsets that a move leaves, until the group has committed past it.
 //
 // A Pop describes all of a topic's queues on one broker together, with the queue id -1. Committed is then 0, and End is
 // how many messages that broker had left for the group at the last pop.

@@ -64,8 +64,8 @@ type Harness struct {
 	Faults *Faults
 
 	members  *Log[Subscriber] // indexed by Call.Member
-	sent     *atomic.Int64        // how many bodies Send has numbered
-	inBubble bool                 // waiting costs nothing, so the clients keep their default periods
+	sent     *atomic.Int64    // how many bodies Send has numbered
+	inBubble bool             // waiting costs nothing, so the clients keep their default periods
 }
 
 // New returns a harness on a running cluster.
