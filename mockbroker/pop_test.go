@@ -252,10 +252,12 @@ func TestAFailoverLosesNoPoppedMessage(t *testing.T) {
 	require.Empty(t, promoted.pop())
 
 	require.NoError(t, c.Failover(0))
-	promoted.ok(ack(msgs[1]))
+	afterFailover := promoted.pop()
+	require.Equal(t, []string{"popped from the replica"}, poppedBodies(afterFailover))
+	promoted.ok(batchAck(msgs[1], afterFailover[0]))
 	old.ok(ack(msgs[2]))
 	c.Advance(invisible)
-	assert.ElementsMatch(t, []string{"acked on the old master", "never acked", "popped from the replica"}, poppedBodies(promoted.pop()))
+	assert.ElementsMatch(t, []string{"acked on the old master", "never acked"}, poppedBodies(promoted.pop()))
 }
 
 // sendBatch sends that many messages in one request.
