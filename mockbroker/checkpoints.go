@@ -134,6 +134,22 @@ func (cs *checkpoints) removeTopic(topic string) error {
 	return nil
 }
 
+// removeUnpopped takes out the messages that their group's offset has not passed, and that a pop will therefore find again.
+// A kill between storing a checkpoint and storing the offset leaves those, and they would return even after an ack.
+func (cs *checkpoints) removeUnpopped(offsets map[groupQueue]int64) error {
+	for _, c := range slices.Clone(cs.byDue) {
+		next, isStored := offsets[c.id.groupQueue]
+		unpopped := slices.DeleteFunc(slices.Clone(c.Offsets), func(offset int64) bool { return offset < next })
+		if !isStored || len(unpopped) == 0 {
+			continue
+		}
+		if err := cs.remove(c, unpopped...); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // newest returns when the last checkpoint was made, or 0.
 func (cs *checkpoints) newest() (made int64) {
 	for _, c := range cs.byDue {

@@ -226,6 +226,10 @@ func (b *broker) handOut(t *take, c protocol.Checkpoint) error {
 		return nil
 	}
 	if len(t.records) > 0 {
+		// This changes nothing unless the queue has no offset yet, or a wrong one. removeUnpopped needs it after a kill.
+		if err := b.commit(t.groupQueue, t.start); err != nil {
+			return err
+		}
 		if err := b.hide(newCheckpoint(checkpointID{t.groupQueue, t.start, c}, b.now(), t.offsets())); err != nil {
 			return err
 		}

@@ -102,6 +102,24 @@ func TestAReceiptAndItsDeadlineOutliveAClusterWhoseClockWasAdvanced(t *testing.T
 	assert.Equal(t, []string{"hidden"}, poppedBodies(w.pop()))
 }
 
+func TestAPopThatAKillCutShortLeavesNoSecondCopy(t *testing.T) {
+	t.Parallel()
+	opts := mockbroker.Options{Dir: t.TempDir()}
+	c, w := start(t, opts)
+	w.sendAll("x")
+	w.pop()
+	require.NoError(t, c.Close())
+	journal := filepath.Join(opts.Dir, "broker-a", "state")
+	info, err := os.Stat(journal)
+	require.NoError(t, err)
+	require.NoError(t, os.Truncate(journal, info.Size()-1)) // tears the last line, which moves the offset
+
+	c, w = start(t, opts)
+	w.ok(ack(w.pop()[0]))
+	c.Advance(invisible)
+	assert.Empty(t, w.pop())
+}
+
 // Progress is the time of the last timer that fired. A recalled one stores no message that would keep the clock there.
 func TestATimerOutlivesAClusterThatWasAdvancedPastARecall(t *testing.T) {
 	t.Parallel()

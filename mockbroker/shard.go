@@ -76,7 +76,11 @@ func openShard(c *Cluster, name, dir string) (*shard, error) {
 	}
 	s := &shard{Options: &c.opts, cluster: c, name: name, store: st, alarm: time.NewTimer(0)}
 	s.checkpoints, err = loadCheckpoints(st)
-	if err := errors.Join(err, s.loadTopics(), s.loadGroups(), s.loadOffsets(), s.loadSchedule(), s.loadHalves()); err != nil {
+	err = errors.Join(err, s.loadTopics(), s.loadGroups(), s.loadOffsets(), s.loadSchedule(), s.loadHalves())
+	if err == nil {
+		err = s.checkpoints.removeUnpopped(s.offsets)
+	}
+	if err != nil {
 		return nil, errors.Join(fmt.Errorf("load %s: %w", dir, err), st.Close())
 	}
 	return s, nil
