@@ -49,6 +49,10 @@ func (r *run) inflict(ctx context.Context, faults []fault) error {
 		})
 	}
 	err := all.Wait()
+	// A demoted 5.5.1 master that was checking a transaction copies nothing for a minute. Its pair stores nothing then.
+	if err == nil && b.has(func(f happening) bool { return f.kind == failover }) {
+		err = r.awaitInSync(ctx)
+	}
 	b.end = r.history.now()
 	r.history.addBurst(b)
 	return err
