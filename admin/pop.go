@@ -42,7 +42,7 @@ func (t progressTable) popRetryQueues(wireGroup string) map[protocol.MessageQueu
 	return queues
 }
 
-// popRetryLag returns the lag on the queues of one such retry topic, from first on. It has none unless the group has an
+// popRetryLag returns the lag on each queue of the retry topic whose queue 0 is first. It has none unless the group has an
 // offset there. The brokers' own list cannot tell that, because it leaves out a retry topic while no member pops.
 func (c *Client) popRetryLag(ctx context.Context, group string, first protocol.MessageQueue, listed progressTable) (lags []QueueLag, _ error) {
 	addr := c.cluster.BrokerFor(c.ns.StripQueue(first)).Master

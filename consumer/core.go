@@ -127,13 +127,14 @@ func (c *core) assemble(f front) {
 		Rebalance:     c.group.Rebalance,
 	})
 	c.pops = pop.NewSet(c.env, pop.Options{
-		Dispatcher:    f.dispatcher,
-		Demand:        f.demand,
-		Sender:        sender,
-		Retry:         c.retryPolicy(retry.SendBack, retry.DeadLetter),
-		InvisibleTime: f.invisibleTime,
-		DrainTimeout:  c.opts.DrainTimeout,
-		Grace:         cancelGrace,
+		Dispatcher:     f.dispatcher,
+		Demand:         f.demand,
+		Sender:         sender,
+		Retry:          c.retryPolicy(retry.SendBack, retry.DeadLetter),
+		InvisibleTime:  f.invisibleTime,
+		HandlerTimeout: c.opts.HandlerTimeout,
+		DrainTimeout:   c.opts.DrainTimeout,
+		Grace:          cancelGrace,
 	})
 	c.operator = operator.NewServer(c.env, operator.Options{
 		Queues:        c.queues,

@@ -98,14 +98,15 @@ func (c *Pop) Subscribe(ctx context.Context, s Subscription) error {
 }
 
 // Unsubscribe stops a topic's deliveries, and releases the messages that no handler has begun. It waits until the running
-// calls have returned and are acknowledged. If ctx ends first, that goes on in the background.
+// calls have returned, and returns an error if their messages could not be acknowledged. If ctx ends first, that goes on in
+// the background.
 //
 // A handler may call it with its own context, or one derived from that. It then does not wait for that call.
 func (c *Pop) Unsubscribe(ctx context.Context, topic string) error {
 	return c.push.Unsubscribe(ctx, topic)
 }
 
-// Start joins the group, and returns once the brokers know where it starts, so that no later message can be missed.
+// Start joins the group, and returns once no later message can be missed. A broker that is down does not hold it up.
 // ctx bounds only this. A topic that does not exist is reported, and read once it does. On RocketMQ 4.9, and through the
 // proxy, the error matches rocketmq.ErrUnsupported.
 //

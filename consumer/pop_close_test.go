@@ -101,7 +101,7 @@ func TestCloseSaysThatHandledMessagesAreNotAcknowledged(t *testing.T) {
 				c := unharnessedPop(h, consumer.PopOptions{}, nil)
 				harness.Sleep(time.Second)
 				began := time.Now()
-				assert.ErrorContains(t, c.Close(h.Ctx), "2 handled messages may come again")
+				assert.ErrorContains(t, c.Close(h.Ctx), "2 finished messages may come again")
 				assert.Equal(t, 7*time.Second, time.Since(began), "RequestTimeout and a second")
 			})
 		})
@@ -175,5 +175,32 @@ func TestRunOfAPopEndsCleanly(t *testing.T) {
 		assert.Equal(t, time.Second, time.Since(began), "it does not wait for its long poll")
 		assert.Equal(t, []string{"0#1"}, deliveries(h))
 		assert.Empty(t, h.Mock.Members(h.Group))
+	})
+}
+
+// A message with a delay level would otherwise be released to the group's retry topic, which this member still reads.
+func TestWhatAPopsUnsubscribeReleasesKeepsItsAttempts(t *testing.T) {
+	inBubble(t, 1, func(t *testing.T, h *harness.Harness) {
+		h.Faults.AllowAny()
+		h.Store(&rocketmq.Message{Body: []byte("0"), DelayLevel: 1})
+		c := h.PopTo(consumer.PopOptions{MaxAttempts: 3}, consumer.Subscription{Topic: h.NewTopic(1)}, consumer.Subscription{Limiter: pause(time.Hour)})
+		harness.Sleep(10 * time.Second)
+		require.Equal(t, 1, held(c))
+		require.NoError(t, c.Unsubscribe(h.Ctx, h.Topic))
+		harness.Sleep(5 * time.Minute)
+		h.Subscribe(c, consumer.Subscription{})
+		harness.Sleep(5 * time.Minute)
+		assert.Equal(t, []string{"0#1"}, deliveries(h), "dead letters %d", len(h.Mock.DeadLetters(h.Group)))
+	})
+}
+
+func TestAPopsUnsubscribeSaysThatAcksAreMissing(t *testing.T) {
+	inBubble(t, 1, func(t *testing.T, h *harness.Harness) {
+		h.Faults.AllowAny()
+		inject(h, mockbroker.Ack, mockbroker.Busy)
+		h.Send(2)
+		c := h.Pop(consumer.PopOptions{}, nil)
+		harness.Sleep(time.Second)
+		assert.ErrorContains(t, c.Unsubscribe(h.Ctx, h.Topic), "2 finished messages may come again")
 	})
 }

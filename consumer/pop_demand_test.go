@@ -12,6 +12,7 @@ import (
 
 	"github.com/rocketmq/rocketmq"
 	"github.com/rocketmq/rocketmq/consumer"
+	"github.com/rocketmq/rocketmq/internal/protocol"
 	"github.com/rocketmq/rocketmq/internal/test/harness"
 	"github.com/rocketmq/rocketmq/mockbroker"
 	"github.com/rocketmq/rocketmq/producer"
@@ -176,5 +177,100 @@ func TestPopStopsWhileTheBrokerLagsWithItsAcks(t *testing.T) {
 		assert.Less(t, held(c), 1000)
 		harness.Sleep(2 * time.Minute)
 		assert.Len(t, h.Calls.All(), 3000)
+	})
+}
+
+// Its quick calls make it pop ahead, and then some are slow.
+func TestALimitedTopicOfAPopReservesOnlyItsOwnWorkers(t *testing.T) {
+	inBubble(t, 1, func(t *testing.T, h *harness.Harness) {
+		other := h.NewTopic(1)
+		h.Send(3000)
+		h.Send(3000, h.QueuesOf(other)...)
+		var n, otherCalls atomic.Int64
+		h.PopTo(consumer.PopOptions{Concurrency: 20},
+			consumer.Subscription{Concurrency: 1, Handler: func(context.Context, *rocketmq.Received) error {
+				time.Sleep(time.Millisecond)
+				if n.Add(1)%100 < 4 {
+					time.Sleep(time.Second)
+				}
+				return nil
+			}},
+			consumer.Subscription{Topic: other, Handler: func(context.Context, *rocketmq.Received) error {
+				otherCalls.Add(1)
+				time.Sleep(200 * time.Millisecond)
+				return nil
+			}})
+		harness.Sleep(30 * time.Second)
+		assert.Greater(t, otherCalls.Load(), int64(2500), "19 workers could make 2850 calls")
+	})
+}
+
+func TestBrokersTakeTurnsAtAPopsLongJobs(t *testing.T) {
+	inBubbleOn(t, mockbroker.Options{Brokers: 2}, 1, func(t *testing.T, h *harness.Harness) {
+		h.Send(200)
+		h.Pop(consumer.PopOptions{Concurrency: 1}, sleeps(19900*time.Millisecond))
+		harness.Sleep(20 * time.Minute)
+		by := map[string]int{}
+		for _, c := range h.Calls.All() {
+			by[c.Queue.Broker]++
+		}
+		assert.InDelta(t, by["broker-a"], by["broker-b"], 10, "%v", by)
+	})
+}
+
+func TestTheGroupsRetryTopicDoesNotStarveAPoppedTopic(t *testing.T) {
+	inBubble(t, 1, func(t *testing.T, h *harness.Harness) {
+		h.Send(30)
+		p := h.Push(consumer.PushOptions{}, harness.FailFirst(1))
+		harness.Sleep(2 * time.Second)
+		h.Close(p)
+		harness.Sleep(time.Minute)
+		h.Send(30)
+		var fresh, retries atomic.Int64
+		changes := inject(h, mockbroker.Ack, mockbroker.NoEffect)
+		h.Pop(consumer.PopOptions{Concurrency: 1}, func(_ context.Context, m *rocketmq.Received) error {
+			if m.Queue.Topic == protocol.RetryTopic(h.Group) {
+				retries.Add(1)
+			} else {
+				fresh.Add(1)
+			}
+			time.Sleep(8 * time.Second)
+			return nil
+		})
+		harness.Sleep(200 * time.Second)
+		assert.Greater(t, fresh.Load(), int64(8), "retries %d, acks and releases %d", retries.Load(), changes.Hits())
+	})
+}
+
+func TestAPopsFirstAnswerFitsAFrame(t *testing.T) {
+	inBubble(t, 8, func(t *testing.T, h *harness.Harness) {
+		p := h.Producer(producer.Options{Compression: producer.NoCompression})
+		for _, q := range h.Queues {
+			harness.SendOne(t, p, &rocketmq.Message{Topic: h.Topic, Target: q, Body: make([]byte, 3<<20)})
+		}
+		h.Pop(consumer.PopOptions{}, nil)
+		harness.Sleep(5 * time.Minute)
+		var attempts []int
+		for _, c := range h.Calls.All() {
+			attempts = append(attempts, c.Attempt)
+		}
+		assert.Equal(t, []int{1, 1, 1, 1, 1, 1, 1, 1}, attempts, "%v", h.Faults.All())
+	})
+}
+
+func TestIdleTopicsTakeNoWorkersOfAPop(t *testing.T) {
+	inBubble(t, 1, func(t *testing.T, h *harness.Harness) {
+		const callTime, period = 200 * time.Millisecond, 10 * time.Second
+		h.Send(200)
+		h.Mock.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Pop, Delay: 10 * time.Millisecond})
+		subs := []consumer.Subscription{{Handler: sleeps(callTime)}}
+		for range 100 {
+			subs = append(subs, consumer.Subscription{Topic: h.NewTopic(1)})
+		}
+		c := h.PopTo(consumer.PopOptions{Concurrency: 1}, subs...)
+		harness.Sleep(2 * period)
+		before := c.Stats().Handled
+		harness.Sleep(period)
+		assert.InEpsilon(t, int(period/callTime), c.Stats().Handled-before, 0.1)
 	})
 }

@@ -1,6 +1,7 @@
 package consumer_test
 
 import (
+	"context"
 	"testing"
 	"time"
 
@@ -206,4 +207,73 @@ func TestPopGoesOnThroughARestartAndAFailover(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestPopRenewsWhatWaitsToBeDeadLettered(t *testing.T) {
+	inBubble(t, 1, func(t *testing.T, h *harness.Harness) {
+		h.Send(100)
+		slowly := func(*rocketmq.Received, error) { time.Sleep(10 * time.Second) }
+		h.Pop(consumer.PopOptions{MaxAttempts: 1, InvisibleTime: 5 * time.Second, OnDeadLetter: slowly}, harness.FailFirst(1000))
+		harness.Sleep(2 * time.Minute)
+		assert.Len(t, h.Mock.DeadLetters(h.Group), 100)
+	})
+}
+
+func TestAFailedChangeLeavesAPopsStats(t *testing.T) {
+	inBubble(t, 1, func(t *testing.T, h *harness.Harness) {
+		h.Faults.AllowAny()
+		h.Send(1)
+		injectOnce(h, mockbroker.Ack, mockbroker.Disconnect)
+		c := h.Pop(consumer.PopOptions{Concurrency: 2}, func(_ context.Context, m *rocketmq.Received) error {
+			if string(m.Body) == "0" && m.Attempt == 1 {
+				time.Sleep(500 * time.Millisecond)
+				return harness.ErrRefused
+			}
+			time.Sleep(time.Second)
+			return nil
+		})
+		h.Send(1000)
+		harness.Sleep(5 * time.Minute)
+		assert.NoError(t, c.Stats().Queues[0].Err, "handled %d", c.Stats().Handled)
+	})
+}
+
+func TestPopHandlesARetryThatItCanNeitherRenewNorMove(t *testing.T) {
+	type rights = map[string]mockbroker.Right
+	accounts := []mockbroker.Account{
+		{AccessKey: "root-user", SecretKey: "root-secret", Admin: true},
+		{AccessKey: "member-user", SecretKey: "member-secret", Topics: rights{"tt": mockbroker.Subscribe}, Groups: rights{"gg": mockbroker.Subscribe}},
+	}
+	harness.InBubble(t, mockbroker.Options{Accounts: accounts}, func(t *testing.T, h *harness.Harness) {
+		h = h.With(func(cfg *rocketmq.Config) {
+			cfg.Credentials = rocketmq.Credentials{AccessKey: "root-user", SecretKey: "root-secret"}
+		})
+		h.Faults.AllowAny()
+		h.Topic = "tt"
+		h.Group = "gg"
+		h.SetQueues("tt", 1)
+		h.Queues = h.QueuesOf("tt")
+		h.Send(1)
+		refuseCopies(h)
+		h.Config.Credentials = rocketmq.Credentials{AccessKey: "member-user", SecretKey: "member-secret"}
+		h.Pop(consumer.PopOptions{}, harness.FailFirst(1))
+		harness.Sleep(5 * time.Minute)
+		assert.Equal(t, []string{"0#1", "0#2"}, deliveries(h))
+	})
+}
+
+func TestAPopsSubscribeForgetsTheErrorOfAnOldFilter(t *testing.T) {
+	inBubbleOn(t, mockbroker.Options{DisableSQL: true}, 1, func(t *testing.T, h *harness.Harness) {
+		h.Faults.AllowAny()
+		h.Topic = "late"
+		c := h.PopTo(consumer.PopOptions{}, consumer.Subscription{Filter: rocketmq.SQL("a = 1")})
+		h.SetQueues("late", 1)
+		harness.Sleep(2 * time.Minute)
+		require.Error(t, c.Health())
+		sub := consumer.Subscription{Topic: "late", Handler: harness.Accept}
+		assert.NoError(t, c.Subscribe(h.Ctx, sub))
+		harness.Sleep(2 * time.Minute)
+		require.NoError(t, c.Health())
+		assert.NoError(t, c.Subscribe(h.Ctx, sub))
+	})
 }

@@ -37,7 +37,7 @@ type PoolOptions struct {
 // returns. The methods are called under the Pool's lock, so they must not block.
 type Watcher interface {
 	CallBegan(from Source, b *Batch)
-	CallEnded(b *Batch, began time.Time)
+	CallEnded(from Source, b *Batch, began time.Time)
 }
 
 // A Pool runs handlers on workers, which it starts when they are needed.
@@ -277,7 +277,7 @@ func (p *Pool) endCallLocked(w *worker) call {
 	ended.topic.end(ended.extraForTopic)
 	ended.from.end(ended.extraForSource)
 	if p.opts.Watcher != nil {
-		p.opts.Watcher.CallEnded(&w.batch, ended.began)
+		p.opts.Watcher.CallEnded(ended.from.source, &w.batch, ended.began)
 	}
 	if ended.topic.handler == nil {
 		p.turns.forgetIfUnused(w.batch.Handler.Topic)

@@ -22,8 +22,8 @@ const (
 	messageOverhead = 768
 	// propertyOverhead is the same for each entry in its map of properties.
 	propertyOverhead = 128
-	// rightLifetime is how long a broker's word holds that the client may, or may not, change retried messages.
-	rightLifetime = time.Minute
+	// accessLifetime is how long the client remembers whether it may change retried messages.
+	accessLifetime = time.Minute
 )
 
 // An answer is the messages of one pop. They share their memory, so they are charged and refunded together.
@@ -32,7 +32,8 @@ type answer struct {
 	// records is a copy of what the broker sent. A handler may change a body, and a dead letter must not show that.
 	records []byte
 
-	bytes, perMessage int
+	bytes, perMessage int // in memory
+	largest           int // the size of the largest message on the wire
 	hasPriority       bool
 	unfinished        int // the buffer's lock guards it
 }
@@ -53,8 +54,8 @@ func (a *answer) recordOf(logOffset int64) []byte {
 	return nil
 }
 
-// popped is the answer to a pop as it came.
-type popped struct {
+// A rawAnswer is the answer to a pop as it came.
+type rawAnswer struct {
 	header        protocol.PopResponse
 	records       []byte
 	sentAt        time.Time
@@ -70,8 +71,8 @@ type answerReader struct {
 	// topics has the name of the topic that each marker stands for, as a Received shows it.
 	topics [protocol.MarkerRetryV2 + 1]string
 
-	isModern atomic.Bool // the master has at least firstSuspendVersion
-	rights   task.Cache[protocol.Marker, bool]
+	hasSuspend atomic.Bool // the master has at least firstSuspendVersion
+	rights     task.Cache[protocol.Marker, bool]
 }
 
 func newAnswerReader(b *broker, l *link) *answerReader {
@@ -79,12 +80,12 @@ func newAnswerReader(b *broker, l *link) *answerReader {
 	for i := range r.topics {
 		r.topics[i] = r.env.NS.Strip(protocol.Marker(i).Topic(r.env.WireGroup(), l.wireTopic()))
 	}
-	r.rights.Lifetime = rightLifetime
+	r.rights.Lifetime = accessLifetime
 	return r
 }
 
 // read returns the messages that have a receipt. If some have none, the error says why. Those come again by themselves.
-func (r *answerReader) read(p popped) (*answer, error) {
+func (r *answerReader) read(p rawAnswer) (*answer, error) {
 	a := new(answer)
 	if len(p.records) == 0 {
 		return a, nil
@@ -104,6 +105,7 @@ func (r *answerReader) read(p popped) (*answer, error) {
 		}
 		a.entries = append(a.entries, r.newEntry(a, m, receipt, p.sentAt))
 		e := &a.entries[len(a.entries)-1]
+		a.largest = max(a.largest, protocol.MinRecordBytes+len(m.Body)+len(m.System)+len(m.Queue.Topic))
 		e.fate = r.fateOf(e, m, p.filter, &unpacking)
 		a.bytes += messageOverhead + len(m.System) + propertyOverhead*len(m.Properties)
 		a.hasPriority = a.hasPriority || m.Properties[protocol.PropPriority] != ""
@@ -129,7 +131,7 @@ func (r *answerReader) newEntry(a *answer, m *protocol.Pulled, receipt protocol.
 			receipt:    receipt,
 			deadline:   sentAt.Add(r.broker.set.opts.InvisibleTime),
 			mayChange:  r.mayChange(receipt.Marker),
-			maySuspend: r.isModern.Load(),
+			maySuspend: r.hasSuspend.Load(),
 		},
 	}
 }
@@ -193,26 +195,31 @@ func (r *answerReader) fateOf(e *entry, m *protocol.Pulled, subscribed *filter.F
 	case m.Err != nil:
 	case !subscribed.MatchesTag(m.Tag), r.isOfAnotherGroup(e, m):
 		return notWanted
-	case !e.lease.mayChange:
-		return toRelease // to the group's own retry topic, where a handler may take its time
 	case m.Codec == protocol.Plain:
-		return toHandle
+		return e.fateIfWanted()
 	case u.bodies > 0 && u.bytes >= u.room:
 		return toRelease
 	case r.env.Cluster.Unpack(m) == nil:
 		u.bodies++
 		u.bytes += len(m.Body)
-		return toHandle
+		return e.fateIfWanted()
 	}
 	shown := m.Received // a copy, since the user may change it
 	r.env.Faults.Report(&rocketmq.OpError{Op: fault.OpDecode, Queue: m.Queue, Message: &shown, Err: m.Err})
 	return damaged
 }
 
+func (e *entry) fateIfWanted() fate {
+	if e.lease.mayChange {
+		return toHandle
+	}
+	return toMove
+}
+
 // isOfAnotherGroup finds a retry that came only because two names collide: group a on topic b_c has the same retry
 // topic as group a_b on topic c. Each group has an offset of its own there, so the other still gets it.
 func (r *answerReader) isOfAnotherGroup(e *entry, m *protocol.Pulled) bool {
-	if e.lease.receipt.Marker != protocol.MarkerRetryV1 || !r.isModern.Load() {
+	if e.lease.receipt.Marker != protocol.MarkerRetryV1 || !r.hasSuspend.Load() {
 		return false
 	}
 	group := m.System.Get(protocol.PropOriginGroup)
@@ -220,7 +227,9 @@ func (r *answerReader) isOfAnotherGroup(e *entry, m *protocol.Pulled) bool {
 }
 
 // mayChange reports whether access control lets the client change the invisible time of a message with that marker.
-// A broker takes a retry topic for a group of that name, on which the usual account has no right.
+// A broker treats a retry topic as a group of that name, on which the usual account has no right.
+//
+// It asks with a change of offset -1. A broker checks the right first, and then refuses the offset, so nothing changes.
 func (r *answerReader) mayChange(marker protocol.Marker) bool {
 	if marker == protocol.MarkerPlain || r.env.Cluster.Config().Credentials == nil {
 		return true

@@ -23,6 +23,8 @@ type broker struct {
 	popper *popper
 	buffer *buffer
 	demand *topicDemand
+	// changed is notified when the popper has first tried to prepare, and after each change once the broker is given up.
+	changed task.Event
 
 	// These three end in this order, or together.
 	wanted   context.Context // ends when the broker is given up
@@ -54,6 +56,7 @@ func newBroker(t *Topic, name string) *broker {
 func (b *broker) giveUp() {
 	b.endWanted()
 	b.buffer.stop()
+	b.changed.Notify()
 }
 
 func (b *broker) isGivenUp() bool { return b.wanted.Err() != nil }
@@ -65,7 +68,7 @@ func (b *broker) run() {
 		defer close(popperDone)
 		b.popper.run()
 		b.isPopping.Store(false)
-		b.set.changed.Notify()
+		b.changed.Notify()
 	})
 	if !started {
 		close(popperDone)
@@ -88,7 +91,7 @@ func (b *broker) run() {
 // awaitCalls waits for the running calls. If their time ends first, it cancels them, and releases their messages.
 func (b *broker) awaitCalls() {
 	noneRuns := func() bool { return b.buffer.tally().running == 0 }
-	if b.set.changed.Await(b.calls, noneRuns) == nil {
+	if b.changed.Await(b.calls, noneRuns) == nil {
 		return
 	}
 	cause := errDrainTimeout
@@ -98,7 +101,7 @@ func (b *broker) awaitCalls() {
 	b.buffer.feed.Interrupt(cause)
 	grace, cancel := context.WithTimeout(b.requests, b.set.opts.Grace)
 	defer cancel()
-	_ = b.set.changed.Await(grace, noneRuns)
+	_ = b.changed.Await(grace, noneRuns)
 	b.buffer.releaseRunning()
 }
 
@@ -109,7 +112,7 @@ func (b *broker) awaitSettled() {
 	for {
 		before := b.buffer.tally()
 		ctx, cancel := task.WithLimit(b.requests, b.set.env.RequestTimeout()+maxTick)
-		err := b.set.changed.Await(ctx, isSettled)
+		err := b.changed.Await(ctx, isSettled)
 		cancel()
 		if err == nil || b.requests.Err() != nil {
 			return

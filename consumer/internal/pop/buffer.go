@@ -12,14 +12,14 @@ import (
 	"github.com/rocketmq/rocketmq/consumer/internal/task"
 )
 
-// maxSettling is how many messages may wait for the broker's word before no more are popped. So handlers that are
+// maxSettling is how many messages may wait for the broker's answer before no more are popped. So handlers that are
 // quicker than the broker leave no more than it can take before the deadlines.
 const maxSettling = 512
 
 var errUndeliverable = errors.New("rocketmq: the message could not be decoded or unpacked")
 
 // release gives a message back at once, and at no cost.
-var release = change{isFree: true}
+var release = change{costsNoAttempt: true}
 
 // A buffer holds the messages that one broker has handed out to this member, until each is settled.
 // It is a dispatch.Source, and is safe for concurrent use.
@@ -73,7 +73,7 @@ func (b *buffer) admit(a *answer) (isReady bool) {
 			b.settleLocked(e, outcome{way: byAck})
 		case e.fate == damaged:
 			b.deadLetterLocked(e, retry.Reason{Err: errUndeliverable, Text: errUndeliverable.Error()}, b.broker.set.opts.InvisibleTime)
-		case e.fate == toRelease || b.isStopped:
+		case e.fate != toHandle || b.isStopped:
 			b.giveBackLocked(e, release)
 		default:
 			b.enqueueLocked(e, now)
@@ -103,7 +103,7 @@ func (b *buffer) moveLocked(e *entry, to state) {
 	}
 	e.state = to
 	if b.isStopped {
-		b.broker.set.changed.Notify()
+		b.broker.changed.Notify()
 	}
 }
 
@@ -115,7 +115,14 @@ func (b *buffer) settleLocked(e *entry, o outcome) {
 }
 
 func (b *buffer) giveBackLocked(e *entry, c change) {
-	b.settleLocked(e, outcome{way: e.wayBack(c), change: c})
+	o := outcome{way: e.wayBack(c), change: c}
+	if c.costsNoAttempt && b.broker.isVacated.Load() {
+		// This member could get it from the group's retry topic, have no handler for it, and so use up all its attempts.
+		o.way = byChange
+		o.failedSendBacks = maxFailedSendBacks
+		e.lease.isLapsed = e.lease.isLapsed || !e.lease.mayChange
+	}
+	b.settleLocked(e, o)
 }
 
 // deadLetterLocked has the message come again after orAfter, if no broker takes the dead letter.

@@ -29,6 +29,7 @@ const (
 	toHandle  fate = iota
 	notWanted      // it is acknowledged at once
 	toRelease      // it is given back at once
+	toMove         // it cannot be renewed, so it goes to the group's retry topic, where a handler may take its time
 	damaged        // it is dead-lettered at once
 )
 
@@ -57,6 +58,8 @@ type entry struct {
 
 	lease   lease
 	outcome outcome // while it is settling
+	// isSendingBack says that a retry.Sender has it. That needs no receipt, so the lease is renewed meanwhile.
+	isSendingBack bool
 }
 
 // A lease is a member's hold on a popped message.
@@ -66,9 +69,11 @@ type lease struct {
 	deadline time.Time
 	// isBusy says that a request about the message waits or is under way. Only one may be, as each can replace the receipt.
 	isBusy bool
-	// isLost says that the message will come again whatever the member does, so that a change would only add a copy.
+	// isLapsed says that the message will come again whatever the member does, so that a change would only add a copy.
 	// The deadline has passed, or a change got no answer.
-	isLost bool
+	isLapsed bool
+	// hasFailedChange says that the last change was refused, or was not sent.
+	hasFailedChange bool
 
 	mayChange  bool // by access control
 	maySuspend bool // by the broker's version
@@ -86,7 +91,7 @@ const (
 // An outcome is how a message is settled.
 type outcome struct {
 	way        way
-	isHandled  bool   // it is acknowledged because a handler has finished it
+	isFinished bool   // it is acknowledged because a handler has finished it, or a broker has taken it back
 	change     change // when it is to come again
 	deadLetter *retry.Reason
 	// failedSendBacks counts those that no broker took.
@@ -117,12 +122,15 @@ const longestChange = 24 * time.Hour
 // not always give the message its delay, or its count of attempts.
 func (e *entry) wayBack(c change) way {
 	keepsDelay := c.after <= longestChange && !e.hasDelayLevel
-	keepsCount := e.attempt == e.storedAttempt && (!c.isFree || e.lease.maySuspend)
+	keepsCount := e.attempt == e.storedAttempt && (!c.costsNoAttempt || e.lease.maySuspend)
 	if e.lease.mayChange && keepsDelay && keepsCount {
 		return byChange
 	}
 	return bySendBack
 }
+
+// needsRenewals reports whether the message must stay hidden. The other ways to settle it end its lease at once.
+func (e *entry) needsRenewals() bool { return e.state != settling || e.outcome.way == bySendBack }
 
 // forSender describes the message and its outcome to a retry.Sender.
 func (e *entry) forSender(topic string) retry.Message {
@@ -135,7 +143,7 @@ func (e *entry) forSender(topic string) retry.Message {
 		m.DeadLetter = true
 		m.Reason = *reason
 	} else {
-		m.Unfinished = e.outcome.change.isFree
+		m.Unfinished = e.outcome.change.costsNoAttempt
 		m.Delay = retry.Delay{Length: max(e.outcome.change.after, time.Second), ToTheSecond: true}
 	}
 	return m

@@ -2,6 +2,7 @@ package pop
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -54,6 +55,28 @@ func (l *link) wireTopic() string { return l.env.NS.Wrap(l.id.Topic) }
 
 func (l *link) allQueues() protocol.QueueRequest {
 	return protocol.QueueRequest{Topic: l.wireTopic(), QueueID: protocol.AllQueues, Broker: l.id.Broker}
+}
+
+type topicAttributes struct {
+	Attributes map[string]string `json:"attributes"`
+}
+
+// checkQueueType refuses a topic that stores a batch as one record. A broker keeps one bit for the whole record, so the
+// ack of its first message would lose the others. It lets the topic pass if access control hides its settings.
+func (l *link) checkQueueType(ctx context.Context) error {
+	fields := remoting.Fields{{Key: "topic", Value: l.wireTopic()}, {Key: "bname", Value: l.id.Broker}}
+	resp, err := l.call(ctx, &remoting.Command{Code: protocol.ReqTopicConfig, Fields: fields}, l.env.RequestTimeout())
+	if errors.Is(err, rocketmq.ErrDenied) {
+		return nil
+	}
+	if err != nil {
+		return fmt.Errorf("read the topic's settings: %w", err)
+	}
+	topic, err := protocol.Unmarshal[topicAttributes](resp.Body)
+	if topic.Attributes["queue.type"] == "BatchCQ" {
+		return fmt.Errorf("%w: POP would lose messages of a topic with queue.type=BatchCQ; use a Push", rocketmq.ErrUnsupported)
+	}
+	return err
 }
 
 // awaitMessages returns when the broker may have a message for the group, or after wait. It takes no message.
@@ -123,13 +146,13 @@ func (l *link) ack(ctx context.Context, r protocol.Receipt) error {
 // A change has a message come again at another time.
 type change struct {
 	after time.Duration
-	// isFree says that the delivery so far is not to count as an attempt.
-	isFree bool
+	// costsNoAttempt says that the delivery so far is not to count as an attempt.
+	costsNoAttempt bool
 }
 
 // change returns the receipt that replaces r. If it is run twice with the same receipt, the message comes twice.
 func (l *link) change(ctx context.Context, r protocol.Receipt, c change, limit time.Duration) (protocol.Receipt, error) {
-	h := protocol.ChangeInvisibleRequest{AckRequest: l.about(r), InvisibleMillis: max(c.after.Milliseconds(), 1), Suspend: c.isFree}
+	h := protocol.ChangeInvisibleRequest{AckRequest: l.about(r), InvisibleMillis: max(c.after.Milliseconds(), 1), Suspend: c.costsNoAttempt}
 	resp, err := l.call(ctx, protocol.NewCommand(protocol.ReqChangeInvisible, &h, nil), limit)
 	if err != nil {
 		return r, err

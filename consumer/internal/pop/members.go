@@ -25,8 +25,8 @@ const (
 // A memberCheck reports a member of the group that pulls a topic which this one pops. Both move the same offsets, so
 // messages are handled twice.
 //
-// Only a member itself can tell how it reads, and a broker passes the question on. So that a group is asked about once,
-// each Pop asks only the members that follow it in the list, up to the next Pop.
+// Only a member itself can tell how it reads, and a broker passes the question on. Each Pop asks only the members that
+// follow it in the sorted list, up to the next Pop. So each member is asked once, however large the group is.
 type memberCheck struct {
 	env     *part.Env
 	brokers func() []*broker

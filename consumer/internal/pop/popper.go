@@ -3,7 +3,6 @@ package pop
 import (
 	"context"
 	"errors"
-	"fmt"
 	"math"
 	"sync/atomic"
 	"time"
@@ -20,6 +19,10 @@ import (
 const (
 	// maxParallelPops is the most pops that are under way at one broker, for one topic.
 	maxParallelPops = 4
+	// lateAfter is how long a pop keeps workers and memory reserved. After that, other brokers may fill them.
+	lateAfter = 250 * time.Millisecond
+	// stockMessageLimit is a broker's default maxMessageSize, with room for the properties.
+	stockMessageLimit = 4<<20 + 64<<10
 	// unknownSize is what a message is taken to need in memory before one has been seen.
 	unknownSize = 64 << 10
 	// checkWhileFullEvery is how often a popper that has no room looks at the broker's backlog, and at the memory.
@@ -36,23 +39,28 @@ type popper struct {
 	link   *link
 	reader *answerReader
 
-	// firstPreparation is nil until the first try to prepare has ended.
-	firstPreparation atomic.Pointer[preparation]
-	perMessage       atomic.Int64 // the bytes that each message of the last answer took in memory
-	rest             atomic.Int64 // the broker's estimate of its backlog, or UnknownRest
-	lastAnswer       atomic.Pointer[time.Time]
-	progress         atomic.Int64 // counts the pops that brought messages, or that shortened the backlog
+	// prepared is the outcome of the last try to prepare. It is nil until the first has ended.
+	prepared atomic.Pointer[preparation]
+	// largest is the size on the wire that each message of the next answer is allowed for, so that the answer fits a frame.
+	// It follows a larger message at once, and halves with each answer that has only smaller ones.
+	largest    atomic.Int64
+	perMessage atomic.Int64 // the bytes that each message of the last answer took in memory
+	rest       atomic.Int64 // the broker's estimate of its backlog, or UnknownRest
+	lastAnswer atomic.Pointer[time.Time]
+	progress   atomic.Int64 // counts the pops that brought messages, or that shortened the backlog
 
 	// Only run uses these.
-	hasStart  bool // the broker has the group's start
-	fruitless int  // the rounds in a row that the broker called for, and that made no progress
+	hasStart bool // the broker has the group's start
+	// emptyRounds counts how often in a row a notification said that there were messages, and no pop then found any.
+	emptyRounds int
+	// idleRounds counts the notifications in a row that ended with no message.
+	idleRounds int
 }
-
-type preparation struct{ err error }
 
 func newPopper(b *broker, l *link) *popper {
 	p := &popper{broker: b, env: b.set.env, link: l, reader: newAnswerReader(b, l)}
 	p.perMessage.Store(unknownSize)
+	p.largest.Store(stockMessageLimit)
 	p.rest.Store(UnknownRest)
 	return p
 }
@@ -78,95 +86,69 @@ func (p *popper) run() {
 
 // round pops what the broker has, and then waits until it may have more.
 func (p *popper) round(ctx context.Context) error {
-	err := p.prepare(ctx)
-	if p.firstPreparation.Load() == nil {
-		p.firstPreparation.Store(&preparation{err})
-		p.broker.set.changed.Notify()
+	subscribed := p.broker.topic.subscription.Load()
+	err := p.prepare(ctx, subscribed.filter)
+	before := p.prepared.Swap(&preparation{of: subscribed, err: err})
+	if before == nil {
+		p.broker.changed.Notify()
 	}
 	if err != nil {
 		return err
 	}
 
-	before := p.progress.Load()
-	if err := p.popBacklog(ctx); err != nil {
+	progress := p.progress.Load()
+	if err := p.popIfAny(ctx); err != nil {
 		return err
 	}
-	if p.progress.Load() != before {
-		p.fruitless = 0
+	if p.progress.Load() != progress {
+		p.emptyRounds = 0
+		p.idleRounds = 0
 	}
-	if p.fruitless > 0 { // the broker has messages that it will not give out now
-		_ = backoff.Sleep(ctx, backoff.Delay(p.fruitless, time.Millisecond, 100*time.Millisecond))
+	if p.emptyRounds > 0 { // the broker has messages that it will not give out now
+		_ = backoff.Sleep(ctx, backoff.Delay(p.emptyRounds, time.Millisecond, 100*time.Millisecond))
 	}
 	return p.awaitMessages(ctx)
 }
 
-// prepare checks the master, and stores the group's start. It makes no request once that is done.
-func (p *popper) prepare(ctx context.Context) error {
-	name := p.broker.id.Broker
-	addr, err := p.link.master(ctx)
-	if err != nil {
-		return err
-	}
-	version, err := versionOf(ctx, p.env, name, addr)
-	if err != nil {
-		p.env.Cluster.Observe(p.broker.id.Topic, err)
-		return err
-	}
-	p.reader.isModern.Store(version >= firstSuspendVersion)
-	if err := p.broker.topic.subscription.Load().filter.CheckWith(ctx, p.env, name, addr); err != nil {
-		return err
-	}
-	if p.hasStart {
-		return nil
-	}
-	err = p.storeStart(ctx)
-	p.hasStart = err == nil
-	return err
-}
-
-func (p *popper) storeStart(ctx context.Context) error {
-	route, err := p.env.Cluster.Route(ctx, p.broker.id.Topic)
-	if err != nil {
-		return err
-	}
-	isLate := p.firstPreparation.Load() != nil
-	queues, ctx := errgroup.WithContext(ctx)
-	queues.SetLimit(maxRequests)
-	for _, q := range route.Read {
-		if p.env.Cluster.BrokerFor(q).Name == p.broker.id.Broker {
-			queues.Go(func() error { return p.broker.topic.start.Prepare(ctx, q, isLate) })
-		}
-	}
-	if err := queues.Wait(); err != nil {
-		return fmt.Errorf("store the group's start: %w", err)
-	}
-	return nil
-}
-
 // awaitMessages first waits for room, because a new message wakes only one member. That should be one that can take it.
 func (p *popper) awaitMessages(ctx context.Context) error {
-	g, err := p.awaitRoom(ctx)
+	g, err := p.awaitRoom(ctx, 1)
 	if err != nil {
 		return err
 	}
 	g.end()
 	answer, err := p.link.awaitMessages(ctx, notificationWait(time.Now()))
 	if answer.HasMessage || answer.IsFull {
-		p.fruitless++
+		p.emptyRounds++
+		p.idleRounds = 0
 	} else {
-		p.fruitless = 0
+		p.emptyRounds = 0
+		p.idleRounds++
 	}
 	return err
 }
 
 // notificationWait is how long a notification that is sent now may wait.
 //
-// A broker wakes the request whose time ends last. With equal waits that is the newest one, so one member would get
-// all of a thin stream. Here the later a request is sent in a period of the clock, the sooner it ends.
+// A broker wakes the request whose time ends last. With equal waits that is the newest one, so the member that has just had
+// a message would get the next one too. Here the later a request is sent in a period of the clock, the sooner it ends.
+// So the broker wakes the member that has waited longest, and the members take turns.
 func notificationWait(now time.Time) time.Duration {
 	const period, least = 2500 * time.Millisecond, 250 * time.Millisecond
 	restOfPeriod := now.Truncate(period).Add(period).Sub(now)
 	return least + 2*restOfPeriod
+}
+
+// popIfAny spares an idle topic the pop, which would reserve workers that other topics need. It only looks at the backlog.
+// One pop still follows a topic's last messages, because only the next pop makes the KV engine commit them.
+func (p *popper) popIfAny(ctx context.Context) error {
+	if p.idleRounds > 1 {
+		err := p.refreshRest(ctx)
+		if err != nil || p.rest.Load() == 0 {
+			return err
+		}
+	}
+	return p.popBacklog(ctx)
 }
 
 // popBacklog pops until the broker has nothing left. While pops are as large as they can be, it makes several at once.
@@ -197,7 +179,7 @@ type popResult struct {
 }
 
 func (p *popper) popOnce(ctx context.Context) (popResult, error) {
-	g, err := p.awaitRoom(ctx)
+	g, err := p.awaitRoom(ctx, protocol.MaxPopMessages)
 	if err != nil {
 		return popResult{}, err
 	}
@@ -212,14 +194,14 @@ func (p *popper) popOnce(ctx context.Context) (popResult, error) {
 		count: g.count, expectedBytes: g.count * g.perMessage / 2, invisibleTime: p.broker.set.opts.InvisibleTime, filter: subscribed.Wire,
 	})
 	if errors.Is(err, rocketmq.ErrTooLarge) {
-		p.perMessage.Store(int64(p.env.Cluster.Config().MaxFrameBytes)) // so the next pop asks for one message
+		p.largest.Store(int64(p.env.Cluster.Config().MaxFrameBytes)) // so the next pop asks for one message
 	}
 	if err != nil {
 		return popResult{}, err
 	}
 	p.noteAnswer(header, len(records) > 0, sentAt)
 
-	a, err := p.reader.read(popped{header: header, records: records, sentAt: sentAt, filter: subscribed, reservedBytes: g.count * g.perMessage})
+	a, err := p.reader.read(rawAnswer{header: header, records: records, sentAt: sentAt, filter: subscribed, reservedBytes: g.count * g.perMessage})
 	if len(a.entries) == 0 && err != nil {
 		return popResult{}, err
 	}
@@ -228,6 +210,7 @@ func (p *popper) popOnce(ctx context.Context) (popResult, error) {
 		return popResult{}, nil
 	}
 	p.perMessage.Store(int64(a.perMessage))
+	p.largest.Store(max(int64(a.largest), p.largest.Load()/2, 1))
 	p.broker.buffer.add(a)
 
 	hasMore := header.Rest > 0
@@ -247,15 +230,16 @@ func (p *popper) noteAnswer(header protocol.PopResponse, hasMessages bool, sentA
 }
 
 // awaitRoom waits until the broker keeps up with the acknowledgements, and more messages can start soon.
-func (p *popper) awaitRoom(ctx context.Context) (*grant, error) {
+func (p *popper) awaitRoom(ctx context.Context, most int) (*grant, error) {
 	if err := p.broker.buffer.awaitFewSettling(ctx); err != nil {
 		return nil, err
 	}
 	perMessage := int(min(p.perMessage.Load(), math.MaxInt32/protocol.MaxPopMessages))
-	fitFrame := max(p.env.Cluster.Config().MaxFrameBytes/perMessage, 1)
+	fitFrame := max(int(int64(p.env.Cluster.Config().MaxFrameBytes)/p.largest.Load()), 1)
+	w := wish{messages: min(most, fitFrame), perMessage: perMessage, since: time.Now()}
 	for {
 		waiting, cancel := context.WithTimeout(ctx, checkWhileFullEvery)
-		g, err := p.broker.demand.await(waiting, min(fitFrame, protocol.MaxPopMessages), perMessage)
+		g, err := p.broker.demand.await(waiting, w)
 		cancel()
 		if err == nil {
 			p.env.Faults.Clear(p.broker.id, fault.OpBuffer)
@@ -272,7 +256,7 @@ func (p *popper) awaitRoom(ctx context.Context) (*grant, error) {
 	}
 }
 
-// refreshRest pops no message. It keeps Stats and Health true of a member whose workers are all busy.
+// refreshRest pops no message. It keeps Stats and Health up to date, and needs no free worker.
 func (p *popper) refreshRest(ctx context.Context) error {
 	subscribed := p.broker.topic.subscription.Load().filter
 	sentAt := time.Now()

@@ -40,7 +40,7 @@ type Options struct {
 	Sender     Sender
 	Retry      retry.Policy
 
-	InvisibleTime time.Duration
+	InvisibleTime, HandlerTimeout time.Duration
 	// DrainTimeout is how long running calls get when a topic is no longer read.
 	DrainTimeout time.Duration
 	// Grace is how long a call gets to return after it is cancelled, before its messages are released.
@@ -52,7 +52,7 @@ type Set struct {
 	env     *part.Env
 	opts    Options
 	members *memberCheck
-	// changed is notified when a broker comes, goes or has been prepared, and when the buffer of one that is given up changes.
+	// changed is notified when a broker has gone.
 	changed task.Event
 
 	mu       sync.Mutex       // guards the fields below, and those of each Topic
@@ -82,11 +82,15 @@ func (s *Set) remove(b *broker, unacknowledged error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.brokers, b)
+	delete(b.topic.brokers, b)
 	if b.drainTimer != nil {
 		b.drainTimer.Stop()
 	}
 	if s.env.Life.Closing() && !s.env.Life.Ended() {
 		s.closeErr = cmp.Or(s.closeErr, unacknowledged)
+	}
+	if b.isVacated.Load() {
+		b.topic.vacateErr = cmp.Or(b.topic.vacateErr, unacknowledged)
 	}
 }
 
@@ -112,14 +116,16 @@ func (s *Set) Empty() bool {
 
 // AwaitAllButRunning is AwaitEmpty for a handler that waits itself. It leaves out the messages that a handler has.
 func (s *Set) AwaitAllButRunning(ctx context.Context) error {
-	return s.awaitEach(ctx, (*broker).hasOnlyRunning)
+	return awaitOnlyRunning(ctx, s.all())
 }
 
-// awaitEach waits until each broker passes the test, or has gone.
-func (s *Set) awaitEach(ctx context.Context, test func(*broker) bool) error {
-	return s.changed.Await(ctx, func() bool {
-		return !slices.ContainsFunc(s.all(), func(b *broker) bool { return !test(b) })
-	})
+func awaitOnlyRunning(ctx context.Context, brokers []*broker) error {
+	for _, b := range brokers {
+		if err := b.changed.Await(ctx, b.hasOnlyRunning); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // CloseErr returns the first failure to acknowledge handled messages during Close.

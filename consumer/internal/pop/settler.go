@@ -8,7 +8,6 @@ import (
 	"github.com/rocketmq/rocketmq"
 	"github.com/rocketmq/rocketmq/consumer/internal/fault"
 	"github.com/rocketmq/rocketmq/consumer/internal/part"
-	"github.com/rocketmq/rocketmq/consumer/internal/retry"
 	"github.com/rocketmq/rocketmq/internal/cluster"
 	"github.com/rocketmq/rocketmq/internal/protocol"
 )
@@ -36,7 +35,10 @@ type settler struct {
 	requests  int      // the goroutines that serve toRequest
 	sendBacks int      // under way
 	succeeded int      // requests so far
-	ticker    *time.Timer
+	tickTimer *time.Timer
+
+	succeededAtTick int // what succeeded was at the last tick
+	lapsed          int // the deadlines that have passed since then
 
 	unacknowledged int // the handled messages that were dropped since the buffer stopped
 	lastAckErr     error
@@ -48,12 +50,12 @@ func newSettler(b *buffer, l *link) *settler {
 
 // proceedLocked begins the next request for a message that is settling. If one is under way, its end calls this again.
 func (s *settler) proceedLocked(e *entry) {
-	if e.lease.isBusy {
+	if e.lease.isBusy || e.isSendingBack {
 		return
 	}
 	comesAgain := e.outcome.way != byAck && e.outcome.deadLetter == nil
 	switch {
-	case comesAgain && e.lease.isLost:
+	case comesAgain && e.lease.isLapsed:
 		s.dropLocked(e)
 	case e.outcome.way == bySendBack:
 		s.sendBackLocked(e)
@@ -66,7 +68,7 @@ func (s *settler) proceedLocked(e *entry) {
 
 // dropLocked forgets a message that the broker has not confirmed.
 func (s *settler) dropLocked(e *entry) {
-	if s.buffer.isStopped && e.outcome.isHandled {
+	if s.buffer.isStopped && e.outcome.isFinished {
 		s.unacknowledged++
 	}
 	s.buffer.removeLocked(e)
@@ -74,8 +76,8 @@ func (s *settler) dropLocked(e *entry) {
 
 // endLocked follows the last message. It returns an error if a handled one was dropped since the buffer stopped.
 func (s *settler) endLocked() error {
-	if s.ticker != nil {
-		s.ticker.Stop()
+	if s.tickTimer != nil {
+		s.tickTimer.Stop()
 	}
 	if s.unacknowledged == 0 {
 		return nil
@@ -84,7 +86,7 @@ func (s *settler) endLocked() error {
 	if cause == nil {
 		cause = errors.New("the broker has not answered")
 	}
-	err := fmt.Errorf("%d handled messages may come again, because they were not acknowledged: %w", s.unacknowledged, cause)
+	err := fmt.Errorf("%d finished messages may come again, because they were not acknowledged: %w", s.unacknowledged, cause)
 	return &rocketmq.OpError{Op: fault.OpAck, Queue: s.broker.id, Err: err}
 }
 
@@ -133,6 +135,7 @@ func (s *settler) endAcks(batch []*entry, err error) {
 	}
 	for _, e := range batch {
 		e.lease.isBusy = false
+		s.checkDeadlineLocked(e, now)
 		switch {
 		case e.state == absent:
 		case err == nil:
@@ -140,6 +143,14 @@ func (s *settler) endAcks(batch []*entry, err error) {
 		case now.After(e.lease.deadline):
 			s.dropLocked(e)
 		}
+	}
+}
+
+// checkDeadlineLocked counts a message whose deadline has passed, once.
+func (s *settler) checkDeadlineLocked(e *entry, now time.Time) {
+	if !e.lease.isLapsed && !now.Before(e.lease.deadline) {
+		e.lease.isLapsed = true
+		s.lapsed++
 	}
 }
 
@@ -203,11 +214,13 @@ func (s *settler) takeRequest() (request, bool) {
 // requestForLocked looks at the message again, because it may have changed while it waited for its turn.
 func (s *settler) requestForLocked(e *entry) (r request, isNeeded bool) {
 	r = request{entry: e, receipt: e.lease.receipt, deadline: e.lease.deadline}
-	isInTime := time.Now().Before(e.lease.deadline)
-	switch {
-	case e.state == absent:
+	if e.state == absent {
 		return r, false
-	case e.state != settling:
+	}
+	s.checkDeadlineLocked(e, time.Now())
+	isInTime := !e.lease.isLapsed
+	switch {
+	case e.needsRenewals():
 		r.isRenewal = true
 		r.change = change{after: s.broker.set.opts.InvisibleTime}
 		isNeeded = isInTime
@@ -223,7 +236,6 @@ func (s *settler) requestForLocked(e *entry) (r request, isNeeded bool) {
 	}
 	e.lease.isBusy = false
 	if e.state == settling {
-		e.lease.isLost = !isInTime
 		s.proceedLocked(e)
 	}
 	return r, false
@@ -240,6 +252,7 @@ func (s *settler) makeChange(r request) {
 	defer s.buffer.mu.Unlock()
 	e := r.entry
 	e.lease.isBusy = false
+	e.lease.hasFailedChange = err != nil
 	switch {
 	case e.state == absent:
 		return
@@ -251,7 +264,7 @@ func (s *settler) makeChange(r request) {
 		e.lease.receipt = receipt
 		e.lease.deadline = sentAt.Add(r.change.after)
 	case mayHaveChanged(err, time.Since(sentAt)):
-		e.lease.isLost = true
+		e.lease.isLapsed = true
 	case errors.Is(err, rocketmq.ErrDenied):
 		e.lease.mayChange = false
 	case !r.isRenewal:
@@ -273,7 +286,8 @@ func mayHaveChanged(err error, took time.Duration) bool {
 	return fault.IsUnanswered(err) || code == protocol.SystemError && took >= brokerWaitsForStore
 }
 
-// chooseAgainLocked takes the other way back if this one has proved closed. If both are, the message waits out its time.
+// chooseAgainLocked follows a request that has failed. If access control has denied a change, the message is sent back.
+// If no broker takes that either, it is changed after all, or else it waits out its time.
 func (s *settler) chooseAgainLocked(e *entry) {
 	o := &e.outcome
 	maySendBack := o.failedSendBacks < maxFailedSendBacks
@@ -285,34 +299,6 @@ func (s *settler) chooseAgainLocked(e *entry) {
 		o.way = byChange
 		o.deadLetter = nil
 		o.change.after = min(o.change.after, longestChange)
-		e.lease.isLost = e.lease.isLost || !e.lease.mayChange
-	}
-}
-
-func (s *settler) sendBackLocked(e *entry) {
-	e.lease.isBusy = true
-	s.sendBacks++
-	m := e.forSender(s.broker.id.Topic)
-	s.broker.set.opts.Sender.SendLater(s.broker.requests, []retry.Message{m}, func(_ int, err error) { s.endSendBack(e, err) })
-}
-
-func (s *settler) endSendBack(e *entry, err error) {
-	s.buffer.mu.Lock()
-	defer s.buffer.mu.Unlock()
-	s.sendBacks--
-	e.lease.isBusy = false
-	switch {
-	case e.state == absent:
-	case err == nil:
-		s.succeeded++
-		e.outcome = outcome{way: byAck}
-		s.proceedLocked(e)
-	case s.buffer.isStopped || e.outcome.failedSendBacks == maxFailedSendBacks-1:
-		s.env.Faults.Forget(e.queue, fault.OpSendBack)
-		e.outcome.failedSendBacks = maxFailedSendBacks
-		s.chooseAgainLocked(e)
-		s.proceedLocked(e)
-	default:
-		e.outcome.failedSendBacks++ // the next tick tries again
+		e.lease.isLapsed = e.lease.isLapsed || !e.lease.mayChange
 	}
 }

@@ -69,7 +69,7 @@ func (b *buffer) Finish(msgs []dispatch.Message) (more bool) {
 	for _, m := range msgs {
 		if e := b.runningLocked(m.Ticket); e != nil {
 			b.broker.topic.meter.Handled(1)
-			b.settleLocked(e, outcome{way: byAck, isHandled: true})
+			b.settleLocked(e, outcome{way: byAck, isFinished: true})
 		}
 	}
 	return len(b.line) > 0
@@ -130,7 +130,7 @@ func (b *buffer) follow(plan retry.Plan, ticket dispatch.Ticket, reason retry.Re
 	if e == nil {
 		return
 	}
-	mayStay := !b.isStopped && !e.lease.isLost && e.lease.mayChange && b.counts[retryWait] < maxRetriesInPlace
+	mayStay := !b.isStopped && !e.lease.isLapsed && e.lease.mayChange && b.counts[retryWait] < maxRetriesInPlace
 	switch {
 	case plan.Action == retry.DeadLetter:
 		b.deadLetterLocked(e, reason, plan.Pause)

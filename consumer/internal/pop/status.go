@@ -71,7 +71,7 @@ func (b *buffer) status() Status {
 	case oldest.isDelivered:
 		status.Attempt = oldest.attempt - 1 // the one that has failed in place
 	}
-	if oldest.lastFailure != nil && !oldest.outcome.isHandled {
+	if oldest.lastFailure != nil && !oldest.outcome.isFinished {
 		status.Err = oldest.lastFailure
 	}
 	return status

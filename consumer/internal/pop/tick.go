@@ -2,6 +2,7 @@ package pop
 
 import (
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/rocketmq/rocketmq"
@@ -18,8 +19,8 @@ const (
 // keepTickingLocked sets the timer, unless it is set. One timer serves all of a buffer's deadlines, and runs only while
 // the buffer has messages.
 func (s *settler) keepTickingLocked() {
-	if s.ticker == nil {
-		s.ticker = time.AfterFunc(min(s.broker.set.opts.InvisibleTime/8, maxTick), s.tick)
+	if s.tickTimer == nil {
+		s.tickTimer = time.AfterFunc(min(s.broker.set.opts.InvisibleTime/8, maxTick), s.tick)
 	}
 }
 
@@ -29,28 +30,22 @@ func (s *settler) tick() {
 	b := s.buffer
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	s.ticker = nil
+	s.tickTimer = nil
 
-	lapsed := 0
+	hasFailedChange := false
 	for _, e := range b.entries {
-		if e.lease.isBusy {
-			continue
-		}
-		left := e.lease.deadline.Sub(now)
-		if left <= 0 && !e.lease.isLost {
-			e.lease.isLost = true
-			lapsed++
-		}
-		isRenewable := !e.lease.isLost && e.lease.mayChange
-		if e.state == settling {
-			s.proceedLocked(e)
-		} else if isRenewable && left <= s.broker.set.opts.InvisibleTime/2 {
-			s.requestLocked(e)
-		}
+		hasFailedChange = hasFailedChange || e.lease.hasFailedChange && !e.lease.isLapsed
+		s.tendLocked(e, now)
 	}
 	s.releaseStaleLocked(now)
-	s.reportLapsed(lapsed)
+	s.reportLapsed(s.lapsed)
+	s.lapsed = 0
 
+	// Changes are rare, so the next one that could end their fault may be far off.
+	if !hasFailedChange && s.succeeded > s.succeededAtTick {
+		s.env.Faults.Forget(s.broker.id, fault.OpChange)
+	}
+	s.succeededAtTick = s.succeeded
 	if len(b.entries) > 0 {
 		s.keepTickingLocked()
 	} else {
@@ -58,16 +53,46 @@ func (s *settler) tick() {
 	}
 }
 
-// releaseStaleLocked lets go of the waiting messages that have found no worker, or that will come again anyway.
-// It keeps the next two batches of a topic that has a Limiter, or the permits would be for messages that have gone.
-func (s *settler) releaseStaleLocked(now time.Time) {
-	kept := 0
-	if h := s.broker.topic.subscription.Load().handler; h.Limiter != nil {
-		kept = 2 * min(h.BatchSize, maxPending)
+func (s *settler) tendLocked(e *entry, now time.Time) {
+	if e.lease.isBusy {
+		return
 	}
+	s.checkDeadlineLocked(e, now)
+	isHalfOver := e.lease.deadline.Sub(now) <= s.broker.set.opts.InvisibleTime/2
+	isRenewable := !e.lease.isLapsed && e.lease.mayChange
+	if isHalfOver && isRenewable && e.needsRenewals() {
+		s.requestLocked(e)
+	} else if e.state == settling {
+		s.proceedLocked(e)
+	}
+}
+
+// releaseStaleLocked lets go of the waiting messages that have found no worker, or that will come again anyway.
+func (s *settler) releaseStaleLocked(now time.Time) {
+	kept, keptFor := s.keptLonger()
 	s.buffer.releaseWaitingLocked(func(place int, e *entry) bool {
-		return e.lease.isLost || place >= kept && now.Sub(e.waitingSince) >= maxWait
+		limit := maxWait
+		if place < kept {
+			limit = keptFor
+		}
+		return e.lease.isLapsed || now.Sub(e.waitingSince) >= limit
 	})
+}
+
+// keptLonger returns how many of the first waiting messages may wait beyond maxWait, and for how long. They are sure to be
+// next. If they were released, their successors would be too, and none might ever start.
+func (s *settler) keptLonger() (messages int, limit time.Duration) {
+	opts := &s.broker.set.opts
+	h := s.broker.topic.subscription.Load().handler
+	batch := min(h.BatchSize, maxPending)
+	switch {
+	case h.Limiter != nil: // they wait for permits, and not for a worker
+		return 2 * batch, math.MaxInt64
+	case opts.Demand.hasPulledCalls(): // the worker that they were popped for may have taken a retry first
+		return batch, max(opts.HandlerTimeout, maxWait)
+	default:
+		return 0, maxWait
+	}
 }
 
 // reportLapsed may be called with the lock held, because it leaves the user's code to another goroutine.

@@ -2,6 +2,8 @@ package pop
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -21,8 +23,10 @@ type Topic struct {
 	meter        *meter.Topic
 	subscription atomic.Pointer[subscription]
 
-	// wanted has the brokers that are not given up, by name. The Set's lock guards it.
-	wanted map[string]*broker
+	// The Set's lock guards these.
+	brokers   map[*broker]bool   // those that are being given up too
+	wanted    map[string]*broker // the others, by name
+	vacateErr error
 }
 
 type subscription struct {
@@ -32,7 +36,7 @@ type subscription struct {
 
 // AddTopic returns a Topic that has no broker yet.
 func (s *Set) AddTopic(name string, start *offset.Start, m *meter.Topic, f *filter.Filter, h *dispatch.Handler) *Topic {
-	t := &Topic{set: s, name: name, start: start, meter: m, wanted: map[string]*broker{}}
+	t := &Topic{set: s, name: name, start: start, meter: m, brokers: map[*broker]bool{}, wanted: map[string]*broker{}}
 	t.Resubscribe(f, h)
 	return t
 }
@@ -54,7 +58,6 @@ func (t *Topic) Assign(queues []rocketmq.Queue) {
 		names[s.env.Cluster.BrokerFor(q).Name] = true
 	}
 
-	defer s.changed.Notify()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.env.Life.Closing() {
@@ -70,6 +73,7 @@ func (t *Topic) Assign(queues []rocketmq.Queue) {
 		if t.wanted[name] == nil {
 			b := newBroker(t, name)
 			t.wanted[name] = b
+			t.brokers[b] = true
 			s.brokers[b] = true
 			s.env.Life.Go(b.run)
 		}
@@ -83,8 +87,8 @@ func (t *Topic) Vacate() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	clear(t.wanted)
-	for b := range s.brokers {
-		if b.topic == t && b.drainTimer == nil {
+	for b := range t.brokers {
+		if b.drainTimer == nil {
 			b.isVacated.Store(true)
 			b.drainTimer = time.AfterFunc(s.opts.DrainTimeout, b.endCalls)
 			b.giveUp()
@@ -92,29 +96,38 @@ func (t *Topic) Vacate() {
 	}
 }
 
-// AwaitVacated waits until each of the topic's messages has been acknowledged or given back.
+func (t *Topic) all() []*broker {
+	t.set.mu.Lock()
+	defer t.set.mu.Unlock()
+	return slices.Collect(maps.Keys(t.brokers))
+}
+
+// AwaitVacated waits until each of the topic's messages has been acknowledged or given back. It returns an error if
+// finished messages will come again.
 func (t *Topic) AwaitVacated(ctx context.Context) error {
-	return t.set.awaitEach(ctx, func(b *broker) bool { return b.topic != t })
+	if err := t.set.changed.Await(ctx, func() bool { return len(t.all()) == 0 }); err != nil {
+		return err
+	}
+	t.set.mu.Lock()
+	defer t.set.mu.Unlock()
+	return t.vacateErr
 }
 
 // AwaitAllButRunning is AwaitVacated in the manner of Set.AwaitAllButRunning.
-func (t *Topic) AwaitAllButRunning(ctx context.Context) error {
-	return t.set.awaitEach(ctx, func(b *broker) bool { return b.topic != t || b.hasOnlyRunning() })
-}
+func (t *Topic) AwaitAllButRunning(ctx context.Context) error { return awaitOnlyRunning(ctx, t.all()) }
 
 // AwaitPopping waits until each of the topic's brokers has the group's start, or has failed once. It returns an error
 // that trying again cannot cure.
 func (t *Topic) AwaitPopping(ctx context.Context) error {
-	var finalErr error
-	ctxErr := t.set.awaitEach(ctx, func(b *broker) bool {
-		if b.topic != t || b.isGivenUp() {
-			return true
+	for _, b := range t.all() {
+		hasTried := func() bool { return b.isGivenUp() || b.popper.prepared.Load() != nil }
+		if err := b.changed.Await(ctx, hasTried); err != nil {
+			return err
 		}
-		first := b.popper.firstPreparation.Load()
-		if first != nil && fault.IsFinal(first.err) {
-			finalErr = first.err
+		last := b.popper.prepared.Load()
+		if !b.isGivenUp() && last.of == t.subscription.Load() && fault.IsFinal(last.err) {
+			return last.err
 		}
-		return first != nil
-	})
-	return fault.WhileRetrying(ctxErr, finalErr)
+	}
+	return nil
 }

@@ -10,7 +10,8 @@ import (
 // tryWaysOfPopped is tryEachWay for a popped message. It never reads the message again, because a pull in the group's
 // name moves the place from which the broker's KV engine pops.
 //
-// So only a copy is safe. A send-back serves for a dead letter that no copy can carry, such as a damaged one.
+// Without that reading, nothing shows that a send-back would find the same message. So it sends a copy.
+// A send-back serves only for a dead letter that no copy can carry, such as a damaged one.
 func (s *Sender) tryWaysOfPopped(ctx context.Context, m Message) (broker string, stored *protocol.Stored, err error) {
 	stored = m.inMemory()
 	copyErr := errDamaged

@@ -11,6 +11,7 @@ import (
 	"github.com/rocketmq/rocketmq"
 	"github.com/rocketmq/rocketmq/consumer"
 	"github.com/rocketmq/rocketmq/internal/test/harness"
+	"github.com/rocketmq/rocketmq/internal/test/suite/consuming"
 	"github.com/rocketmq/rocketmq/internal/test/suite/popping"
 	"github.com/rocketmq/rocketmq/internal/test/testenv"
 )
@@ -34,6 +35,7 @@ func TestPop(t *testing.T) {
 	bodies := popping.Bodies()
 	bodies["a group is shared with Java"] = popSharesAGroupWithJava
 	bodies["a Java member that pulls is reported"] = javaMemberThatPullsIsReported
+	bodies["a topic of stored batches is refused"] = batchQueueIsNotPopped
 	bodies["a static topic is popped through a move"] = staticTopicIsPopped
 	if V5.Before("5.5.0") {
 		delete(bodies, "the highest priority comes first")
@@ -132,4 +134,14 @@ func staticTopicIsPopped(t *testing.T, h *harness.Harness) {
 	bodies = append(bodies, h.Send(8)...)
 	h.AwaitBodies(bodies)
 	assert.ElementsMatch(t, bodies, harness.Bodies(h.Calls.All()))
+}
+
+func batchQueueIsNotPopped(t *testing.T, h *harness.Harness) {
+	h.Faults.Allow("pop")
+	consuming.UseTopicWith(h, "+queue.type=BatchCQ")
+	c := h.NewPop(consumer.PopOptions{})
+	h.Subscribe(c, consumer.Subscription{})
+	err := c.Start(h.Ctx)
+	assert.ErrorIs(t, err, rocketmq.ErrUnsupported)
+	assert.ErrorContains(t, err, "BatchCQ")
 }

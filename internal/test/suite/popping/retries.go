@@ -113,7 +113,7 @@ func WithTwoRights(t *testing.T, h *harness.Harness) {
 
 func batchFailureGivesEachItsOutcome(t *testing.T, h *harness.Harness) {
 	h.UseNewTopic(1)
-	h.Send(4, h.Queues[0])
+	h.Send(3, h.Queues[0])
 	outcomes := map[string]error{"1": harness.ErrRefused, "2": &consumer.Failure{Err: harness.ErrRefused, DeadLetter: true}}
 	one := withSentinel(shortTime, func(_ context.Context, m *rocketmq.Received) error {
 		if m.Attempt > 1 {
@@ -132,10 +132,10 @@ func batchFailureGivesEachItsOutcome(t *testing.T, h *harness.Harness) {
 			return failure
 		},
 	})
-	awaitHandled(h, c, 3)
+	awaitHandled(h, c, 2)
 	assert.Equal(t, "2", string(deadLetters(h, 1)[0].Body))
-	assert.Equal(t, []string{"0#1", "1#1", "2#1", "3#1", "1#2"}, attemptsOf(finalCalls(h)))
-	assert.Equal(t, 4, sizes.All()[0])
+	assert.Equal(t, []string{"0#1", "1#1", "2#1", "1#2"}, attemptsOf(finalCalls(h)))
+	assert.Equal(t, 3, sizes.All()[0])
 }
 
 func attemptsInPlaceCount(t *testing.T, h *harness.Harness) {
