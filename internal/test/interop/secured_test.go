@@ -12,6 +12,7 @@ import (
 	"github.com/rocketmq/rocketmq/internal/test/harness"
 	"github.com/rocketmq/rocketmq/internal/test/suite/operating"
 	"github.com/rocketmq/rocketmq/internal/test/suite/popping"
+	"github.com/rocketmq/rocketmq/internal/test/suite/scripts"
 	"github.com/rocketmq/rocketmq/internal/test/testenv"
 	"github.com/rocketmq/rocketmq/remoting"
 )
@@ -43,6 +44,10 @@ func TestASecuredCluster(t *testing.T) {
 		}
 		operating.IPv6(t, h, netip.MustParseAddrPort(h.Brokers[0].Addr))
 		operating.Security(t, h)
+		t.Run("CommandScripts", func(t *testing.T) {
+			t.Parallel()
+			scripts.Run(t, scripts.Shared(h, &id))
+		})
 		if line == V5 {
 			h.Run(t, map[string]harness.Body{"PopNeedsOnlyTwoRights": popping.WithTwoRights})
 		}

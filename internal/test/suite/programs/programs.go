@@ -31,16 +31,16 @@ func Build(t *testing.T, dir string) Examples {
 	for _, source := range sources {
 		name := filepath.Base(filepath.Dir(source))
 		e.Names = append(e.Names, name)
-		e.paths[name] = executable(t, filepath.Dir(source))
+		e.paths[name] = Executable(t, filepath.Dir(source))
 	}
 	return e
 }
 
-// executable returns the path of the program in dir, in Go's build cache.
+// Executable returns the path of the program in dir, in Go's build cache.
 //
 // Linking is most of the cost, and only "go run" keeps what it has linked. With -exec, it runs "go version" on the
 // program, which prints the path. Just after linking that path is a temporary one, so then the command is repeated.
-func executable(t *testing.T, dir string) string {
+func Executable(t *testing.T, dir string) string {
 	locate := func() string {
 		out, err := exec.CommandContext(t.Context(), "go", "run", "-C", dir, "-exec", "go version", ".").CombinedOutput()
 		require.NoError(t, err, "%s", out)
