@@ -1,4 +1,4 @@
-// Package admin manages topics, groups, offsets and dead letters, and reads messages without consuming them.
+// Package admin manages brokers, topics, groups, offsets and dead letters, and reads messages without consuming them.
 //
 // Each call asks the name servers afresh. One that spans brokers returns what it got together with the joined errors
 // of the rest; a broker that the name servers no longer list is not noticed. Give the client name servers and not a
@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
@@ -45,6 +46,19 @@ func (c *Client) Ping(ctx context.Context) error { return c.cluster.Ping(ctx) }
 // Close closes the connections, which fails calls under way with ErrClosed. It may be repeated.
 func (c *Client) Close(ctx context.Context) error { return c.cluster.Close(ctx) }
 
+// Call sends a request that this package lacks to the broker or name server at addr, and waits up to RequestTimeout.
+// It signs the request, but adds no namespace, and does not retry. It leaves req as it is.
+// An answer whose code is not 0 comes together with a *rocketmq.BrokerError.
+func (c *Client) Call(ctx context.Context, addr string, req *remoting.Command) (*remoting.Command, error) {
+	if req == nil {
+		return nil, fmt.Errorf("%w: the request is nil", rocketmq.ErrInvalid)
+	}
+	if _, _, err := net.SplitHostPort(addr); err != nil {
+		return nil, fmt.Errorf("%w: address %q is not host:port", rocketmq.ErrInvalid, addr)
+	}
+	return c.cluster.CallAside(ctx, addr, req)
+}
+
 func (c *Client) route(ctx context.Context, topic string) (*cluster.Route, error) {
 	if err := c.ns.CheckTopic("topic", topic); err != nil {
 		return nil, err
@@ -77,9 +91,13 @@ func (c *Client) call(ctx context.Context, b *cluster.Broker, code int32, h prot
 	if b.Master == "" {
 		return nil, errNoMaster(b)
 	}
-	resp, err := c.cluster.Call(ctx, b.Master, protocol.NewCommand(code, h, body))
+	var resp *remoting.Command
+	err := unlessDown(ctx, b.Name, func() (err error) {
+		resp, err = c.cluster.Call(ctx, b.Master, protocol.NewCommand(code, h, body))
+		return err
+	})
 	if err != nil {
-		return nil, fmt.Errorf("broker %s: %w", b.Name, err)
+		return nil, err
 	}
 	return resp, nil
 }
@@ -93,11 +111,12 @@ func (c *Client) isV5(ctx context.Context, b *cluster.Broker) (bool, error) {
 	if b.Master == "" {
 		return false, errNoMaster(b)
 	}
-	isV5, err := c.cluster.IsV5(ctx, b.Master)
-	if err != nil {
-		return false, fmt.Errorf("broker %s: %w", b.Name, err)
-	}
-	return isV5, nil
+	var isV5 bool
+	err := unlessDown(ctx, b.Name, func() (err error) {
+		isV5, err = c.cluster.IsV5(ctx, b.Master)
+		return err
+	})
+	return isV5, err
 }
 
 // tell makes the same change on each master.

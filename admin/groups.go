@@ -119,7 +119,13 @@ func (c *Client) Members(ctx context.Context, group string) ([]Member, error) {
 // A groupView is all brokers, and what those that have members of one group say of it.
 type groupView struct {
 	brokers []*cluster.Broker
-	online  []protocol.Connections
+	online  []onlineAt
+}
+
+// An onlineAt is what one broker says of a group that has members there.
+type onlineAt struct {
+	protocol.Connections
+	broker *cluster.Broker
 }
 
 func (c *Client) describe(ctx context.Context, group string) (g groupView, err error) {
@@ -129,7 +135,7 @@ func (c *Client) describe(ctx context.Context, group string) (g groupView, err e
 	if g.brokers, err = c.cluster.AllBrokers(ctx); err != nil {
 		return g, err
 	}
-	g.online, err = gather(g.brokers, func(b *cluster.Broker) ([]protocol.Connections, error) {
+	g.online, err = gather(g.brokers, func(b *cluster.Broker) ([]onlineAt, error) {
 		h := &protocol.GroupRequest{Group: c.ns.Wrap(group), Broker: b.Name}
 		switch conns, err := decode[protocol.Connections](c.call(ctx, b, protocol.ReqConsumerConns, h, nil)); {
 		case hasCode(err, protocol.ConsumerNotOnline), err == nil && len(conns.Connections) == 0:
@@ -137,7 +143,7 @@ func (c *Client) describe(ctx context.Context, group string) (g groupView, err e
 		case err != nil:
 			return nil, err
 		default:
-			return []protocol.Connections{conns}, nil
+			return []onlineAt{{conns, b}}, nil
 		}
 	})
 	return g, err
@@ -148,7 +154,7 @@ func (g groupView) members() (members []Member) {
 	byID := map[string][]Member{}
 	for _, broker := range g.online {
 		seen := map[string]int{}
-		for _, conn := range broker.Connections {
+		for _, conn := range broker.Connections.Connections {
 			if seen[conn.ClientID]++; seen[conn.ClientID] > len(byID[conn.ClientID]) {
 				byID[conn.ClientID] = append(byID[conn.ClientID], Member{conn.ClientID, conn.Addr, conn.Language})
 			}
@@ -161,5 +167,5 @@ func (g groupView) members() (members []Member) {
 }
 
 func (g groupView) broadcasts() bool {
-	return slices.ContainsFunc(g.online, func(c protocol.Connections) bool { return c.Model == protocol.Broadcasting })
+	return slices.ContainsFunc(g.online, func(c onlineAt) bool { return c.Model == protocol.Broadcasting })
 }

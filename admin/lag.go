@@ -35,25 +35,57 @@ func (l QueueLag) Waiting() int64 { return max(l.End-max(l.Start, l.Committed)-l
 // For a group that pops, it also covers POP's retry topics, which come last. Such a group's offset moves when a message is
 // handed out. So a message does not count while a member has it, or while it waits for the time of its next attempt.
 func (c *Client) Lag(ctx context.Context, group string) ([]QueueLag, error) {
+	ctx = rememberOutages(ctx)
 	g, membersErr := c.describe(ctx, group)
+	lags, err := c.lagOf(ctx, group, g)
+	return lags, cluster.JoinErrors(membersErr, err)
+}
+
+func (c *Client) lagOf(ctx context.Context, group string, g groupView) ([]QueueLag, error) {
 	if g.brokers == nil || g.broadcasts() {
-		return nil, membersErr
+		return nil, nil
 	}
 	listed, topicsErr := c.listProgress(ctx, group, g)
 	popRetries := listed.popRetryQueues(c.ns.Wrap(group))
-	queues, routesErr := gather(c.topicsOf(group, g, listed, popRetries), func(topic string) ([]rocketmq.Queue, error) {
-		queues, err := c.Queues(ctx, topic)
-		if errors.Is(err, rocketmq.ErrTopicNotFound) {
-			return nil, nil
-		}
-		return queues, err
+	lags, err := gather(c.topicsOf(group, g, listed, popRetries), func(topic string) ([]QueueLag, error) {
+		return c.topicLag(ctx, group, topic, listed)
 	})
-	lags, err := gather(queues, func(q rocketmq.Queue) ([]QueueLag, error) { return c.lagOn(ctx, group, q) })
 	firstQueues := slices.SortedFunc(maps.Keys(popRetries), func(a, b protocol.MessageQueue) int {
 		return protocol.CompareQueues(rocketmq.Queue(a), rocketmq.Queue(b))
 	})
 	popLags, popErr := gather(firstQueues, func(q protocol.MessageQueue) ([]QueueLag, error) { return c.popRetryLag(ctx, group, q, listed) })
-	return append(lags, popLags...), errors.Join(membersErr, topicsErr, routesErr, err, popErr)
+	return append(lags, popLags...), cluster.JoinErrors(topicsErr, err, popErr)
+}
+
+// topicLag takes what it can from the brokers' lists, and asks about single queues for the rest.
+func (c *Client) topicLag(ctx context.Context, group, topic string, listed progressTable) ([]QueueLag, error) {
+	route, err := c.route(ctx, topic)
+	if errors.Is(err, rocketmq.ErrTopicNotFound) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	// The ends are read after the committed offsets, so that they are never behind those. The lists have no logical queue.
+	extents, _ := c.listExtents(ctx, topic, route) // where this fails, the requests for single queues say why
+	return gatherQueues(ctx, c, route.Read, func(q rocketmq.Queue) ([]QueueLag, error) {
+		progress, hasProgress := listed[c.ns.WrapQueue(q)]
+		extent, hasExtent := extents[c.ns.WrapQueue(q)]
+		if !hasProgress || !hasExtent {
+			return c.lagOn(ctx, group, q)
+		}
+		lag := QueueLag{Queue: q, Start: extent.MinOffset, Committed: progress.Committed, End: extent.MaxOffset}
+		var err error
+		if lag.Committed == 0 { // the list says 0 for a queue that has no offset, too
+			lag.Committed, err = c.committed(ctx, group, q)
+			lag.End = max(lag.End, lag.Committed)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("offsets of %v: %w", q, err)
+		}
+		lag.OldestAt, err = c.oldest(ctx, lag)
+		return []QueueLag{lag}, err
+	})
 }
 
 // lagOn returns no lag if it cannot read the offsets, and otherwise one.
@@ -100,11 +132,8 @@ func (c *Client) topicsOf(group string, g groupView, listed progressTable, popRe
 
 // progress reads the end last, so that it is never behind the committed offset.
 func (c *Client) progress(ctx context.Context, group string, q rocketmq.Queue) (QueueLag, error) {
-	lag, found := QueueLag{Queue: q}, false
-	addr, err := c.cluster.Master(ctx, q)
-	if err == nil {
-		lag.Committed, found, err = c.cluster.CommittedAt(ctx, addr, group, q)
-	}
+	committed, err := c.committed(ctx, group, q)
+	lag := QueueLag{Queue: q, Committed: committed}
 	var held []offsetRange
 	if err == nil {
 		held, err = c.heldRanges(ctx, q)
@@ -112,13 +141,23 @@ func (c *Client) progress(ctx context.Context, group string, q rocketmq.Queue) (
 	if err != nil {
 		return lag, fmt.Errorf("offsets of %v: %w", q, err)
 	}
-	if !found {
-		lag.Committed = -1
-	}
 	lag.Start = held[0].start
 	lag.End = held[len(held)-1].end
 	lag.gaps = gapsFrom(lag.Committed, held)
 	return lag, nil
+}
+
+// committed returns -1 if the group has no offset on q.
+func (c *Client) committed(ctx context.Context, group string, q rocketmq.Queue) (int64, error) {
+	addr, err := c.cluster.Master(ctx, q)
+	if err != nil {
+		return -1, err
+	}
+	offset, found, err := c.cluster.CommittedAt(ctx, addr, group, q)
+	if !found {
+		return -1, err
+	}
+	return offset, nil
 }
 
 func (c *Client) extent(ctx context.Context, q rocketmq.Queue) (start, end int64, err error) {

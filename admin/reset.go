@@ -1,15 +1,14 @@
 package admin
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/rocketmq/rocketmq"
+	"github.com/rocketmq/rocketmq/internal/cluster"
 	"github.com/rocketmq/rocketmq/internal/protocol"
 )
 
@@ -36,9 +35,11 @@ func (c *Client) PlanReset(ctx context.Context, group, topic string, to rocketmq
 	if err != nil {
 		return nil, err
 	}
-	plan, err := gather(queues, func(q rocketmq.Queue) ([]queueOffset, error) {
+	ctx = rememberOutages(ctx)
+	plan, err := gatherQueues(ctx, c, queues, func(q rocketmq.Queue) ([]queueOffset, error) {
 		var start, end int64
-		offset, err := c.cluster.Resolve(ctx, group, q, to)
+		// A pull in the group's own name could create the group, move it, or use up a reset that waits for a member.
+		offset, err := c.cluster.Resolve(ctx, protocol.ToolsGroup, q, to)
 		if err == nil {
 			start, end, err = c.extent(ctx, q)
 		}
@@ -54,60 +55,58 @@ func (c *Client) PlanReset(ctx context.Context, group, topic string, to rocketmq
 // Everything is checked before anything changes. An offset past a queue's end is refused, and one before its start
 // becomes the start.
 //
-// The group may be running if the brokers have useServerSideResetOffset, as they do by default from 5.2.0. Otherwise its
-// members would overwrite the change, so while any are online the error is ErrUnsupported, and nothing changes.
-// The same holds for a static topic on any broker.
-// A group that broadcasts keeps its offsets in its members' files, and cannot be moved from here.
+// The group may be running if the brokers have useServerSideResetOffset, as they do by default from 5.2.0. On other
+// brokers it may be running if each of the queues is owned by a Push or a Pull of this library. Any other member would
+// overwrite the change, so the error is then ErrUnsupported, and nothing changes. The same holds for a static topic
+// while the group has any member. A group that broadcasts keeps its offsets in its members' files, and cannot be moved from here.
 func (c *Client) SetOffsets(ctx context.Context, group string, offsets map[rocketmq.Queue]int64) (previous map[rocketmq.Queue]int64, err error) {
-	queues := slices.SortedFunc(maps.Keys(offsets), protocol.CompareQueues)
-	if err := c.checkQueues(ctx, queues...); err != nil {
-		return nil, err
-	}
+	ctx = rememberOutages(ctx)
 	g, err := c.describe(ctx, group)
 	if err != nil {
 		return nil, err
 	}
-	if g.broadcasts() {
-		return nil, fmt.Errorf("%w: group %q broadcasts, so each member keeps its own offsets", rocketmq.ErrUnsupported, group)
-	}
-	if i := slices.IndexFunc(queues, protocol.IsLogical); i >= 0 && len(g.online) > 0 {
-		return nil, errStaticGroupOnline(group, queues[i].Topic)
-	}
-	moves, err := gather(queues, func(q rocketmq.Queue) ([]move, error) {
-		m, err := c.prepare(ctx, group, q, offsets[q])
-		return []move{m}, err
-	})
+	moves, err := c.planMoves(ctx, group, g, offsets)
 	if err != nil {
 		return nil, err
 	}
-	onBroker := map[string]bool{} // by address
-	for _, m := range moves {
-		if _, asked := onBroker[m.addr]; asked {
-			continue
-		}
-		onBroker[m.addr], err = c.resetsOnBroker(ctx, m.addr)
-		if err != nil {
-			return nil, err
-		}
-		if len(g.online) > 0 && !onBroker[m.addr] {
-			return nil, errMembersOnline(group)
-		}
+	if i := slices.IndexFunc(moves, move.isByTime); i >= 0 {
+		return nil, errNoExactMove(moves[i])
 	}
-	before, err := gather(moves, func(m move) ([]queueOffset, error) {
-		if err := c.apply(ctx, group, m, onBroker[m.addr]); err != nil {
-			return nil, fmt.Errorf("set offset of %v: %w", m.queue, err)
-		}
-		if m.from < 0 {
-			return nil, nil
-		}
-		return []queueOffset{{m.queue, m.from}}, nil
-	})
-	return byQueue(before), err
+	return c.applyMoves(ctx, group, moves)
 }
 
-func errMembersOnline(group string) error {
-	return fmt.Errorf("%w: this broker would let the members of group %q overwrite the offsets; stop them, or use mqadmin resetOffsetByTime",
-		rocketmq.ErrUnsupported, group)
+// Reset moves a group to a position in each queue of a topic, and returns the offsets that it had there. It is PlanReset
+// and then SetOffsets, except that a group which no broker knows gives ErrGroupNotFound.
+//
+// It can also move running push consumers of other libraries, such as Java's, on a broker without
+// useServerSideResetOffset, unless the position is an offset. That broker then finds the offsets itself. For a time, a
+// 4.x broker can choose earlier ones than PlanReset does, but no later ones. A Java member needs 10 s to move.
+func (c *Client) Reset(ctx context.Context, group, topic string, to rocketmq.Position) (previous map[rocketmq.Queue]int64, err error) {
+	ctx = rememberOutages(ctx)
+	g, err := c.describe(ctx, group)
+	if err != nil {
+		return nil, err
+	}
+	// An account may have the right to reset a group, and none to list the groups.
+	if _, err := c.findGroup(ctx, group, g); err != nil && !errors.Is(err, rocketmq.ErrDenied) {
+		return nil, err
+	}
+	offsets, err := c.PlanReset(ctx, group, topic, to)
+	if err != nil {
+		return nil, err
+	}
+	moves, err := c.planMoves(ctx, group, g, offsets)
+	if err != nil {
+		return nil, err
+	}
+	exact, byTime := splitByTime(moves)
+	if err := checkByTime(byTime, to); err != nil {
+		return nil, err
+	}
+	previous, exactErr := c.applyMoves(ctx, group, exact)
+	before, err := gather(byTime, func(ofBroker []move) ([]queueOffset, error) { return c.resetByTime(ctx, group, ofBroker, to) })
+	maps.Copy(previous, byQueue(before))
+	return previous, cluster.JoinErrors(exactErr, err)
 }
 
 // checkQueues refuses a queue that its topic's route lacks.
@@ -127,68 +126,6 @@ func (c *Client) checkQueues(ctx context.Context, queues ...rocketmq.Queue) erro
 		if !exists[q] {
 			return fmt.Errorf("%w: %q is not a readable queue of its topic", rocketmq.ErrInvalid, q)
 		}
-	}
-	return nil
-}
-
-type move struct {
-	queue    rocketmq.Queue
-	from, to int64
-	addr     string
-}
-
-func (c *Client) prepare(ctx context.Context, group string, q rocketmq.Queue, offset int64) (move, error) {
-	lag, err := c.progress(ctx, group, q)
-	if err = cmp.Or(protocol.CheckOffset(q, offset), err); err != nil {
-		return move{}, err
-	}
-	if offset > lag.End {
-		return move{}, fmt.Errorf("%w: offset %d is past the end of %v, which is %d", rocketmq.ErrInvalid, offset, q, lag.End)
-	}
-	m := move{queue: q, from: lag.Committed, to: max(offset, lag.Start)}
-	m.addr, err = c.cluster.Master(ctx, q)
-	return m, err
-}
-
-// firstServerSideResetVersion is RocketMQ 5.2.0, from which useServerSideResetOffset is on by default.
-const firstServerSideResetVersion = 453
-
-// resetsOnBroker reports whether the broker at addr has useServerSideResetOffset on. If not, it must not get
-// ReqResetOffset: it would refuse a group with no offsets, and send running members back to their committed ones.
-func (c *Client) resetsOnBroker(ctx context.Context, addr string) (bool, error) {
-	version, err := c.cluster.Connect(ctx, addr, c.cluster.Config().RequestTimeout)
-	if err != nil || version < protocol.FirstV5Version {
-		return false, err
-	}
-	resp, err := c.cluster.Call(ctx, addr, protocol.NewCommand(protocol.ReqBrokerConfig, nil, nil))
-	if errors.Is(err, rocketmq.ErrDenied) || errors.Is(err, rocketmq.ErrUnsupported) {
-		return version >= firstServerSideResetVersion, nil
-	}
-	if err != nil {
-		return false, fmt.Errorf("read the broker's settings: %w", err)
-	}
-	return slices.Contains(strings.Fields(string(resp.Body)), "useServerSideResetOffset=true"), nil
-}
-
-func (c *Client) apply(ctx context.Context, group string, m move, resetsOnBroker bool) error {
-	if !resetsOnBroker || protocol.IsLogical(m.queue) { // ReqResetOffset knows only physical queues
-		return c.cluster.CommitAt(ctx, m.addr, group, m.queue, m.to)
-	}
-	// If useServerSideResetOffset is off after all, the broker ignores the queue and offset and goes by the time. The end,
-	// without force, then leaves the committed offsets as they are.
-	id := int32(m.queue.ID)
-	h := &protocol.ResetOffsetRequest{Topic: c.ns.Wrap(m.queue.Topic), Group: c.ns.Wrap(group), Time: -1, QueueID: &id, Offset: &m.to}
-	moved, err := decode[protocol.OffsetTable](c.cluster.Call(ctx, m.addr, protocol.NewCommand(protocol.ReqResetOffset, h, nil)))
-	switch {
-	case hasCode(err, protocol.ConsumerNotOnline):
-		return c.cluster.CommitAt(ctx, m.addr, group, m.queue, m.to)
-	case hasCode(err, protocol.GroupNotExist):
-		return fmt.Errorf("%w; call CreateGroup first", err)
-	case err != nil:
-		return err
-	}
-	if got, ok := moved.Offsets[c.ns.WrapQueue(m.queue)]; !ok || got != m.to {
-		return errMembersOnline(group)
 	}
 	return nil
 }

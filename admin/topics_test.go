@@ -70,6 +70,7 @@ func TestOnBrokersThatAnOperatorHasChanged(t *testing.T) {
 			h := harness.OnMock(t, mockenv.Options(version))
 			operating.KeptSettings(t, h)
 			operating.ResetsThroughMembers(t, h)
+			operating.Drain(t, h)
 		})
 	}
 }

@@ -140,6 +140,7 @@ func (c *core) assemble(f front) {
 		Queues:        c.queues,
 		Subscriptions: c.group.Subscriptions,
 		Meter:         c.meter,
+		Health:        c.health,
 		CallFor:       f.callFor,
 		ConsumeType:   f.consumeType,
 		Strategy:      c.opts.Strategy.Name,

@@ -205,7 +205,7 @@ func needsOfV5(cmd *remoting.Command) (needs []need, adminOnly bool) {
 		return needsOnNames(cmd, Subscribe|Inspect), false
 	case protocol.ReqMinOffset, protocol.ReqEarliestStoreTime,
 		protocol.ReqViewMessage, protocol.ReqTopicStats, protocol.ReqConsumeStats, protocol.ReqConsumerConns,
-		protocol.ReqTopicConfig, protocol.ReqGroupConfig, protocol.ReqConsumerStatus, protocol.ReqRunningInfo, reqGroupsOfTopic:
+		protocol.ReqTopicConfig, protocol.ReqGroupConfig, protocol.ReqConsumerStatus, protocol.ReqRunningInfo, protocol.ReqTopicGroups:
 		return needsOnNames(cmd, Inspect), false
 	}
 	return nil, false

@@ -35,8 +35,7 @@ type broker struct {
 }
 
 const (
-	reqAllOffsets    = 43
-	reqGroupsOfTopic = 300 // used by "mqadmin topicList -c"
+	reqAllOffsets = 43
 )
 
 var brokerHandlers = map[int32]handler[*broker]{
@@ -74,7 +73,7 @@ var brokerHandlers = map[int32]handler[*broker]{
 	protocol.ReqConsumeStats:   withHeader((*broker).consumeStats),
 	protocol.ReqConsumerConns:  withHeader((*broker).consumerConnections),
 	protocol.ReqProducerConns:  (*broker).producerConnections,
-	reqGroupsOfTopic:           withHeader((*broker).groupsOfTopic),
+	protocol.ReqTopicGroups:    withHeader((*broker).groupsOfTopic),
 	protocol.ReqQueryMessage:   withHeader((*broker).queryMessage),
 	protocol.ReqViewMessage:    withHeader((*broker).viewMessage),
 

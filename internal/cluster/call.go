@@ -44,6 +44,11 @@ func (c *Client) CallFor(ctx context.Context, addr string, req *remoting.Command
 	return c.call(ctx, withHeartbeats(addr), req, limit)
 }
 
+// CallAside is like Call, on a connection that carries no heartbeats. So the server may be a name server.
+func (c *Client) CallAside(ctx context.Context, addr string, req *remoting.Command) (*remoting.Command, error) {
+	return c.call(ctx, withoutHeartbeats(addr), req, c.cfg.RequestTimeout)
+}
+
 // CallMaster is like Call, to the master that serves q. If the error suggests that the route of q's topic has changed,
 // the route is fetched again in the background. If q has moved, the request is made again at its new leader.
 func (c *Client) CallMaster(ctx context.Context, q rocketmq.Queue, req *remoting.Command) (*remoting.Command, error) {

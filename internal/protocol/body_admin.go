@@ -143,3 +143,8 @@ type ConsumerStatus struct {
 type Table struct {
 	Values map[string]string `json:"table"`
 }
+
+// GroupList answers ReqTopicGroups.
+type GroupList struct {
+	Groups []string `json:"groupList"`
+}

@@ -51,7 +51,19 @@ type RunningInfo struct {
 	Properties    map[string]string        `json:"properties"`
 	Topics        map[string]ConsumeStatus `json:"statusTable"`
 	Subscriptions []Subscription           `json:"subscriptionSet"`
+	// PopQueues are those that a Java member pops from.
+	PopQueues QueueMap[struct{}] `json:"mqPopTable,omitempty"`
 }
+
+// Keys of RunningInfo.Properties.
+const (
+	InfoConsumeType = "PROP_CONSUME_TYPE"
+	InfoOrderly     = "PROP_CONSUMEORDERLY"
+
+	// Only this library has these.
+	InfoFault        = "goFault"        // the text of the error of Health, if there is one
+	InfoAdoptsOffset = "goAdoptsOffset" // "true" if the member serves an AdoptOffsetRequest
+)
 
 // QueueState is one queue in RunningInfo. Times are in milliseconds.
 type QueueState struct {
@@ -65,6 +77,10 @@ type QueueState struct {
 	LockedAt   int64 `json:"lastLockTimestamp"`
 	PulledAt   int64 `json:"lastPullTimestamp"`
 	Locked     bool  `json:"locked"`
+
+	// Only this library sends the fields below. Java's tools ignore a field that they do not know.
+	Stuck   string `json:"goStuckReason,omitempty"`
+	Attempt int    `json:"goAttempt,omitempty"`
 }
 
 // ConsumeStatus is one topic in RunningInfo. Rates are in messages a second.

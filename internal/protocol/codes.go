@@ -50,6 +50,7 @@ const (
 	ReqResetOffset            = 222
 	ReqConsumerStatus         = 223
 	ReqTopicsByCluster        = 224
+	ReqTopicGroups            = 300
 	ReqRunningInfo            = 307
 	ReqConsumeDirectly        = 309
 	ReqSend                   = 310

@@ -1,6 +1,7 @@
 package protocol
 
-// TopicRequest is the header of ReqRoute, ReqTopicStats, ReqTopicConfig, ReqDeleteTopic and ReqDeleteTopicRoute.
+// TopicRequest is the header of ReqRoute, ReqTopicStats, ReqTopicConfig, ReqTopicGroups, ReqDeleteTopic and
+// ReqDeleteTopicRoute.
 type TopicRequest struct {
 	Topic        string
 	Cluster      string // ReqDeleteTopicRoute only
@@ -127,6 +128,35 @@ func (h *RunningInfoRequest) visit(v *visitor) {
 	v.text("consumerGroup", &h.Group, required)
 	v.text("clientId", &h.ClientID, required)
 	v.flag("jstackEnable", &h.Stacks, optional)
+}
+
+// AdoptOffsetRequest is this library's own header for ReqRunningInfo, whose fields a broker passes on unchanged. It asks
+// a member to move one queue to the offset that has just been stored for it.
+//
+// A broker passes it on for any account that may look at the group. So the member moves only if the broker does have
+// that offset, which only an account that may consume can store.
+type AdoptOffsetRequest struct {
+	RunningInfoRequest
+	Topic, Broker string
+	QueueID       int32
+	Offset        int64
+}
+
+// FieldAdoptOffset tells an AdoptOffsetRequest from a RunningInfoRequest.
+const FieldAdoptOffset = "goAdoptOffset"
+
+func (h *AdoptOffsetRequest) visit(v *visitor) {
+	h.RunningInfoRequest.visit(v)
+	v.text("goAdoptTopic", &h.Topic, required)
+	v.text("goAdoptBroker", &h.Broker, required)
+	number(v, "goAdoptQueueId", &h.QueueID, required)
+	number(v, FieldAdoptOffset, &h.Offset, required)
+}
+
+// AdoptOffsetResult answers an AdoptOffsetRequest.
+type AdoptOffsetResult struct {
+	// Moved is false if the broker has another offset, as after a commit that came in between.
+	Moved bool `json:"goMoved"`
 }
 
 // ConsumeDirectlyRequest is the header of ReqConsumeDirectly.

@@ -23,7 +23,7 @@ const (
 	HalfOpTopic        = "RMQ_SYS_TRANS_OP_HALF_TOPIC"
 	ChecksRunOutTopic  = "TRANS_CHECK_MAX_TIME_TOPIC"
 	TimerTopic         = "rmq_sys_wheel_timer"
-	selfTestTopic      = "SELF_TEST_TOPIC"
+	SelfTestTopic      = "SELF_TEST_TOPIC"
 	offsetMovedTopic   = "OFFSET_MOVED_EVENT"
 	systemTopicPrefix  = "rmq_sys_"
 	systemGroupsPrefix = "CID_RMQ_SYS_"
@@ -47,7 +47,7 @@ func IsRetryTopic(topic string) bool { return strings.HasPrefix(topic, RetryPref
 // IsUnsendable reports whether brokers refuse every send to topic.
 func IsUnsendable(topic string) bool {
 	switch topic {
-	case ScheduleTopic, HalfTopic, HalfOpTopic, ChecksRunOutTopic, selfTestTopic, offsetMovedTopic:
+	case ScheduleTopic, HalfTopic, HalfOpTopic, ChecksRunOutTopic, SelfTestTopic, offsetMovedTopic:
 		return true
 	}
 	return false

@@ -4,13 +4,12 @@ package filter
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"sync"
 	"time"
 
 	"github.com/rocketmq/rocketmq"
 	"github.com/rocketmq/rocketmq/consumer/internal/part"
+	"github.com/rocketmq/rocketmq/internal/filtercheck"
 	"github.com/rocketmq/rocketmq/internal/protocol"
 )
 
@@ -30,17 +29,10 @@ func New(wireTopic string, f rocketmq.Filter) (*Filter, error) {
 	if err != nil {
 		return nil, err
 	}
-	compiled := &Filter{Wire: wire, acceptedBy: map[string]bool{}}
-	if wire.Type == protocol.ExpressionSQL {
-		// A broker checks the SQL again, but a proxy accepts anything.
-		if err := checkSQL(wire.Expression); err != nil {
-			return nil, err
-		}
-		return compiled, nil
-	}
-	if err := checkTags(wire.Expression); err != nil {
+	if err := filtercheck.Text(wire); err != nil {
 		return nil, err
 	}
+	compiled := &Filter{Wire: wire, acceptedBy: map[string]bool{}}
 	if len(wire.Tags) > 0 {
 		compiled.tags = part.SetOf(wire.Tags)
 	}
@@ -63,23 +55,8 @@ func (f *Filter) CheckWith(ctx context.Context, env *part.Env, broker, addr stri
 	if f.Wire.Type != protocol.ExpressionSQL || f.isAcceptedBy(broker) {
 		return nil
 	}
-	version, err := env.Cluster.Connect(ctx, addr, env.RequestTimeout())
-	if err != nil {
-		return fmt.Errorf("check the SQL of Filter: %w", err)
-	}
-	if version < firstSearchVersion {
-		if err := checkSQLWithoutSearch(f.Wire.Expression, broker); err != nil {
-			return err
-		}
-	}
-	body := protocol.CheckClientConfig{ClientID: env.Cluster.ID(), Group: env.WireGroup(), Subscription: f.Wire}
-	req := protocol.NewCommand(protocol.ReqCheckClientConfig, &protocol.BrokerRequest{Broker: broker}, protocol.Marshal(body))
-	_, err = env.Cluster.Call(ctx, addr, req)
-	if errors.Is(err, rocketmq.ErrUnsupported) {
-		return fmt.Errorf("an SQL Filter needs enablePropertyFilter=true on the broker: %w", err)
-	}
-	if err != nil {
-		return fmt.Errorf("check the SQL of Filter: %w", err)
+	if err := filtercheck.OnBroker(ctx, env.Cluster, broker, addr, env.WireGroup(), f.Wire); err != nil {
+		return err
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()

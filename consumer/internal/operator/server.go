@@ -36,6 +36,7 @@ type Options struct {
 	Queues        Queues
 	Subscriptions func() []protocol.Subscription
 	Meter         *meter.Meter
+	Health        func() error
 	// CallFor returns the call of a topic's handler, or nil if there is none.
 	CallFor func(topic string) Call
 
@@ -76,16 +77,31 @@ func (s *Server) Serve(req *cluster.Request) bool {
 	case protocol.ReqClientStatus:
 		err = s.showOffsets(req)
 	case protocol.ReqRunningInfo:
-		err = s.showRunningInfo(req)
+		if req.Fields.Get(protocol.FieldAdoptOffset) != "" {
+			err = s.adoptOffset(req)
+		} else {
+			err = s.showRunningInfo(req)
+		}
 	case protocol.ReqConsumeDirectly:
 		err = s.consumeDirectly(req)
 	default:
 		return false
 	}
 	if err != nil {
-		req.Reply(&remoting.Command{Code: protocol.SystemError, Remark: err.Error()})
+		req.Reply(refusal(err))
 	}
 	return true
+}
+
+// answerAside makes the answer to req on another goroutine than the connection's reader.
+func (s *Server) answerAside(req *cluster.Request, answer func() *remoting.Command) {
+	if !s.env.Life.Go(func() { req.Reply(answer()) }) {
+		req.Reply(refusal(rocketmq.ErrClosed))
+	}
+}
+
+func refusal(err error) *remoting.Command {
+	return &remoting.Command{Code: protocol.SystemError, Remark: err.Error()}
 }
 
 // decodeHeader fills in h, of which group is a field. It refuses a request for another group.
@@ -93,8 +109,12 @@ func (s *Server) decodeHeader(req *cluster.Request, h protocol.Header, group *st
 	if err := protocol.DecodeFields(req.Fields, h); err != nil && !errors.Is(err, protocol.ErrMissingField) {
 		return err
 	}
-	if *group != s.env.WireGroup() {
-		return fmt.Errorf("this client is not in group %.200q", *group)
+	return s.checkGroup(*group)
+}
+
+func (s *Server) checkGroup(wireGroup string) error {
+	if wireGroup != s.env.WireGroup() {
+		return fmt.Errorf("this client is not in group %.200q", wireGroup)
 	}
 	return nil
 }

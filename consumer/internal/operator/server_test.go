@@ -67,6 +67,7 @@ func newFakedServer(t *testing.T, call operator.Call) *fakedServer {
 	rates := new(meter.Meter)
 	rates.AddTopic(c.Topic)
 	r.server = operator.NewServer(r.env, operator.Options{
+		Health:        func() error { return nil },
 		Queues:        r,
 		Subscriptions: func() []protocol.Subscription { return []protocol.Subscription{{Topic: r.env.NS.Wrap(c.Topic)}} },
 		Meter:         rates,

@@ -1,6 +1,7 @@
 package operator
 
 import (
+	"fmt"
 	"runtime"
 	"strconv"
 	"strings"
@@ -35,6 +36,12 @@ func (s *Server) showRunningInfo(req *cluster.Request) error {
 	if err := s.decodeHeader(req, &h, &h.Group); err != nil {
 		return err
 	}
+	s.answerAside(req, func() *remoting.Command { return &remoting.Command{Body: protocol.Marshal(s.runningInfo(h.Stacks))} })
+	return nil
+}
+
+// runningInfo runs the user's code, because it takes the text of a handler's error.
+func (s *Server) runningInfo(withStacks bool) protocol.RunningInfo {
 	info := protocol.RunningInfo{
 		Properties:    s.properties(),
 		Subscriptions: s.opts.Subscriptions(),
@@ -47,27 +54,33 @@ func (s *Server) showRunningInfo(req *cluster.Request) error {
 	for _, q := range s.opts.Queues.Statuses() {
 		info.Queues[s.env.NS.WrapQueue(q.Queue)] = s.queueState(q)
 	}
-	if h.Stacks {
+	if err := s.opts.Health(); err != nil {
+		info.Properties[protocol.InfoFault] = shortText(err)
+	}
+	if withStacks {
 		stacks := make([]byte, maxStackBytes)
 		info.Stacks = string(stacks[:runtime.Stack(stacks, true)])
 	}
-	req.Reply(&remoting.Command{Body: protocol.Marshal(info)})
-	return nil
+	return info
 }
 
-// properties has the keys that Java's tools read.
+// shortText survives an Error method that panics.
+func shortText(err error) string { return strings.ToValidUTF8(fmt.Sprintf("%.1024v", err), "\ufffd") }
+
+// properties has the keys that Java's tools and package admin read.
 func (s *Server) properties() map[string]string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return map[string]string{
-		"PROP_CONSUME_TYPE":             s.opts.ConsumeType,
+		protocol.InfoConsumeType:        s.opts.ConsumeType,
 		"PROP_CONSUMER_START_TIMESTAMP": strconv.FormatInt(s.startedAt.UnixMilli(), 10),
-		"PROP_CONSUMEORDERLY":           strconv.FormatBool(s.opts.Orderly),
+		protocol.InfoOrderly:            strconv.FormatBool(s.opts.Orderly),
 		"PROP_THREADPOOL_CORE_SIZE":     strconv.Itoa(s.opts.Concurrency),
 		"PROP_NAMESERVER_ADDR":          strings.Join(s.env.Cluster.Config().NameServers, ";"),
 		"PROP_CLIENT_VERSION":           "V5_3_3", // the release whose protocol this library speaks
 		"consumerGroup":                 s.env.WireGroup(),
 		"allocateMessageQueueStrategy":  s.opts.Strategy,
+		protocol.InfoAdoptsOffset:       "true",
 	}
 }
 
@@ -83,6 +96,10 @@ func (s *Server) queueState(q queue.Status) protocol.QueueState {
 		PulledAt: millis(q.LastFetch),
 		// They also take a queue for stuck if it has consumed nothing for long, but an idle queue is not.
 		ConsumedAt: max(millis(q.LastTake), millis(q.LastFetch)),
+		Attempt:    q.Attempt,
+	}
+	if q.Err != nil {
+		state.Stuck = shortText(q.Err)
 	}
 	if q.Position < q.Next {
 		state.MinOffset = q.Position

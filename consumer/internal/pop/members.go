@@ -84,7 +84,7 @@ func (c *memberCheck) findPuller(ctx context.Context, l *link, topics map[string
 	for _, member := range c.followers(ctx, l) {
 		h := protocol.RunningInfoRequest{Group: c.env.WireGroup(), ClientID: member}
 		info, err := ask[protocol.RunningInfo](ctx, l, protocol.ReqRunningInfo, &h)
-		if fault.IsFinal(err) || info.Properties["PROP_CONSUME_TYPE"] == protocol.ConsumePop {
+		if fault.IsFinal(err) || info.Properties[protocol.InfoConsumeType] == protocol.ConsumePop {
 			break
 		}
 		for q, state := range info.Queues {

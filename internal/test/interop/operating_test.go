@@ -27,6 +27,7 @@ func TestNameServerAddresses(t *testing.T) { inParallelOnBothLines(t, operating.
 // Not parallel: these change settings of the shared brokers, and put them back before the parallel tests go on.
 func TestAdminKeepsOtherSettings(t *testing.T) { OnBothLines(t, operating.KeptSettings) }
 func TestResetsThroughMembers(t *testing.T)    { OnBothLines(t, operating.ResetsThroughMembers) }
+func TestDrainingABroker(t *testing.T)         { OnBothLines(t, operating.Drain) }
 
 func TestRequestReplyWithJavaOnEitherSide(t *testing.T) {
 	t.Parallel()

@@ -19,15 +19,25 @@ import (
 // Admin tests the admin client, and the RemoteBroker offset store beside it.
 func Admin(t *testing.T, h *harness.Harness) {
 	h.Run(t, map[string]harness.Body{
-		"TopicsAreCreatedGrownListedAndDeleted": topicsAreCreatedGrownListedAndDeleted,
-		"ReadPagesThroughAQueue":                readPagesThroughAQueue,
-		"MessagesAreFoundByKey":                 messagesAreFoundByKey,
-		"MessagesAreFoundByEitherID":            messagesAreFoundByEitherID,
-		"AnOfflineGroupIsMovedAndMeasured":      anOfflineGroupIsMovedAndMeasured,
-		"AGroupWithNoOffsetsIsMoved":            aGroupWithNoOffsetsIsMoved,
-		"ARunningGroupIsListedAndReset":         aRunningGroupIsListedAndReset,
-		"ADeadLetterIsRedrivenToItsGroupOnly":   aDeadLetterIsRedrivenToItsGroupOnly,
-		"RedriveToAnOrderlyGroup":               redriveToAnOrderlyGroup,
+		"TopicsAreCreatedGrownListedAndDeleted":  topicsAreCreatedGrownListedAndDeleted,
+		"ReadPagesThroughAQueue":                 readPagesThroughAQueue,
+		"MessagesAreFoundByKey":                  messagesAreFoundByKey,
+		"MessagesAreFoundByEitherID":             messagesAreFoundByEitherID,
+		"AnOfflineGroupIsMovedAndMeasured":       anOfflineGroupIsMovedAndMeasured,
+		"AGroupWithNoOffsetsIsMoved":             aGroupWithNoOffsetsIsMoved,
+		"ARunningGroupIsListedAndReset":          aRunningGroupIsListedAndReset,
+		"ADeadLetterIsRedrivenToItsGroupOnly":    aDeadLetterIsRedrivenToItsGroupOnly,
+		"RedriveToAnOrderlyGroup":                redriveToAnOrderlyGroup,
+		"AGroupIsResetRunningOrStopped":          aGroupIsResetRunningOrStopped,
+		"AStuckMessageIsShownAndSkipped":         aStuckMessageIsShownAndSkipped,
+		"BrokersAreListedAndCalled":              brokersAreListedAndCalled,
+		"ATopicIsDescribed":                      aTopicIsDescribed,
+		"AGroupIsDescribed":                      aGroupIsDescribed,
+		"ABroadcastAndAPopAreDescribed":          aBroadcastAndAPopAreDescribed,
+		"LookingAtAMistypedGroupDoesNotCreateIt": lookingAtAMistypedGroupDoesNotCreateIt,
+		"TailFollowsEveryQueue":                  tailFollowsEveryQueue,
+		"TailFilters":                            tailFilters,
+		"TheTraceIsRead":                         theTraceIsRead,
 	})
 }
 

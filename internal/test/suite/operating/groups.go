@@ -98,11 +98,6 @@ func aRunningGroupIsListedAndReset(t *testing.T, h *harness.Harness) {
 	})
 
 	previous, err := a.SetOffsets(ctx, group, offsets{q: 1})
-	if !resetsOnBroker(h) {
-		require.ErrorIs(t, err, rocketmq.ErrUnsupported)
-		require.ErrorContains(t, err, "mqadmin resetOffsetByTime")
-		return
-	}
 	require.NoError(t, err)
 	require.Equal(t, offsets{q: 3}, previous)
 	Fill(h, q, 3, 1) // ends the pull that the broker is holding

@@ -1,0 +1,277 @@
+package operating
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/rocketmq/rocketmq"
+	"github.com/rocketmq/rocketmq/admin"
+	"github.com/rocketmq/rocketmq/consumer"
+	"github.com/rocketmq/rocketmq/internal/cluster"
+	"github.com/rocketmq/rocketmq/internal/protocol"
+	"github.com/rocketmq/rocketmq/internal/test/harness"
+	"github.com/rocketmq/rocketmq/internal/test/testenv"
+	"github.com/rocketmq/rocketmq/offsetstore"
+	"github.com/rocketmq/rocketmq/producer"
+	"github.com/rocketmq/rocketmq/remoting"
+)
+
+func brokersAreListedAndCalled(t *testing.T, h *harness.Harness) {
+	a := h.Admin()
+	brokers, err := a.Brokers(h.Ctx)
+	require.NoError(t, err)
+	require.Len(t, brokers, len(h.Brokers))
+	for i, b := range brokers {
+		require.Equal(t, h.Brokers[i], testenv.Broker{Name: b.Name, Addr: b.Addr})
+		require.Equal(t, "DefaultCluster", b.Cluster)
+		require.Regexp(t, map[bool]string{false: `^4\.9\.\d+$`, true: `^5\.\d+\.\d+$`}[h.V5], b.Version)
+		require.True(t, b.Writable)
+		require.InDelta(t, 0.5, b.DiskUsed, 0.5)
+	}
+
+	resp, err := a.Call(h.Ctx, h.NameServers[0], &remoting.Command{Code: protocol.ReqClusterInfo})
+	require.NoError(t, err)
+	require.Contains(t, string(resp.Body), h.Brokers[0].Name)
+	resp, err = a.Call(h.Ctx, h.Brokers[0].Addr, protocol.NewCommand(protocol.ReqTopicStats, &protocol.TopicRequest{Topic: h.Topic}, nil))
+	require.ErrorIs(t, err, rocketmq.ErrTopicNotFound)
+	require.EqualValues(t, protocol.TopicNotExist, resp.Code)
+}
+
+// Drain takes a broker's write permission for a while, so no other test may use the cluster.
+func Drain(t *testing.T, h *harness.Harness) {
+	a, q := h.Admin(), lastBrokersQueue(h, CreateTopic(h, ""), 0)
+	for _, writable := range []bool{false, true} {
+		require.NoError(t, a.SetWritable(h.Ctx, q.Broker, writable))
+		brokers, err := a.Brokers(h.Ctx)
+		require.NoError(t, err)
+		for _, b := range brokers {
+			require.Equal(t, writable || b.Name != q.Broker, b.Writable, b.Name)
+		}
+		info, err := a.DescribeTopic(h.Ctx, q.Topic)
+		require.NoError(t, err)
+		require.Contains(t, info.Queues, admin.QueueInfo{Queue: q, Readable: true, Writable: writable})
+	}
+	require.ErrorIs(t, a.SetWritable(h.Ctx, "nowhere", false), rocketmq.ErrInvalid)
+}
+
+func aTopicIsDescribed(t *testing.T, h *harness.Harness) {
+	h = h.In(testenv.Name("ns"))
+	a, q := h.Admin(), lastBrokersQueue(h, CreateTopic(h, admin.Normal), 1)
+	Fill(h, q, 0, 3)
+	info, err := a.DescribeTopic(h.Ctx, q.Topic)
+	require.NoError(t, err)
+	require.Equal(t, map[bool]admin.MessageType{true: admin.Normal}[h.V5], info.Type)
+	require.Len(t, info.Queues, 2*len(h.Brokers))
+	require.Equal(t, []admin.QueueInfo{
+		{Queue: lastBrokersQueue(h, q.Topic, 0), Readable: true, Writable: true},
+		{Queue: q, Readable: true, Writable: true, End: 3, LastStoredAt: h.Stored(q.Topic, 3)[2].StoredAt},
+	}, info.Queues[len(info.Queues)-2:])
+	_, err = a.DescribeTopic(h.Ctx, "absent")
+	require.ErrorIs(t, err, rocketmq.ErrTopicNotFound)
+}
+
+// AwaitGroup returns the description of a group once it meets cond.
+func AwaitGroup(h *harness.Harness, group string, cond func(admin.GroupInfo) bool) (info admin.GroupInfo) {
+	h.T.Helper()
+	a := h.Admin()
+	h.Await("the state of "+group, func() bool {
+		var err error
+		info, err = a.DescribeGroup(h.Ctx, group)
+		require.NoError(h.T, err)
+		return cond(info)
+	})
+	return info
+}
+
+func queueIn(info admin.GroupInfo, q rocketmq.Queue) admin.GroupQueue {
+	for _, each := range info.Queues {
+		if each.Queue == q {
+			return each
+		}
+	}
+	return admin.GroupQueue{}
+}
+
+// QueueOf describes one of a group's queues, once that has an owner.
+func QueueOf(h *harness.Harness, group string, q rocketmq.Queue) admin.GroupQueue {
+	h.T.Helper()
+	return queueIn(AwaitGroup(h, group, func(info admin.GroupInfo) bool { return len(queueIn(info, q).Owners) > 0 }), q)
+}
+
+func aGroupIsDescribed(t *testing.T, h *harness.Harness) {
+	h = h.In(testenv.Name("ns"))
+	h.Faults.Allow("rebalance") // the members differ on purpose
+	a, topic, unread := h.Admin(), CreateTopic(h, ""), CreateTopic(h, "")
+	require.NoError(t, a.CreateGroup(h.Ctx, h.Group, admin.GroupOptions{RetryQueues: 2}))
+	filters := []rocketmq.Filter{rocketmq.Tags("b", "a"), rocketmq.SQL("n > 1")}
+	var members []harness.Member
+	for i, instance := range []string{"a", "b"} {
+		opts := consumer.PushOptions{Group: h.Group, Instance: instance}
+		members = append(members, h.PushTo(opts, consumer.Subscription{Topic: topic, Filter: filters[i], Handler: harness.Accept}))
+	}
+	owned := map[string][]rocketmq.Queue{}
+	info := AwaitGroup(h, h.Group, func(info admin.GroupInfo) bool {
+		clear(owned)
+		for _, q := range info.Queues {
+			if q.Queue.Topic == topic && len(q.Owners) == 1 {
+				_, instance, _ := strings.Cut(q.Owners[0].ID, "@")
+				owned[instance] = append(owned[instance], q.Queue)
+			}
+		}
+		return len(owned["a"]) == len(h.Brokers) && len(owned["b"]) == len(h.Brokers)
+	})
+	require.Equal(t, harness.Owned(members[1], topic), owned["b"])
+	require.Len(t, info.Settings, len(h.Brokers))
+	require.Equal(t, admin.GroupSettings{Broker: h.Brokers[0].Name, CanConsume: true, CanBroadcast: true, RetryQueues: 2, MaxRetries: 16}, info.Settings[0])
+	require.Len(t, info.Members, 2)
+	for i, m := range info.Members {
+		require.Equal(t, admin.MemberInfo{Member: m.Member, Mode: admin.PushMode, Subscriptions: []admin.Subscription{{Topic: topic, Filter: filters[i]}}}, m)
+	}
+
+	for of, want := range map[string][]string{"": {h.Group}, topic: {h.Group}, unread: nil} {
+		groups, err := a.Groups(h.Ctx, of)
+		require.NoError(t, err)
+		require.Equal(t, want, groups, of)
+	}
+	all, err := h.In("").Admin().Groups(h.Ctx, "")
+	require.NoError(t, err)
+	for _, name := range all {
+		require.NotRegexp(t, `^(CID_|TOOLS_|SELF_TEST|FILTERSRV)`, name)
+	}
+}
+
+func aBroadcastAndAPopAreDescribed(t *testing.T, h *harness.Harness) {
+	q := lastBrokersQueue(h, CreateTopic(h, ""), 0)
+	for range 2 {
+		Consume(h, consumer.PushOptions{Group: h.Group, Broadcast: true, Offsets: offsetstore.NewMemory()}, nil, q.Topic)
+	}
+	info := AwaitGroup(h, h.Group, func(info admin.GroupInfo) bool { return len(queueIn(info, q).Owners) == 2 })
+	require.True(t, info.Broadcast)
+	if !h.V5 {
+		return
+	}
+	group := testenv.Name("group")
+	h.PopTo(consumer.PopOptions{Group: group}, consumer.Subscription{Topic: q.Topic, Handler: harness.Accept})
+	info = AwaitGroup(h, group, func(info admin.GroupInfo) bool { return queueIn(info, q).Popped })
+	require.Empty(t, queueIn(info, q).Owners)
+	require.Equal(t, admin.PopMode, info.Members[0].Mode)
+}
+
+func aStuckMessageIsShownAndSkipped(t *testing.T, h *harness.Harness) {
+	q := lastBrokersQueue(h, CreateTopic(h, ""), 0)
+	Fill(h, q, 0, 3)
+	in := Consume(h, consumer.PushOptions{Group: h.Group, Orderly: true}, func(_ context.Context, m *rocketmq.Received) error {
+		if m.Offset == 1 {
+			return errors.New("no such account")
+		}
+		return nil
+	}, q.Topic)
+	var owner admin.Owner
+	info := AwaitGroup(h, h.Group, func(info admin.GroupInfo) bool {
+		if owners := queueIn(info, q).Owners; len(owners) > 0 {
+			owner = owners[0]
+		}
+		return owner.Stuck != ""
+	})
+	require.True(t, info.Members[0].Orderly)
+	require.Contains(t, owner.Stuck, "no such account")
+	require.EqualValues(t, 1, owner.Offset)
+	require.Positive(t, owner.Attempt)
+
+	_, err := h.Admin().SetOffsets(h.Ctx, h.Group, offsets{q: 2})
+	require.NoError(t, err)
+	Fill(h, q, 3, 1) // ends the pull that the broker is holding
+	h.AwaitCommitted(q, 4)
+	require.Subset(t, harness.Bodies(in.All()), []string{"2", "3"})
+	require.Empty(t, QueueOf(h, h.Group, q).Owners[0].Stuck)
+}
+
+func lookingAtAMistypedGroupDoesNotCreateIt(t *testing.T, h *harness.Harness) {
+	a, q := h.Admin(), lastBrokersQueue(h, CreateTopic(h, ""), 0)
+	Fill(h, q, 0, 1)
+	_, err := a.PlanReset(h.Ctx, h.Group, q.Topic, rocketmq.AtTime(time.Now()))
+	require.NoError(t, err)
+	lags, err := a.Lag(h.Ctx, h.Group)
+	require.NoError(t, err)
+	require.Empty(t, lags)
+	_, err = a.Reset(h.Ctx, h.Group, q.Topic, rocketmq.AtTime(time.Now()))
+	require.ErrorIs(t, err, admin.ErrGroupNotFound)
+	_, err = a.DescribeGroup(h.Ctx, h.Group)
+	require.ErrorIs(t, err, admin.ErrGroupNotFound)
+	groups, err := a.Groups(h.Ctx, "")
+	require.NoError(t, err)
+	require.NotContains(t, groups, h.Group)
+}
+
+// JoinSilently adds a member to the harness's group that answers no request.
+func JoinSilently(h *harness.Harness, topic string) { joinAsStranger(h, topic, false) }
+
+// joinAsStranger adds a member of another library to the harness's group. If it answers, it says that it owns all the
+// topic's queues. The result has the offsets of each reset that it is told of.
+func joinAsStranger(h *harness.Harness, topic string, answers bool) *harness.Log[protocol.QueueMap[int64]] {
+	resets := &harness.Log[protocol.QueueMap[int64]]{}
+	sub, err := protocol.NewSubscription(topic, rocketmq.Filter{}, 1)
+	require.NoError(h.T, err)
+	info := protocol.RunningInfo{Subscriptions: []protocol.Subscription{sub}, Queues: protocol.QueueMap[protocol.QueueState]{}}
+	for _, q := range h.QueuesOf(topic) {
+		info.Queues[protocol.MessageQueue(q)] = protocol.QueueState{}
+	}
+	data := protocol.ConsumerData{Group: h.Group, Type: protocol.ConsumePush, Model: protocol.Clustering, From: protocol.FromLastOffset, Subscriptions: info.Subscriptions}
+	member, err := cluster.New(h.Config, cluster.Options{
+		ID:     testenv.Name("stranger"),
+		Groups: func() protocol.Heartbeat { return protocol.Heartbeat{Consumers: []protocol.ConsumerData{data}} },
+		Serve: func(req *cluster.Request) bool {
+			if table, err := protocol.DecodeResetOffsets(req.Body); req.Code == protocol.ReqResetClientOffset && err == nil {
+				resets.Add(table)
+			}
+			if answers {
+				req.Reply(&remoting.Command{Body: protocol.Marshal(info)})
+			}
+			return true
+		},
+	})
+	require.NoError(h.T, err)
+	h.CloseWithTest(member)
+	for _, b := range h.Brokers {
+		require.NoError(h.T, member.HeartbeatTo(h.Ctx, b.Addr))
+	}
+	return resets
+}
+
+func theTraceIsRead(t *testing.T, h *harness.Harness) {
+	traceTopic := CreateTopic(h, "")
+	h = h.In(testenv.Name("ns"))
+	h.Config.TraceTopic, h.Operator.TraceTopic = traceTopic, traceTopic
+	a, topic, start := h.Admin(), CreateTopic(h, ""), time.Now().Truncate(time.Millisecond)
+	p := h.Producer(producer.Options{Group: "senders"})
+	sent := harness.SendOne(t, p, harness.Text(topic, "traced"))
+	harness.SendOne(t, p, &rocketmq.Message{Topic: topic, Keys: []string{sent.ID}, Body: []byte("another")})
+	Consume(h, consumer.PushOptions{Group: h.Group}, harness.FailFirst(1), topic).Await(4)
+
+	var events []admin.TraceEvent
+	h.Await("the trace", func() bool {
+		var err error
+		events, err = a.Trace(h.Ctx, topic, sent.ID)
+		require.NoError(t, err)
+		isPartial := func(e admin.TraceEvent) bool {
+			return e.Outcome == "unfinished" || e.Kind == admin.TraceDelivery && e.Attempt == 0
+		}
+		return len(events) >= 3 && !slices.ContainsFunc(events, isPartial)
+	})
+	for i, e := range events {
+		require.WithinRange(t, e.At, start, time.Now())
+		require.True(t, e.Host.IsValid())
+		events[i] = admin.TraceEvent{Kind: e.Kind, Group: e.Group, Attempt: e.Attempt, Outcome: e.Outcome}
+	}
+	require.Equal(t, []admin.TraceEvent{
+		{Kind: admin.TraceSend, Group: "senders", Outcome: "ok"},
+		{Kind: admin.TraceDelivery, Group: h.Group, Attempt: 1, Outcome: "failed"},
+		{Kind: admin.TraceDelivery, Group: h.Group, Attempt: 2, Outcome: "ok"},
+	}, events)
+}
