@@ -148,8 +148,8 @@ func aGroupIsDescribed(t *testing.T, h *harness.Harness) {
 
 func aBroadcastAndAPopAreDescribed(t *testing.T, h *harness.Harness) {
 	q := lastBrokersQueue(h, CreateTopic(h, ""), 0)
-	for range 2 {
-		Consume(h, consumer.PushOptions{Group: h.Group, Broadcast: true, Offsets: offsetstore.NewMemory()}, nil, q.Topic)
+	for _, instance := range []string{"a", "b"} {
+		Consume(h, consumer.PushOptions{Group: h.Group, Instance: instance, Broadcast: true, Offsets: offsetstore.NewMemory()}, nil, q.Topic)
 	}
 	info := AwaitGroup(h, h.Group, func(info admin.GroupInfo) bool { return len(queueIn(info, q).Owners) == 2 })
 	require.True(t, info.Broadcast)
