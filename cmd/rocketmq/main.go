@@ -6,11 +6,21 @@ import (
 	"os"
 
 	"github.com/rocketmq/rocketmq/cmd/rocketmq/internal/cli"
+	"github.com/rocketmq/rocketmq/cmd/rocketmq/internal/command/cluster"
+	"github.com/rocketmq/rocketmq/cmd/rocketmq/internal/command/find"
+	"github.com/rocketmq/rocketmq/cmd/rocketmq/internal/command/mock"
+	"github.com/rocketmq/rocketmq/cmd/rocketmq/internal/command/send"
+	"github.com/rocketmq/rocketmq/cmd/rocketmq/internal/command/tail"
 	"github.com/rocketmq/rocketmq/cmd/rocketmq/internal/command/topic"
 )
 
 func main() {
 	os.Exit(cli.Main(
+		cluster.New,
+		find.New,
+		mock.New,
+		send.New,
+		tail.New,
 		topic.New,
 	))
 }

@@ -38,6 +38,9 @@ func Usage(err error) error { return withStatus(err, statusUsage) }
 // Usagef is Usage of a new error.
 func Usagef(format string, args ...any) error { return Usage(fmt.Errorf(format, args...)) }
 
+// Failure marks an error for exit status 1, even if it matches rocketmq.ErrInvalid. Nil stays nil.
+func Failure(err error) error { return withStatus(err, statusFailed) }
+
 // Partial marks the error of a command that has printed or done what it could, for exit status 3. Nil stays nil.
 func Partial(err error) error { return withStatus(err, statusPartial) }
 

@@ -28,6 +28,7 @@ func Main(commands ...func(*App) *cobra.Command) int {
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second Ctrl-C ends the process at once
 
+	silenceCompletion()
 	app := newApp()
 	root := app.newRoot()
 	for _, newCommand := range commands {
@@ -56,7 +57,6 @@ func (a *App) newRoot() *cobra.Command {
 		return err
 	}
 	root.CompletionOptions.SetDefaultShellCompDirective(cobra.ShellCompDirectiveNoFileComp)
-	root.SetErr(errorWriter{a})
 	a.connection.addFlags(root.PersistentFlags())
 	root.PersistentFlags().BoolVar(&a.JSON, "json", false, "print JSON, for scripts")
 	return root
@@ -100,14 +100,15 @@ func (a *App) Report(err error) {
 	}
 }
 
-// An errorWriter takes what cobra itself prints on standard error, which may quote the command line.
-type errorWriter struct{ app *App }
-
-func (w errorWriter) Write(text []byte) (int, error) {
-	for line := range strings.Lines(redact(string(text), os.Args)) {
-		w.app.Notef("%s", strings.TrimSuffix(line, "\n"))
+// silenceCompletion drops what cobra writes to standard error during a completion, because that quotes the command
+// line as it is. Shells do not show it anyway.
+func silenceCompletion() {
+	if len(os.Args) < 2 || !strings.HasPrefix(os.Args[1], cobra.ShellCompRequestCmd) {
+		return
 	}
-	return len(text), nil
+	if null, err := os.OpenFile(os.DevNull, os.O_WRONLY, 0); err == nil {
+		os.Stderr = null
+	}
 }
 
 // without returns err without those of its joined errors that match unwanted.

@@ -23,6 +23,11 @@ type Names func(context.Context, *admin.Client) ([]string, error)
 // Topics is the Names of topics.
 func Topics(ctx context.Context, client *admin.Client) ([]string, error) { return client.Topics(ctx) }
 
+// Groups is the Names of consumer groups.
+func Groups(ctx context.Context, client *admin.Client) ([]string, error) {
+	return client.Groups(ctx, "")
+}
+
 // list returns the names that it can get quickly. An error only makes the list shorter.
 func (a *App) list(ctx context.Context, names Names) []string {
 	client, err := a.Admin()
@@ -44,6 +49,14 @@ func (a *App) NotFound(ctx context.Context, kind, name string, names Names) erro
 func (a *App) ExplainTopic(ctx context.Context, topic string, err error) error {
 	if errors.Is(err, rocketmq.ErrTopicNotFound) {
 		return a.NotFound(ctx, "topic", topic, Topics)
+	}
+	return err
+}
+
+// ExplainGroup is ExplainTopic for a group.
+func (a *App) ExplainGroup(ctx context.Context, group string, err error) error {
+	if errors.Is(err, admin.ErrGroupNotFound) {
+		return a.NotFound(ctx, "group", group, Groups)
 	}
 	return err
 }

@@ -22,10 +22,10 @@ var ErrClosedPipe = errors.New("the output was closed")
 // Its methods return no error. After a write has failed it writes nothing more, and Err tells why. A command that
 // prints without end must look at Err.
 type Printer struct {
+	w        io.Writer
 	terminal bool
 
-	mu     sync.Mutex
-	w      io.Writer
+	mu     sync.Mutex // also held while writing
 	err    error
 	status bool // the cursor is at the end of a status line
 }
@@ -38,6 +38,16 @@ func NewPrinter(w io.Writer) *Printer {
 
 // IsTerminal reports whether the stream is a terminal.
 func (p *Printer) IsTerminal() bool { return p.terminal }
+
+// IsFile reports whether the stream is a regular file. A status line cannot get mixed up with such output.
+func (p *Printer) IsFile() bool {
+	file, ok := p.w.(*os.File)
+	if !ok {
+		return false
+	}
+	info, err := file.Stat()
+	return err == nil && info.Mode().IsRegular()
+}
 
 // Err returns the error of the first write that failed.
 func (p *Printer) Err() error {

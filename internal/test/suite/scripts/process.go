@@ -20,15 +20,17 @@ import (
 // processCommands are the commands that run rocketmq and look at its output.
 func processCommands() map[string]Command {
 	return map[string]Command{
-		"status":     command(1, (*script).status),
-		"eventually": command(2, (*script).eventually),
-		"start":      command(2, (*script).start),
-		"feed":       command(2, (*script).feed),
-		"interrupt":  command(1, (*script).interrupt),
-		"finish":     command(2, (*script).finish),
-		"json":       command(1, (*script).checkJSON),
-		"capture":    command(2, (*script).capture),
-		"unquote-go": command(1, (*script).unquote),
+		"status":           command(1, (*script).status),
+		"eventually":       command(2, (*script).eventually),
+		"repeat-until":     command(3, (*script).repeatUntil),
+		"into-closed-pipe": command(1, (*script).intoClosedPipe),
+		"start":            command(2, (*script).start),
+		"feed":             command(2, (*script).feed),
+		"interrupt":        command(1, (*script).interrupt),
+		"finish":           command(2, (*script).finish),
+		"json":             command(1, (*script).checkJSON),
+		"capture":          command(2, (*script).capture),
+		"unquote-go":       command(1, (*script).unquote),
 	}
 }
 
@@ -74,6 +76,35 @@ func (s *script) eventually(ts *testscript.TestScript, args []string) {
 	})
 }
 
+func (s *script) repeatUntil(ts *testscript.TestScript, args []string) {
+	want := pattern(ts, args[1])
+	poll(ts, args[1], func() bool {
+		ts.Check(ts.Exec(s.executable, args[2:]...))
+		return want.MatchString(ts.ReadFile(args[0]))
+	})
+}
+
+// command prepares a rocketmq with the script's folder and variables.
+func (s *script) command(ts *testscript.TestScript, args []string) *exec.Cmd {
+	cmd := exec.CommandContext(testenv.Context(s.h.T), s.executable, args...)
+	cmd.Dir = ts.MkAbs(".")
+	for _, variable := range s.variables {
+		cmd.Env = append(cmd.Env, variable+"="+ts.Getenv(variable))
+	}
+	return cmd
+}
+
+func (s *script) intoClosedPipe(ts *testscript.TestScript, args []string) {
+	reader, writer, err := os.Pipe()
+	ts.Check(err)
+	defer writer.Close()
+	ts.Check(reader.Close())
+	cmd := s.command(ts, args)
+	cmd.Stdout = writer
+	cmd.Stderr = ts.Stderr()
+	ts.Check(cmd.Run())
+}
+
 // A process is a rocketmq that runs beside the script.
 type process struct {
 	cmd   *exec.Cmd
@@ -88,13 +119,9 @@ func (s *script) start(ts *testscript.TestScript, args []string) {
 		ts.Defer(func() { file.Close() })
 		return file
 	}
-	cmd := exec.CommandContext(testenv.Context(s.h.T), s.executable, args[1:]...)
-	cmd.Dir = ts.MkAbs(".")
+	cmd := s.command(ts, args[1:])
 	cmd.Stdout = create(".out")
 	cmd.Stderr = create(".err")
-	for _, variable := range s.variables {
-		cmd.Env = append(cmd.Env, variable+"="+ts.Getenv(variable))
-	}
 	stdin, err := cmd.StdinPipe()
 	ts.Check(err)
 	ts.Check(cmd.Start())

@@ -9,5 +9,5 @@ import (
 
 // New returns the command "topic".
 func New(app *cli.App) *cobra.Command {
-	return cli.Noun("topic", "List, describe, create and delete topics", newList(app))
+	return cli.Noun("topic", "List, describe, create and delete topics", newList(app), newDescribe(app), newCreate(app), newDelete(app))
 }
