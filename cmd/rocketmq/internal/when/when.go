@@ -19,10 +19,11 @@ const Forms = `90m, 2d, "2026-12-27 10:00", RFC 3339 or Unix milliseconds`
 
 var days = regexp.MustCompile(`^(\d+(?:\.\d+)?)d(.*)$`)
 
-// ParseDuration is time.ParseDuration with days, as in "2d" or "1d12h". It refuses a sign.
+// ParseDuration is time.ParseDuration with days, as in "2d" or "1d12h". It refuses a sign, and a 0 with no unit,
+// which may be meant as an offset.
 func ParseDuration(text string) (time.Duration, error) {
 	bad := fmt.Errorf("%q is not a duration, such as 30s, 90m or 2d", text)
-	rest := strings.ToLower(strings.ReplaceAll(text, " ", ""))
+	rest := strings.ReplaceAll(text, " ", "") // letter case counts, because 1M may mean a month
 	var nanosOfDays float64
 	if match := days.FindStringSubmatch(rest); match != nil {
 		count, _ := strconv.ParseFloat(match[1], 64) // too many digits give infinity, which is refused below
@@ -30,7 +31,7 @@ func ParseDuration(text string) (time.Duration, error) {
 		rest = "0s" + match[2]
 	}
 	d, err := time.ParseDuration(rest)
-	if err != nil || strings.ContainsAny(rest, "+-") || nanosOfDays+float64(d) >= math.MaxInt64 {
+	if err != nil || rest == "0" || strings.ContainsAny(rest, "+-") || nanosOfDays+float64(d) >= math.MaxInt64 {
 		return 0, bad
 	}
 	return time.Duration(nanosOfDays) + d, nil
@@ -38,7 +39,7 @@ func ParseDuration(text string) (time.Duration, error) {
 
 // Past reads a time. A duration means that long before now. A time with no zone is in now's zone.
 func Past(text string, now time.Time) (time.Time, error) {
-	if d, err := ParseDuration(strings.TrimSuffix(strings.TrimPrefix(text, "-"), " ago")); err == nil && text != "0" {
+	if d, err := ParseDuration(strings.TrimSuffix(strings.TrimPrefix(text, "-"), " ago")); err == nil {
 		return now.Add(-d), nil
 	}
 	return absolute(text, now)
@@ -46,7 +47,7 @@ func Past(text string, now time.Time) (time.Time, error) {
 
 // Future is Past, but a duration means that long after now.
 func Future(text string, now time.Time) (time.Time, error) {
-	if d, err := ParseDuration(strings.TrimPrefix(text, "+")); err == nil && text != "0" {
+	if d, err := ParseDuration(strings.TrimPrefix(text, "+")); err == nil {
 		return now.Add(d), nil
 	}
 	return absolute(text, now)

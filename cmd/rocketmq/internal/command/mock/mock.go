@@ -25,6 +25,7 @@ func New(app *cli.App) *cobra.Command {
 	mock := mockcmd.New(flags)
 	cmd := &cobra.Command{Use: "mock", Short: "Run a mock cluster on this machine", Long: help, Args: cli.Args()}
 	cmd.Flags().AddGoFlagSet(flags)
+	cmd.Flag("check-interval").DefValue = "0" // its usage tells the default, and help would add "0s"
 	cobra.CheckErr(cmd.MarkFlagDirname("dir"))
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if cmd.Flags().Changed("namesrv") || cmd.Flags().Changed("url") {

@@ -68,8 +68,8 @@ func (r *lineReader) next() (line, error) {
 }
 
 func (r *lineReader) decode(text []byte) (*rocketmq.Message, error) {
-	if r.number == 1 && (bytes.HasPrefix(text, []byte("\xff\xfe")) || bytes.HasPrefix(text, []byte("\xfe\xff"))) {
-		return nil, errors.New("the input is UTF-16; save it as UTF-8")
+	if bytes.IndexByte(text, 0) >= 0 {
+		return nil, errors.New("it has a zero byte, as UTF-16 and binary files do; save text as UTF-8, or send a binary body with --file")
 	}
 	if r.isJSON {
 		return decodeRecord(text)

@@ -128,10 +128,10 @@ func (b *backlog) newest(ctx context.Context, n int) messages {
 // readBackwards gives kept a queue's messages from the end on, until older ones can no longer be among the newest.
 func (b *backlog) readBackwards(ctx context.Context, q admin.QueueInfo, kept *newestOf) error {
 	var errs []error
-	found := 0
+	found, isSparse := 0, false
 	for end, reached := q.End, q.LastStoredAt; end > q.Start && found < kept.limit && kept.couldTake(reached); {
 		size := b.pageSize()
-		if len(b.tags) == 0 {
+		if !isSparse {
 			size = min(size, kept.limit-found)
 		}
 		start := max(q.Start, end-int64(size))
@@ -145,6 +145,7 @@ func (b *backlog) readBackwards(ctx context.Context, q admin.QueueInfo, kept *ne
 		}
 		kept.add(p.msgs)
 		found += len(p.msgs)
+		isSparse = isSparse || len(p.msgs) < size // because of the tags, or of a gap in a static topic's offsets
 		end = start
 	}
 	return errors.Join(errs...)
