@@ -29,8 +29,8 @@ const examples = `  rocketmq send orders '{"id":1}' --tag paid --key order-1 --p
   rocketmq send orders < lines.txt
   rocketmq tail orders --no-follow --json | rocketmq send orders-copy --json`
 
-// closePatience bounds the closing of the producer. By then every send has its result.
-const closePatience = time.Second
+// closePatience bounds the closing of the producer. By then every send has its result, and only the trace may wait.
+const closePatience = 5 * time.Second
 
 // A command is one run of send.
 type command struct {
