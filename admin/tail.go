@@ -19,7 +19,7 @@ import (
 const (
 	// tailRouteEvery is how often Tail looks for new queues.
 	tailRouteEvery = 3 * time.Second
-	// tailBacklogPulls is how many queues may read their backlog at once. It bounds the memory.
+	// tailBacklogPulls is how many queues of a broker may read their backlog at once. It bounds the memory.
 	tailBacklogPulls = 8
 )
 
@@ -68,11 +68,10 @@ type tail struct {
 	// from is for a queue that is found at once, and fromLater for the others.
 	from, fromLater rocketmq.Position
 
-	goroutines   sync.WaitGroup
-	batches      chan tailBatch
-	backlogTurns chan struct{}
-	readable     atomic.Pointer[map[rocketmq.Queue]bool]
-	failing      failingQueues
+	goroutines sync.WaitGroup
+	batches    chan tailBatch
+	readable   atomic.Pointer[map[rocketmq.Queue]bool]
+	failing    failingQueues
 }
 
 // A tailBatch is the messages of one pull, still compressed, or else an error.
@@ -102,7 +101,7 @@ func (c *Client) newTail(ctx context.Context, topic string, from rocketmq.Positi
 	}
 	t := &tail{
 		client: c, topic: topic, filter: wireFilter, tags: setOf(wireFilter.Tags), from: from, fromLater: from,
-		batches: make(chan tailBatch), backlogTurns: make(chan struct{}, tailBacklogPulls),
+		batches: make(chan tailBatch),
 	}
 	if from == rocketmq.Latest() {
 		t.fromLater = rocketmq.AtTime(now)
@@ -144,15 +143,21 @@ func (t *tail) send(ctx context.Context, batch tailBatch) {
 // watchRoute starts a follower for each queue that the topic has or gets.
 func (t *tail) watchRoute(ctx context.Context, route *cluster.Route) {
 	followed := map[rocketmq.Queue]bool{}
+	turns := map[string]chan struct{}{} // by broker, so that a silent one holds up no other
 	for from := t.from; route != nil; from = t.fromLater {
 		readable := setOf(route.Read)
 		t.readable.Store(&readable)
 		for _, q := range route.Read {
-			if !followed[q] {
-				followed[q] = true
-				f := &follower{tail: t, queue: q, from: from}
-				t.goroutines.Go(func() { f.run(ctx) })
+			if followed[q] {
+				continue
 			}
+			followed[q] = true
+			broker := t.client.cluster.BrokerFor(q).Name
+			if turns[broker] == nil {
+				turns[broker] = make(chan struct{}, tailBacklogPulls)
+			}
+			f := &follower{tail: t, queue: q, from: from, backlogTurns: turns[broker]}
+			t.goroutines.Go(func() { f.run(ctx) })
 		}
 		route = t.nextRoute(ctx)
 	}

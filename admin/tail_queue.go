@@ -28,6 +28,8 @@ type follower struct {
 	tail  *tail
 	queue rocketmq.Queue
 	from  rocketmq.Position
+	// backlogTurns has an item for each follower that holds the messages of a pull other than a long poll.
+	backlogTurns chan struct{}
 
 	isPlaced   bool // offset is set
 	offset     int64
@@ -69,6 +71,7 @@ func (f *follower) noteSuccess() {
 }
 
 func (f *follower) noteFailure(ctx context.Context, err error) {
+	f.isAtEnd = false // a pull that is answered at once shows sooner that the outage is over
 	f.failures++
 	if f.failures > 1 {
 		return
@@ -98,14 +101,10 @@ func (f *follower) step(ctx context.Context) error {
 	if err := f.checkFilter(ctx, addr); err != nil {
 		return err
 	}
-	if f.failures > 0 { // the broker may still be silent, and must then not use up the others' turns
-		f.isAtEnd = false
-		return f.pull(ctx, addr)
-	}
 	if !f.isAtEnd {
 		select {
-		case f.tail.backlogTurns <- struct{}{}:
-			defer func() { <-f.tail.backlogTurns }()
+		case f.backlogTurns <- struct{}{}:
+			defer func() { <-f.backlogTurns }()
 		case <-ctx.Done():
 			return ctx.Err()
 		}

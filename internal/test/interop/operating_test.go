@@ -1,6 +1,7 @@
 package interop
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -8,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rocketmq/rocketmq"
+	"github.com/rocketmq/rocketmq/admin"
 	"github.com/rocketmq/rocketmq/consumer"
 	"github.com/rocketmq/rocketmq/internal/test/harness"
 	"github.com/rocketmq/rocketmq/internal/test/suite/operating"
@@ -76,5 +78,49 @@ func TestJavaSharesANamespaceAndTakesARedrivenDeadLetter(t *testing.T) {
 		got := StartJavaPush(h, opts).Await(t, 1)[0]
 		require.Equal(t, []string{topic, sent[0].ID, "x"}, []string{got.Topic, got.ID, string(got.Body)})
 		require.Equal(t, letter.Queue.Broker, rocketmq.Queue(got.Queue).Broker)
+	})
+}
+
+func TestAJavaMemberIsDescribedAndReset(t *testing.T) {
+	inParallelOnBothLines(t, func(t *testing.T, h *harness.Harness) {
+		h.UseNewTopic(1)
+		a, q := h.Admin(), h.Queues[0]
+		operating.Fill(h, q, 0, 2)
+		java := StartJavaPush(h, JavaPushOptions{JavaConsumerOptions: JavaSubscribe(h.Group, h.Topic)})
+		java.Await(t, 2)
+		h.AwaitCommitted(q, 2)
+		info := operating.AwaitGroup(h, h.Group, func(info admin.GroupInfo) bool {
+			return !slices.ContainsFunc(info.Queues, func(q admin.GroupQueue) bool { return q.Queue.Topic == h.Topic && len(q.Owners) != 1 })
+		})
+		member := info.Members[0]
+		require.Equal(t, "JAVA", member.Language)
+		require.Equal(t, admin.MemberInfo{Member: member.Member, Mode: admin.PushMode, Subscriptions: []admin.Subscription{{Topic: h.Topic}}}, member)
+		require.Equal(t, []admin.Owner{{ID: member.ID, Offset: 2}}, operating.QueueOf(h, h.Group, q).Owners)
+
+		previous, err := a.Reset(h.Ctx, h.Group, h.Topic, rocketmq.Earliest())
+		require.NoError(t, err)
+		require.EqualValues(t, 2, previous[q])
+		operating.Fill(h, q, 2, 1) // on 5.x, ends the pull that the broker is holding
+		h.Await("the first message again", func() bool {
+			require.NoError(t, java.Rebalance(h.Ctx)) // Java would wait for up to 20 s to take its queues back
+			return slices.ContainsFunc(java.Deliveries()[2:], func(d JavaDelivery) bool { return string(d.Body) == "0" })
+		})
+	})
+}
+
+func TestAJavaMemberThatPopsIsDescribed(t *testing.T) {
+	inParallelOnBothLines(t, func(t *testing.T, h *harness.Harness) {
+		if !h.V5 {
+			t.Skip("4.x has no POP")
+		}
+		h.UseNewTopic(1)
+		StartJavaPop(h, JavaPushOptions{JavaConsumerOptions: JavaSubscribe(h.Group, h.Topic)})
+		info, err := h.Admin().DescribeGroup(h.Ctx, h.Group)
+		require.NoError(t, err)
+		require.NoError(t, info.Members[0].Err)
+		require.Equal(t, admin.PopMode, info.Members[0].Mode)
+		for _, q := range info.Queues {
+			require.Equal(t, q.Queue.Topic == h.Topic, q.Popped, q.Queue)
+		}
 	})
 }

@@ -185,11 +185,9 @@ func aBrokerWithoutServerSideResetSkipsNothing(t *testing.T, h *harness.Harness)
 	in.Pause()
 	operating.Fill(h, q, 2, 2)
 
-	_, err := a.SetOffsets(ctx, group, map[rocketmq.Queue]int64{q: 1})
-	require.ErrorIs(t, err, rocketmq.ErrUnsupported)
-	require.NoError(t, in.Close(ctx))
 	previous, err := a.SetOffsets(ctx, group, map[rocketmq.Queue]int64{q: 1})
 	require.NoError(t, err)
+	require.NoError(t, in.Close(ctx))
 	require.Equal(t, map[rocketmq.Queue]int64{q: 2}, previous)
 	require.ElementsMatch(t, []string{"1", "2", "3"}, harness.Bodies(operating.Consume(h, consumer.PushOptions{Group: group}, nil, q.Topic).Await(3)))
 }

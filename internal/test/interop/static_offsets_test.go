@@ -13,6 +13,7 @@ import (
 	"github.com/rocketmq/rocketmq/consumer"
 	"github.com/rocketmq/rocketmq/internal/protocol"
 	"github.com/rocketmq/rocketmq/internal/test/harness"
+	"github.com/rocketmq/rocketmq/internal/test/suite/operating"
 	"github.com/rocketmq/rocketmq/producer"
 	"github.com/rocketmq/rocketmq/remoting"
 )
@@ -73,6 +74,14 @@ func TestStaticAdminReadsFindsAndResetsAcrossGaps(t *testing.T) {
 	require.Equal(t, threeSegments, offsetsOf(all))
 	assert.Equal(t, rocketmq.AtOffset(20003), next)
 
+	info, err := a.DescribeTopic(h.Ctx, h.Topic)
+	require.NoError(t, err)
+	assert.True(t, info.Static)
+	assert.Equal(t, admin.QueueInfo{Queue: q, Readable: true, Writable: true, End: 20003, LastStoredAt: all[8].StoredAt}, info.Queues[1])
+	tailed := operating.Tail(h, h.Topic, rocketmq.Earliest(), rocketmq.Filter{}).Take(len(all))
+	assert.Equal(t, threeSegments, offsetsOf(tailed))
+	assert.Equal(t, q, tailed[0].Queue)
+
 	for i := len(all) - 1; i >= 0; i-- { // so that the group goes back over each gap
 		m := all[i]
 		assert.Equal(t, q, m.Queue)
@@ -109,6 +118,7 @@ func TestStaticAdminReadsFindsAndResetsAcrossGaps(t *testing.T) {
 	assert.Equal(t, all[3].StoredAt, lagOf(h, a, q).OldestAt, "the oldest message lies beyond the gap")
 	c := h.Push(consumer.PushOptions{}, nil)
 	assert.ElementsMatch(t, threeSegments[3:], offsetsOf(harness.Messages(h.AwaitCalls(6))))
+	assert.Len(t, operating.QueueOf(h, h.Group, q).Owners, 1)
 	_, err = a.SetOffsets(h.Ctx, h.Group, map[rocketmq.Queue]int64{q: 0})
 	assert.ErrorIs(t, err, rocketmq.ErrUnsupported)
 	h.Close(c)

@@ -64,6 +64,8 @@ func Security(t *testing.T, h *harness.Harness) {
 		"CredentialsRotateWhileClientsRun":      credentialsRotateWhileClientsRun,
 		"TracesAreSigned":                       Trace,
 		"ARefusedTraceTopicSparesTheTraffic":    aRefusedTraceTopicSparesTheTraffic,
+		"LookingNeedsRights":                    lookingNeedsRights,
+		"AStuckMessageIsShownAndSkipped":        aStuckMessageIsShownAndSkipped,
 	})
 }
 

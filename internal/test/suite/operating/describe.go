@@ -275,3 +275,24 @@ func theTraceIsRead(t *testing.T, h *harness.Harness) {
 		{Kind: admin.TraceDelivery, Group: h.Group, Attempt: 2, Outcome: "ok"},
 	}, events)
 }
+
+func lookingNeedsRights(t *testing.T, h *harness.Harness) {
+	q := lastBrokersQueue(h, CreateTopic(h, ""), 0)
+	Fill(h, q, 0, 1)
+	require.Len(t, Tail(h, q.Topic, rocketmq.Earliest(), rocketmq.Filter{}).Take(1), 1)
+	_, err := h.Admin().Call(h.Ctx, h.Brokers[0].Addr, &remoting.Command{Code: protocol.ReqBrokerConfig})
+	require.NoError(t, err)
+
+	narrow := h.With(func(cfg *rocketmq.Config) { cfg.Credentials = Narrow })
+	requireDenied(t, narrow.Admin().SetWritable(h.Ctx, q.Broker, true), "(?i)permission")
+	refused := Tail(narrow, q.Topic, rocketmq.Earliest(), rocketmq.Filter{})
+	_, _, err = refused.Next()
+	requireDenied(t, err, "(?i)permission")
+	_, goesOn, _ := refused.Next()
+	require.False(t, goesOn)
+	if h.V5 { // 4.9 lets every account look
+		_, err = narrow.Admin().DescribeGroup(h.Ctx, h.Group)
+		requireDenied(t, err, "(?i)permission")
+		require.NotErrorIs(t, err, admin.ErrGroupNotFound)
+	}
+}

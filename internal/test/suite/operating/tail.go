@@ -15,9 +15,8 @@ import (
 
 // A Tailing is a loop over Tail that the test steps through. It ends with the test.
 type Tailing struct {
-	t testing.TB
-	// Next returns what the loop gets next.
-	Next func() (*rocketmq.Received, error, bool)
+	t    testing.TB
+	next func() (*rocketmq.Received, error, bool)
 }
 
 // Tail begins when the first message is asked for.
@@ -27,11 +26,17 @@ func Tail(h *harness.Harness, topic string, from rocketmq.Position, filter rocke
 	return Tailing{h.T, next}
 }
 
+// Next returns what the loop gets next, or that it has ended.
+func (tail Tailing) Next() (m *rocketmq.Received, goesOn bool, err error) {
+	m, err, goesOn = tail.next()
+	return m, goesOn, err
+}
+
 // Take returns the next n messages, and fails the test on an error.
 func (tail Tailing) Take(n int) (msgs []*rocketmq.Received) {
 	tail.t.Helper()
 	for range n {
-		m, err, goesOn := tail.Next()
+		m, goesOn, err := tail.Next()
 		require.True(tail.t, goesOn)
 		require.NoError(tail.t, err)
 		msgs = append(msgs, m)
@@ -80,8 +85,8 @@ func tailFilters(t *testing.T, h *harness.Harness) {
 	require.Equal(t, []string{"d9"}, harness.Bodies(bySQL.Take(1)))
 
 	refused := Tail(h, q.Topic, rocketmq.Earliest(), rocketmq.SQL("n LIKE 'a'"))
-	_, err, _ := refused.Next()
+	_, _, err := refused.Next()
 	require.ErrorIs(t, err, rocketmq.ErrInvalid)
-	_, _, goesOn := refused.Next()
+	_, goesOn, _ := refused.Next()
 	require.False(t, goesOn)
 }
