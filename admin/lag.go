@@ -19,7 +19,8 @@ type QueueLag struct {
 	// The broker holds the offsets from Start up to, but not including, End. Committed is -1 if the group has stored
 	// none; a 4.x broker says 0 instead while the queue's first message is recent.
 	Start, Committed, End int64
-	// OldestAt is when the first waiting message was stored, and zero if none waits.
+	// OldestAt is when the first waiting message was stored, and zero if none waits. With access control from 5.5.1 on,
+	// it is also zero on a retry queue, which only its own group may read.
 	OldestAt time.Time
 
 	gaps int64 // the waiting offsets that have no message
@@ -173,6 +174,9 @@ func (c *Client) oldest(ctx context.Context, lag QueueLag) (time.Time, error) {
 		return time.Time{}, nil
 	}
 	msgs, _, err := c.cluster.Read(ctx, protocol.ToolsGroup, lag.Queue, max(lag.Start, lag.Committed), 1)
+	if errors.Is(err, rocketmq.ErrDenied) && protocol.IsRetryTopic(lag.Queue.Topic) {
+		return time.Time{}, nil // no right helps here
+	}
 	if err != nil {
 		return time.Time{}, fmt.Errorf("oldest message of %v: %w", lag.Queue, err)
 	}

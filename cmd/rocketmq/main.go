@@ -7,6 +7,7 @@ import (
 
 	"github.com/rocketmq/rocketmq/cmd/rocketmq/internal/cli"
 	"github.com/rocketmq/rocketmq/cmd/rocketmq/internal/command/cluster"
+	"github.com/rocketmq/rocketmq/cmd/rocketmq/internal/command/doctor"
 	"github.com/rocketmq/rocketmq/cmd/rocketmq/internal/command/find"
 	"github.com/rocketmq/rocketmq/cmd/rocketmq/internal/command/mock"
 	"github.com/rocketmq/rocketmq/cmd/rocketmq/internal/command/send"
@@ -17,6 +18,7 @@ import (
 func main() {
 	os.Exit(cli.Main(
 		cluster.New,
+		doctor.New,
 		find.New,
 		mock.New,
 		send.New,

@@ -1,6 +1,7 @@
 package interop
 
 import (
+	"flag"
 	"slices"
 	"strings"
 	"testing"
@@ -81,6 +82,8 @@ func TestJavaSharesANamespaceAndTakesARedrivenDeadLetter(t *testing.T) {
 	})
 }
 
+var resetJava = flag.Bool("admin.java", false, "also reset a running Java member, which takes Java about 30 s")
+
 func TestAJavaMemberIsDescribedAndReset(t *testing.T) {
 	inParallelOnBothLines(t, func(t *testing.T, h *harness.Harness) {
 		h.UseNewTopic(1)
@@ -88,7 +91,7 @@ func TestAJavaMemberIsDescribedAndReset(t *testing.T) {
 		operating.Fill(h, q, 0, 2)
 		java := StartJavaPush(h, JavaPushOptions{JavaConsumerOptions: JavaSubscribe(h.Group, h.Topic)})
 		java.Await(t, 2)
-		h.AwaitCommitted(q, 2)
+		h.Await("Java's offset", func() bool { return operating.QueueOf(h, h.Group, q).Owners[0].Offset == 2 })
 		info := operating.AwaitGroup(h, h.Group, func(info admin.GroupInfo) bool {
 			return !slices.ContainsFunc(info.Queues, func(q admin.GroupQueue) bool { return q.Queue.Topic == h.Topic && len(q.Owners) != 1 })
 		})
@@ -96,7 +99,11 @@ func TestAJavaMemberIsDescribedAndReset(t *testing.T) {
 		require.Equal(t, "JAVA", member.Language)
 		require.Equal(t, admin.MemberInfo{Member: member.Member, Mode: admin.PushMode, Subscriptions: []admin.Subscription{{Topic: h.Topic}}}, member)
 		require.Equal(t, []admin.Owner{{ID: member.ID, Offset: 2}}, operating.QueueOf(h, h.Group, q).Owners)
+		if !*resetJava {
+			return
+		}
 
+		h.AwaitCommitted(q, 2)
 		previous, err := a.Reset(h.Ctx, h.Group, h.Topic, rocketmq.Earliest())
 		require.NoError(t, err)
 		require.EqualValues(t, 2, previous[q])

@@ -13,7 +13,6 @@ import (
 	"github.com/rocketmq/rocketmq"
 	"github.com/rocketmq/rocketmq/admin"
 	"github.com/rocketmq/rocketmq/consumer"
-	"github.com/rocketmq/rocketmq/internal/cluster"
 	"github.com/rocketmq/rocketmq/internal/protocol"
 	"github.com/rocketmq/rocketmq/internal/test/harness"
 	"github.com/rocketmq/rocketmq/internal/test/testenv"
@@ -209,41 +208,6 @@ func lookingAtAMistypedGroupDoesNotCreateIt(t *testing.T, h *harness.Harness) {
 	require.NotContains(t, groups, h.Group)
 }
 
-// JoinSilently adds a member to the harness's group that answers no request.
-func JoinSilently(h *harness.Harness, topic string) { joinAsStranger(h, topic, false) }
-
-// joinAsStranger adds a member of another library to the harness's group. If it answers, it says that it owns all the
-// topic's queues. The result has the offsets of each reset that it is told of.
-func joinAsStranger(h *harness.Harness, topic string, answers bool) *harness.Log[protocol.QueueMap[int64]] {
-	resets := &harness.Log[protocol.QueueMap[int64]]{}
-	sub, err := protocol.NewSubscription(topic, rocketmq.Filter{}, 1)
-	require.NoError(h.T, err)
-	info := protocol.RunningInfo{Subscriptions: []protocol.Subscription{sub}, Queues: protocol.QueueMap[protocol.QueueState]{}}
-	for _, q := range h.QueuesOf(topic) {
-		info.Queues[protocol.MessageQueue(q)] = protocol.QueueState{}
-	}
-	data := protocol.ConsumerData{Group: h.Group, Type: protocol.ConsumePush, Model: protocol.Clustering, From: protocol.FromLastOffset, Subscriptions: info.Subscriptions}
-	member, err := cluster.New(h.Config, cluster.Options{
-		ID:     testenv.Name("stranger"),
-		Groups: func() protocol.Heartbeat { return protocol.Heartbeat{Consumers: []protocol.ConsumerData{data}} },
-		Serve: func(req *cluster.Request) bool {
-			if table, err := protocol.DecodeResetOffsets(req.Body); req.Code == protocol.ReqResetClientOffset && err == nil {
-				resets.Add(table)
-			}
-			if answers {
-				req.Reply(&remoting.Command{Body: protocol.Marshal(info)})
-			}
-			return true
-		},
-	})
-	require.NoError(h.T, err)
-	h.CloseWithTest(member)
-	for _, b := range h.Brokers {
-		require.NoError(h.T, member.HeartbeatTo(h.Ctx, b.Addr))
-	}
-	return resets
-}
-
 func theTraceIsRead(t *testing.T, h *harness.Harness) {
 	traceTopic := CreateTopic(h, "")
 	h = h.In(testenv.Name("ns"))
@@ -282,6 +246,12 @@ func lookingNeedsRights(t *testing.T, h *harness.Harness) {
 	require.Len(t, Tail(h, q.Topic, rocketmq.Earliest(), rocketmq.Filter{}).Take(1), 1)
 	_, err := h.Admin().Call(h.Ctx, h.Brokers[0].Addr, &remoting.Command{Code: protocol.ReqBrokerConfig})
 	require.NoError(t, err)
+
+	// Only its own group may read a retry queue, and that must not fail the lag.
+	h.Close(Consume(h, consumer.PushOptions{Group: h.Group}, nil, q.Topic))
+	retries := rocketmq.Queue{Topic: protocol.RetryTopic(h.Group), Broker: q.Broker}
+	h.StoreRaw(retries, 0, []byte("waiting"))
+	AwaitGroup(h, h.Group, func(info admin.GroupInfo) bool { return queueIn(info, retries).Waiting() == 1 })
 
 	narrow := h.With(func(cfg *rocketmq.Config) { cfg.Credentials = Narrow })
 	requireDenied(t, narrow.Admin().SetWritable(h.Ctx, q.Broker, true), "(?i)permission")

@@ -88,7 +88,7 @@ func anotherLibrarysMemberIsMovedOnlyByTime(t *testing.T, h *harness.Harness) {
 	Fill(h, q, 0, 3)
 	since := tick(h, h.Stored(q.Topic, 3)[2])
 	Fill(h, q, 3, 2)
-	member := joinAsStranger(h, q.Topic, true)
+	member := joinAsStranger(h, q.Topic, rocketmq.Filter{}, true)
 	_, err := a.Reset(h.Ctx, h.Group, q.Topic, rocketmq.Latest())
 	if h.V5 { // 4.x makes up the missing offsets for us, and then refuses the reset
 		require.ErrorIs(t, err, rocketmq.ErrUnsupported)
