@@ -1,6 +1,7 @@
 package scripts
 
 import (
+	"bufio"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -20,17 +21,17 @@ import (
 // processCommands are the commands that run rocketmq and look at its output.
 func processCommands() map[string]Command {
 	return map[string]Command{
-		"status":           command(1, (*script).status),
-		"eventually":       command(2, (*script).eventually),
-		"repeat-until":     command(3, (*script).repeatUntil),
-		"into-closed-pipe": command(1, (*script).intoClosedPipe),
-		"start":            command(2, (*script).start),
-		"feed":             command(2, (*script).feed),
-		"interrupt":        command(1, (*script).interrupt),
-		"finish":           command(2, (*script).finish),
-		"json":             command(1, (*script).checkJSON),
-		"capture":          command(2, (*script).capture),
-		"unquote-go":       command(1, (*script).unquote),
+		"status":       command(1, (*script).status),
+		"eventually":   command(2, (*script).eventually),
+		"repeat-until": command(3, (*script).repeatUntil),
+		"head":         command(2, (*script).head),
+		"start":        command(2, (*script).start),
+		"feed":         command(2, (*script).feed),
+		"interrupt":    command(1, (*script).interrupt),
+		"finish":       command(2, (*script).finish),
+		"json":         command(1, (*script).checkJSON),
+		"capture":      command(2, (*script).capture),
+		"unquote-go":   command(1, (*script).unquote),
 	}
 }
 
@@ -94,15 +95,17 @@ func (s *script) command(ts *testscript.TestScript, args []string) *exec.Cmd {
 	return cmd
 }
 
-func (s *script) intoClosedPipe(ts *testscript.TestScript, args []string) {
-	reader, writer, err := os.Pipe()
-	ts.Check(err)
-	defer writer.Close()
-	ts.Check(reader.Close())
-	cmd := s.command(ts, args)
-	cmd.Stdout = writer
+func (s *script) head(ts *testscript.TestScript, args []string) {
+	cmd := s.command(ts, args[1:])
 	cmd.Stderr = ts.Stderr()
-	ts.Check(cmd.Run())
+	stdout, err := cmd.StdoutPipe()
+	ts.Check(err)
+	ts.Check(cmd.Start())
+	lines := bufio.NewScanner(stdout)
+	for left := number(ts, args[0]); left > 0 && lines.Scan(); left-- {
+		fmt.Fprintln(ts.Stdout(), lines.Text())
+	}
+	ts.Check(errors.Join(stdout.Close(), cmd.Wait()))
 }
 
 // A process is a rocketmq that runs beside the script.

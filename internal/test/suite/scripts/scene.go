@@ -10,6 +10,7 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/rocketmq/rocketmq"
+	"github.com/rocketmq/rocketmq/admin"
 	"github.com/rocketmq/rocketmq/consumer"
 	"github.com/rocketmq/rocketmq/internal/test/harness"
 	"github.com/rocketmq/rocketmq/mockbroker"
@@ -31,7 +32,12 @@ func sceneCommands() map[string]Command {
 }
 
 func (s *script) newTopic(ts *testscript.TestScript, args []string) {
-	s.h.SetQueues(args[0], number(ts, args[1]))
+	topic, queues := args[0], number(ts, args[1])
+	if s.h.Operator.Credentials == nil {
+		s.h.SetQueues(topic, queues) // its requests are not signed
+		return
+	}
+	ts.Check(s.h.Admin().CreateTopic(s.h.Ctx, topic, admin.TopicOptions{QueuesPerBroker: queues}))
 }
 
 func (s *script) fill(ts *testscript.TestScript, args []string) {

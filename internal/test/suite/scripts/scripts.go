@@ -21,7 +21,7 @@
 //	status N ARGS                runs rocketmq, which must exit with N
 //	eventually REGEXP ARGS       runs rocketmq until its standard output matches
 //	repeat-until FILE RE ARGS    runs rocketmq until a file matches
-//	into-closed-pipe ARGS        runs rocketmq with an output that nobody reads; it must succeed
+//	head N ARGS                  runs rocketmq, and closes its output after N lines; it must succeed
 //	start NAME ARGS              starts rocketmq, with its output in the files NAME.out and NAME.err
 //	feed NAME LINE...            writes lines to its standard input
 //	interrupt NAME               sends it Ctrl-C

@@ -157,7 +157,7 @@ func readBody(path string, stdin io.Reader) ([]byte, error) {
 	}
 	content, err := io.ReadAll(io.LimitReader(source, maxBodyBytes+1))
 	if len(content) > maxBodyBytes {
-		return nil, fmt.Errorf("%s is larger than a message may be, which is %d MiB", path, maxBodyBytes>>20)
+		return nil, fmt.Errorf("--file %s is larger than a message may be, which is %d MiB", path, maxBodyBytes>>20)
 	}
 	return content, err
 }

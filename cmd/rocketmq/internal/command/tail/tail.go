@@ -117,7 +117,16 @@ func (c *command) start() (rocketmq.Position, error) {
 }
 
 func (c *command) run(ctx context.Context, client *admin.Client, args []string) error {
-	topic := args[0]
+	ctx, stop := c.app.Out.UntilClosed(ctx)
+	defer stop()
+	err := c.tail(ctx, client, args[0])
+	if errors.Is(context.Cause(ctx), output.ErrClosedPipe) && errors.Is(err, context.Canceled) {
+		return nil
+	}
+	return err
+}
+
+func (c *command) tail(ctx context.Context, client *admin.Client, topic string) error {
 	from, err := c.start()
 	if err != nil {
 		return cli.Usagef("--from: %w", err)
