@@ -68,9 +68,14 @@ func (c *Client) Trace(ctx context.Context, topic, id string) ([]TraceEvent, err
 	if err != nil {
 		return nil, fmt.Errorf("route of trace topic %q: %w", traceTopic, err)
 	}
-	batches, err := gather(route.Brokers, func(b protocol.BrokerData) ([]*rocketmq.Received, error) {
-		return c.traceBatches(ctx, &cluster.Broker{Name: b.Name, Master: b.Addrs[0]}, traceTopic, id)
+	all, err := c.cluster.AllBrokers(ctx) // the route's own IPv6 addresses cannot be dialled as they are
+	if err != nil {
+		return nil, err
+	}
+	brokers := slices.DeleteFunc(slices.Clone(all), func(b *cluster.Broker) bool {
+		return !slices.ContainsFunc(route.Brokers, func(routed protocol.BrokerData) bool { return routed.Name == b.Name })
 	})
+	batches, err := gather(brokers, func(b *cluster.Broker) ([]*rocketmq.Received, error) { return c.traceBatches(ctx, b, traceTopic, id) })
 	reader := traceReader{ns: c.ns, topic: c.ns.Strip(topic), id: id}
 	for _, batch := range batches {
 		reader.read(batch)
