@@ -7,8 +7,10 @@ import (
 
 	"github.com/rocketmq/rocketmq/cmd/rocketmq/internal/cli"
 	"github.com/rocketmq/rocketmq/cmd/rocketmq/internal/command/cluster"
+	"github.com/rocketmq/rocketmq/cmd/rocketmq/internal/command/dlq"
 	"github.com/rocketmq/rocketmq/cmd/rocketmq/internal/command/doctor"
 	"github.com/rocketmq/rocketmq/cmd/rocketmq/internal/command/find"
+	"github.com/rocketmq/rocketmq/cmd/rocketmq/internal/command/group"
 	"github.com/rocketmq/rocketmq/cmd/rocketmq/internal/command/mock"
 	"github.com/rocketmq/rocketmq/cmd/rocketmq/internal/command/send"
 	"github.com/rocketmq/rocketmq/cmd/rocketmq/internal/command/tail"
@@ -19,7 +21,9 @@ func main() {
 	os.Exit(cli.Main(
 		cluster.New,
 		doctor.New,
+		dlq.New,
 		find.New,
+		group.New,
 		mock.New,
 		send.New,
 		tail.New,

@@ -64,7 +64,9 @@ func newQueueLag(l admin.QueueLag, now time.Time) queueLag {
 	return q
 }
 
-func queueHeadings() []string { return []string{"TOPIC", "QUEUE", "COMMITTED", "END", "WAITING", "AGE"} }
+func queueHeadings() []string {
+	return []string{"TOPIC", "QUEUE", "COMMITTED", "END", "WAITING", "AGE"}
+}
 
 func (q queueLag) cells() []string {
 	return []string{q.Topic, q.short(), offsetCell(q.Committed), output.Int(q.End), output.Int(q.Waiting), q.ageCell()}

@@ -80,7 +80,9 @@ func (d undoFolder) write(path string, offsets map[rocketmq.Queue]int64) error {
 	for q, offset := range offsets {
 		file.Offsets = append(file.Offsets, savedOffset{Broker: q.Broker, Queue: q.ID, Offset: &offset})
 	}
-	slices.SortFunc(file.Offsets, func(a, b savedOffset) int { return cmp.Or(cmp.Compare(a.Broker, b.Broker), cmp.Compare(a.Queue, b.Queue)) })
+	slices.SortFunc(file.Offsets, func(a, b savedOffset) int {
+		return cmp.Or(cmp.Compare(a.Broker, b.Broker), cmp.Compare(a.Queue, b.Queue))
+	})
 
 	data, err := json.MarshalIndent(file, "", "  ")
 	if err == nil {
