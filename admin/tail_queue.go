@@ -19,6 +19,8 @@ const (
 	tailHold = 10 * time.Second
 	// holdSlack is how much longer a broker can keep it, because it looks at the waiting pulls only every 5 s.
 	holdSlack = 5 * time.Second
+	// tailLeastWait is the least time between two long polls that bring nothing.
+	tailLeastWait = 200 * time.Millisecond
 	// tailPullSize is the most messages that a pull asks for. By default a broker gives 32.
 	tailPullSize = 256
 )
@@ -165,7 +167,7 @@ func (f *follower) request() cluster.Pull {
 }
 
 func (f *follower) pull(ctx context.Context, addr string) error {
-	c := f.tail.client.cluster
+	c, start := f.tail.client.cluster, time.Now()
 	resp, err := c.FollowMoves(ctx, f.queue, addr, func(addr string) (*remoting.Command, error) { return c.Pull(ctx, addr, f.request()) })
 	if err != nil && !protocol.IsEmptyPull(resp) {
 		return err
@@ -177,8 +179,12 @@ func (f *follower) pull(ctx context.Context, addr string) error {
 	if resp.Code == protocol.PullOffsetMoved && f.wasServed && !protocol.IsLogical(f.queue) {
 		f.report(ctx, fmt.Errorf("rocketmq: offset %d is out of range, as when messages expire; going on at %d", f.offset, h.NextOffset))
 	}
+	isIdle := h.NextOffset == f.offset
+	if isIdle && f.isAtEnd { // a broker does not hold every long poll, as while a static topic's queue moves
+		_ = backoff.Sleep(ctx, tailLeastWait-time.Since(start)) // the loop looks at ctx
+	}
 	f.wasServed = true
-	f.isAtEnd = h.NextOffset >= h.MaxOffset || h.NextOffset == f.offset
+	f.isAtEnd = isIdle || h.NextOffset >= h.MaxOffset
 	f.deliver(ctx, resp.Body, h)
 	return nil
 }

@@ -22,13 +22,12 @@ import (
 var tailMessages = flag.Int("tail-messages", 50_000, "how many messages the test of Tail's memory reads")
 
 // requireFault checks that the loop's next result is an error that lets it go on.
-func requireFault(t *testing.T, tail operating.Tailing, phrase string) *rocketmq.OpError {
+func requireFault(t *testing.T, tail operating.Tailing, phrase string) {
 	t.Helper()
 	_, _, err := tail.Next()
 	var fault *rocketmq.OpError
 	require.ErrorAs(t, err, &fault)
 	require.ErrorContains(t, err, phrase)
-	return fault
 }
 
 func TestTailWaitsWithLongPolls(t *testing.T) {
@@ -93,7 +92,7 @@ func TestTailGoesOnAfterDamagedAndExpiredMessages(t *testing.T) {
 		h.StoreRaw(onA, protocol.FlagCompressed, []byte("not zlib"))
 		operating.Fill(h, onA, 1, 1)
 		tail := operating.Tail(h, "T", rocketmq.Earliest(), rocketmq.Filter{})
-		require.Zero(t, requireFault(t, tail, "decode").Message.Offset)
+		requireFault(t, tail, "decode T/broker-a/0 at offset 0")
 		require.Equal(t, []string{"1"}, harness.Bodies(tail.Take(1)))
 
 		operating.Fill(h, onA, 2, 1) // the loop does not take this one yet, so the next one is not pulled
