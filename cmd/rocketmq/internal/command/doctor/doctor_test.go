@@ -168,3 +168,10 @@ func TestDisksAndReplicas(t *testing.T) {
 		require.Equal(t, want, fmt.Sprint(findings[0].Status, " ", findings[0].Check))
 	}
 }
+
+func TestOnlyAProblemOrAMissedCheckFailsTheCommand(t *testing.T) {
+	t.Parallel()
+	require.NoError(t, verdict([]finding{{Status: ok}, {Status: note}, {Status: warning}}))
+	require.ErrorContains(t, verdict([]finding{{Status: unchecked}}), "could not make 1 check")
+	require.EqualError(t, verdict([]finding{{Status: unchecked}, {Status: problem}}), "found 1 problem")
+}
