@@ -209,7 +209,7 @@ func lookingAtAMistypedGroupDoesNotCreateIt(t *testing.T, h *harness.Harness) {
 }
 
 func theTraceIsRead(t *testing.T, h *harness.Harness) {
-	traceTopic := CreateTopic(h, "")
+	traceTopic := CreateTopic(h.In(""), "")
 	h = h.In(testenv.Name("ns"))
 	h.Config.TraceTopic, h.Operator.TraceTopic = traceTopic, traceTopic
 	a, topic, start := h.Admin(), CreateTopic(h, ""), time.Now().Truncate(time.Millisecond)
