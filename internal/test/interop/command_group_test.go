@@ -65,7 +65,7 @@ func TestCommandResetsARunningJavaGroup(t *testing.T) {
 		h.AwaitCaughtUp()
 		require.Regexp(t, h.Topic+` +broker-b/0 +2 +2 +0 +- +`+java.ClientID, c.run("group", "describe", h.Group))
 
-		require.Contains(t, c.run("group", "reset", h.Group, h.Topic, "--to", "earliest", "--yes"), "gets 4 again")
+		require.Contains(t, c.run("group", "reset", h.Group, h.Topic, "--to", "earliest", "--yes", "--json"), `"repeated": 4`)
 		h.Send(len(h.Queues)) // on 5.x, this ends the pulls that the brokers are holding
 		h.Await("each message again", func() bool {
 			times := map[string]int{}

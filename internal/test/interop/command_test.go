@@ -36,6 +36,8 @@ func (c commandLine) run(args ...string) string {
 	c.h.T.Helper()
 	cmd := exec.CommandContext(testenv.Context(c.h.T), c.executable, args...)
 	cmd.Env = append(os.Environ(), "ROCKETMQ_URL=rocketmq://"+strings.Join(c.h.NameServers, ";")+"/"+c.h.Config.Namespace)
+	home := c.h.T.TempDir() // a reset saves a file there
+	cmd.Env = append(cmd.Env, "HOME="+home, "USERPROFILE="+home)
 	var stderr strings.Builder
 	cmd.Stderr = &stderr
 	out, err := cmd.Output()

@@ -66,12 +66,9 @@ func (p *plan) origins() map[rocketmq.Queue]int64 {
 	return offsets
 }
 
-// show prints the plan for a person. With --json that goes to standard error, so that there is still a plan to say yes to.
+// show prints the plan beside the question, on standard error.
 func (p *plan) show(app *cli.App) {
-	out := app.Out
-	if app.JSON {
-		out = app.Err
-	}
+	out := app.Err
 	table := out.Table("QUEUE", "FROM", "TO", "CHANGE")
 	for _, m := range p.Moves {
 		table.Row(m.short(), offsetCell(m.From), output.Int(m.To), m.changeText())
