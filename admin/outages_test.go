@@ -153,3 +153,14 @@ func TestLagAsksNothingAboutAQueueThatIsUpToDate(t *testing.T) {
 		require.Less(t, requests.Hits(), 10)
 	})
 }
+
+// A 4.x broker needs pulls to find a time, and a pull in the group's name would create the group.
+func TestPlanningAResetCreatesNoGroup(t *testing.T) {
+	inBubble(t, 1, func(t *testing.T, h *harness.Harness) {
+		a := h.Admin()
+		_, err := a.PlanReset(h.Ctx, "G", "T", rocketmq.AtTime(time.Now()))
+		require.NoError(t, err)
+		_, err = a.DescribeGroup(h.Ctx, "G")
+		require.ErrorIs(t, err, admin.ErrGroupNotFound)
+	})
+}

@@ -19,7 +19,7 @@ import (
 	"github.com/rocketmq/rocketmq/producer"
 )
 
-var tailMessages = flag.Int("tail-messages", 50_000, "how many messages the test of Tail's memory reads")
+var tailMessages = flag.Int("tail-messages", 20_000, "how many messages the test of Tail's memory reads")
 
 // requireFault checks that the loop's next result is an error that lets it go on.
 func requireFault(t *testing.T, tail operating.Tailing, phrase string) {

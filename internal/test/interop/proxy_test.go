@@ -3,6 +3,7 @@ package interop
 import (
 	"context"
 	"net"
+	"os/exec"
 	"slices"
 	"strconv"
 	"testing"
@@ -19,6 +20,7 @@ import (
 	"github.com/rocketmq/rocketmq/internal/test/suite/mistakes"
 	"github.com/rocketmq/rocketmq/internal/test/suite/operating"
 	"github.com/rocketmq/rocketmq/internal/test/suite/popping"
+	"github.com/rocketmq/rocketmq/internal/test/suite/scripts"
 	"github.com/rocketmq/rocketmq/internal/test/suite/slowlinks"
 	"github.com/rocketmq/rocketmq/internal/test/testenv"
 	"github.com/rocketmq/rocketmq/producer"
@@ -33,6 +35,11 @@ func TestThroughTheProxy(t *testing.T) {
 	h.Run(t, map[string]harness.Body{
 		"ItsGRPCPortIsPointedOut": func(t *testing.T, h *harness.Harness) {
 			mistakes.GRPCAsTheNameServer(t, h, net.JoinHostPort(loopback, strconv.Itoa(servers.Proxy.port+1)))
+		},
+		"TheDoctorPointsItOut": func(t *testing.T, h *harness.Harness) {
+			out, err := exec.CommandContext(h.Ctx, scripts.Executable(t), "doctor", "-n", servers.Proxy.Addr).Output()
+			require.EqualError(t, err, "exit status 4")
+			require.Regexp(t, "^problem +name server .*if this is a proxy", string(out))
 		},
 		"PopIsUnsupported": func(t *testing.T, h *harness.Harness) {
 			popping.IsUnsupported(t, h, "proxy does not pass on")

@@ -20,6 +20,7 @@ import (
 	"github.com/rocketmq/rocketmq/consumer"
 	"github.com/rocketmq/rocketmq/internal/protocol"
 	"github.com/rocketmq/rocketmq/internal/test/harness"
+	"github.com/rocketmq/rocketmq/internal/test/suite/operating"
 	"github.com/rocketmq/rocketmq/internal/test/testrun"
 	"github.com/rocketmq/rocketmq/mockbroker"
 	"github.com/rocketmq/rocketmq/remoting"
@@ -151,6 +152,16 @@ func TestGRPCAsTheNameServer(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, problem, findings[0].Status)
 	require.Contains(t, findings[0].Text, "this looks like gRPC")
+}
+
+func TestOnlyTheServersSpeakTLS(t *testing.T) {
+	t.Parallel()
+	cfg := mockbroker.Run(t, mockbroker.Options{TLS: operating.NewIdentity(t).TLS}).Config()
+	cfg.TLS = nil
+	findings, err := examine(t.Context(), cfg, scope{})
+	require.NoError(t, err)
+	require.Equal(t, problem, findings[0].Status)
+	require.Contains(t, findings[0].Text, "the server may require TLS")
 }
 
 // The mock can neither fill its disk nor wait for a replica.
