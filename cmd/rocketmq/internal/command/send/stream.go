@@ -166,11 +166,11 @@ func (s *stream) send(ctx context.Context, batch []line) error {
 
 func (s *stream) describeFailures(batch []line, errs []error) error {
 	var failures []error
-	for first, last := 0, 0; first < len(batch); first = last + 1 {
-		last = first
+	for first := 0; first < len(batch); first++ {
 		if errs[first] == nil {
 			continue
 		}
+		last := first
 		for last+1 < len(batch) && errs[last+1] != nil && errs[last+1].Error() == errs[first].Error() {
 			last++
 		}
@@ -179,6 +179,7 @@ func (s *stream) describeFailures(batch []line, errs []error) error {
 			which = fmt.Sprintf("lines %d to %d", batch[first].number, batch[last].number)
 		}
 		failures = append(failures, fmt.Errorf("%s: %w", which, s.template.explain(errs[first])))
+		first = last
 	}
 	return errors.Join(failures...)
 }

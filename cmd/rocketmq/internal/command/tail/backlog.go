@@ -128,11 +128,12 @@ func (b *backlog) newest(ctx context.Context, n int) messages {
 // readBackwards gives kept a queue's messages from the end on, until older ones can no longer be among the newest.
 func (b *backlog) readBackwards(ctx context.Context, q admin.QueueInfo, kept *newestOf) error {
 	var errs []error
-	found, isSparse := 0, false
-	for end, reached := q.End, q.LastStoredAt; end > q.Start && found < kept.limit && kept.couldTake(reached); {
+	var found []*rocketmq.Received
+	isSparse := false
+	for end, reached := q.End, q.LastStoredAt; end > q.Start && len(found) < kept.limit && kept.couldTake(reached); {
 		size := b.pageSize()
 		if !isSparse {
-			size = min(size, kept.limit-found)
+			size = min(size, kept.limit-len(found))
 		}
 		start := max(q.Start, end-int64(size))
 		p := b.read(ctx, q.Queue, rocketmq.AtOffset(start), int(end-start), end)
@@ -143,11 +144,11 @@ func (b *backlog) readBackwards(ctx context.Context, q admin.QueueInfo, kept *ne
 		if len(p.msgs) > 0 {
 			reached = p.msgs[0].StoredAt
 		}
-		kept.add(p.msgs)
-		found += len(p.msgs)
+		found = append(found, p.msgs...)
 		isSparse = isSparse || len(p.msgs) < size // because of the tags, or of a gap in a static topic's offsets
 		end = start
 	}
+	kept.add(found)
 	return errors.Join(errs...)
 }
 
