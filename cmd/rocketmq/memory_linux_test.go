@@ -2,19 +2,20 @@ package main
 
 import (
 	"bufio"
+	"bytes"
 	"flag"
 	"fmt"
 	"os"
 	"os/exec"
 	"regexp"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/rocketmq/rocketmq/internal/test/suite/scripts"
-	"github.com/rocketmq/rocketmq/mockbroker"
 )
 
 var messages = flag.Int("messages", 60_000, "how many messages pass through send and tail")
@@ -61,32 +62,44 @@ func (r *flatRun) finish() {
 	assert.Less(r.t, r.late-r.early, allowedGrowth, r.cmd.Args)
 }
 
+// startMock returns the setting NAMESRV_ADDR of a mock in a process of its own, where the race detector does not slow it.
+func startMock(t *testing.T, executable string) string {
+	cmd := exec.CommandContext(t.Context(), executable, "mock", "--addr", "127.0.0.1:0", "--brokers", "2", "--dir", t.TempDir())
+	stdout, err := cmd.StdoutPipe()
+	require.NoError(t, err)
+	require.NoError(t, cmd.Start())
+	t.Cleanup(func() { _ = cmd.Wait() }) // its context has killed it
+	setting, err := bufio.NewReader(stdout).ReadString('\n')
+	require.NoError(t, err)
+	return strings.TrimSpace(setting)
+}
+
 func TestSendAndTailHaveFlatMemory(t *testing.T) {
 	t.Parallel()
-	executable, mock := scripts.Executable(t), mockbroker.Run(t, mockbroker.Options{Brokers: 2})
-	require.NoError(t, mock.CreateTopic("T", 4))
+	executable := scripts.Executable(t)
+	nameServer := startMock(t, executable)
 	prepare := func(args ...string) *flatRun {
 		cmd := exec.CommandContext(t.Context(), executable, args...)
-		cmd.Env = []string{"NAMESRV_ADDR=" + mock.NameServer(0).Addr()}
+		cmd.Env = []string{nameServer}
 		cmd.Stderr = os.Stderr
 		return &flatRun{t: t, cmd: cmd}
 	}
+	require.NoError(t, prepare("topic", "create", "T", "--queues", "4").cmd.Run())
 
 	const keys = 100
 	send := prepare("send", "T", "--json")
 	stdin, err := send.cmd.StdinPipe()
 	require.NoError(t, err)
 	require.NoError(t, send.cmd.Start())
-	input := bufio.NewWriter(stdin)
+	input, padding := bufio.NewWriter(stdin), strings.Repeat(" ", bodyBytes-7)
 	for n := range *messages {
-		fmt.Fprintf(input, `{"sharding_key":"%d","body":"%-*d"}`+"\n", n%keys, bodyBytes, n)
+		fmt.Fprintf(input, `{"sharding_key":"%d","body":"%07d%s"}`+"\n", n%keys, n, padding)
 		send.passed(n)
 	}
 	require.NoError(t, input.Flush())
 	require.NoError(t, stdin.Close())
 	send.finish()
 
-	number := regexp.MustCompile(`^\d+`)
 	for _, tail := range []*flatRun{
 		prepare("tail", "T", "--raw", "--no-follow"),
 		prepare("tail", "T", "--raw", "--from", "earliest", "--count", strconv.Itoa(*messages)),
@@ -97,7 +110,7 @@ func TestSendAndTailHaveFlatMemory(t *testing.T) {
 		var seen [keys]int
 		count := 0
 		for lines := bufio.NewScanner(stdout); lines.Scan(); count++ {
-			n, _ := strconv.Atoi(string(number.Find(lines.Bytes())))
+			n, _ := strconv.Atoi(string(bytes.TrimSpace(lines.Bytes()[:16])))
 			if n/keys != seen[n%keys] {
 				t.Fatalf("message %d is out of its key's order", n)
 			}

@@ -10,12 +10,14 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/rocketmq/rocketmq"
+	"github.com/rocketmq/rocketmq/cmd/rocketmq/internal/when"
 )
 
 // The environment variables.
 const (
 	urlVariable         = "ROCKETMQ_URL"
 	nameServersVariable = "NAMESRV_ADDR"
+	timeoutVariable     = "ROCKETMQ_TIMEOUT"
 	accessKeyVariable   = "ROCKETMQ_ACCESS_KEY"
 	secretKeyVariable   = "ROCKETMQ_SECRET_KEY"
 	tokenVariable       = "ROCKETMQ_SECURITY_TOKEN"
@@ -33,7 +35,7 @@ func (c *connection) addFlags(flags *pflag.FlagSet) {
 	c.flags = flags
 	flags.StringVar(&c.url, "url", "", "the cluster, as a `URL` like rocketmq://host:9876/namespace (or set "+urlVariable+")")
 	flags.StringVarP(&c.nameServers, "namesrv", "n", "", "the name servers, as `host:port` with ; between them (or set "+nameServersVariable+")")
-	DurationVar(flags, &c.timeout, "timeout", 0, "how long a request waits for a silent server (default 6s)")
+	DurationVar(flags, &c.timeout, "timeout", 0, "how long a request waits for a silent server (or set "+timeoutVariable+"; default 6s)")
 }
 
 func (c *connection) config(getenv func(string) string) (rocketmq.Config, error) {
@@ -42,6 +44,12 @@ func (c *connection) config(getenv func(string) string) (rocketmq.Config, error)
 		return cfg, Usage(err)
 	}
 	cfg.RequestTimeout = c.timeout
+	if !c.flags.Changed("timeout") && getenv(timeoutVariable) != "" {
+		cfg.RequestTimeout, err = when.ParseDuration(getenv(timeoutVariable))
+		if err != nil {
+			return cfg, Usagef("%s: %w", timeoutVariable, err)
+		}
+	}
 	cfg.Logger = slog.New(slog.DiscardHandler) // each call returns its own error
 	if cfg.Credentials != nil {
 		return cfg, nil

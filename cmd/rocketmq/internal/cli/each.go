@@ -2,6 +2,8 @@ package cli
 
 import (
 	"errors"
+	"slices"
+	"strings"
 
 	"golang.org/x/sync/errgroup"
 )
@@ -43,12 +45,22 @@ func Distinct(errs ...error) error {
 	return errors.Join(kept...)
 }
 
-// joined returns the parts of an error that only joins others, and nil for any other error.
-// One from fmt.Errorf with several %w also has parts, but it has words of its own.
+// joined returns the parts of an error that only joins others, as errors.Join and package admin do, and nil for any
+// other error. One from fmt.Errorf with several %w also has parts, but it has words of its own.
 func joined(err error) []error {
 	list, ok := err.(interface{ Unwrap() []error })
-	if !ok || len(list.Unwrap()) == 0 || errors.Join(list.Unwrap()...).Error() != err.Error() {
+	if !ok {
 		return nil
 	}
-	return list.Unwrap()
+	var texts []string
+	for _, part := range list.Unwrap() {
+		if !slices.Contains(texts, part.Error()) {
+			texts = append(texts, part.Error())
+		}
+	}
+	text := err.Error()
+	if text == strings.Join(texts, "; ") || text == errors.Join(list.Unwrap()...).Error() {
+		return list.Unwrap()
+	}
+	return nil
 }

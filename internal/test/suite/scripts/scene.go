@@ -117,7 +117,7 @@ func (s *script) await(ts *testscript.TestScript, args []string) {
 	case what == "calls" && len(args) == 1:
 		s.h.AwaitCalls(number(ts, args[0]))
 	case what == "dead-letters" && len(args) == 1:
-		s.h.AwaitDeadLetters(number(ts, args[0]))
+		s.awaitDeadLetters(number(ts, args[0]))
 	case what == "caught-up" && len(args) == 0:
 		s.h.Queues = s.h.QueuesOf(s.h.Topic)
 		s.h.AwaitCaughtUp()
@@ -136,6 +136,35 @@ func (s *script) await(ts *testscript.TestScript, args []string) {
 	default:
 		ts.Fatalf("cannot await %s %q", what, args)
 	}
+}
+
+// reregisterEvery is how long a script waits for dead letters before it suspects their route.
+const reregisterEvery = 3 * time.Second
+
+// awaitDeadLetters allows for a real name server, which drops a registration that has the same data version as a
+// concurrent one. It then lacks the new dead-letter topic, until the broker registers all topics under a later version.
+// Setting brokerPermission to its default makes the broker do that.
+func (s *script) awaitDeadLetters(n int) {
+	if s.h.Mock != nil {
+		s.h.AwaitDeadLetters(n)
+		return
+	}
+	client, registeredAt := s.h.Admin(), time.Now()
+	s.h.Await("dead letters", func() bool {
+		found := 0
+		for _, err := range client.DeadLetters(s.h.Ctx, s.h.Group, time.Time{}) {
+			if err == nil {
+				found++
+			}
+		}
+		if found < n && time.Since(registeredAt) > reregisterEvery {
+			registeredAt = time.Now()
+			for _, b := range s.h.Brokers {
+				s.h.UpdateBrokerConfig(b.Addr, "brokerPermission=6")
+			}
+		}
+		return found >= n
+	})
 }
 
 func (s *script) handled(ts *testscript.TestScript, _ []string) {

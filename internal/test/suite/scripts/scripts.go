@@ -157,6 +157,10 @@ func (c Cluster) setUp(env *testscript.Env, executable string) error {
 	env.Setenv("BROKER", h.Brokers[0].Name)
 	env.Setenv("BROKERS", strconv.Itoa(len(h.Brokers)))
 
+	if h.Mock == nil { // a real broker that many tests share can take longer than the default
+		env.Setenv("ROCKETMQ_TIMEOUT", h.Config.RequestTimeout.String())
+	}
+
 	s := &script{h: h, executable: executable, processes: map[string]*process{}, members: map[string]member{}, mend: map[int]func(){}}
 	for _, setting := range env.Vars {
 		name, _, _ := strings.Cut(setting, "=")
