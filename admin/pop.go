@@ -3,6 +3,7 @@ package admin
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 
 	"github.com/rocketmq/rocketmq"
@@ -46,7 +47,15 @@ func (t progressTable) popRetryQueues(wireGroup string) map[protocol.MessageQueu
 // offset there. The brokers' own list cannot tell that, because it leaves out a retry topic while no member pops.
 func (c *Client) popRetryLag(ctx context.Context, group string, first protocol.MessageQueue, listed progressTable) (lags []QueueLag, _ error) {
 	addr := c.cluster.BrokerFor(c.ns.StripQueue(first)).Master
-	if addr == "" || c.cluster.KnownV4(addr) { // with no master, the lag of the topic itself has failed
+	if addr == "" { // with no master, the lag of the topic itself has failed
+		return nil, nil
+	}
+	// This must wait for the version. A 4.x broker has an offset of 0 for any queue, so the loop below would never end.
+	isV5, err := c.cluster.IsV5(ctx, addr)
+	if err != nil {
+		return nil, fmt.Errorf("broker %s: %w", first.Broker, err)
+	}
+	if !isV5 {
 		return nil, nil
 	}
 	for next := first; ; next.ID++ {
