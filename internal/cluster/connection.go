@@ -35,7 +35,7 @@ type connection struct {
 	lanes    *proxyLanes // nil unless it carries heartbeats to a proxy
 	openErr  error
 
-	version         atomic.Int32  // the server's version number, from its last answer
+	version         atomic.Int32  // the server's version number, from its first answer that has one
 	heartbeatFailed atomic.Bool   // the last heartbeat failed
 	heartbeatTurn   chan struct{} // holds a token during a heartbeat, so that an old one cannot arrive after a new one
 	listings        listings
@@ -311,9 +311,8 @@ func (c *connection) roundTrip(ctx context.Context, req *remoting.Command, limit
 		}
 		return nil, c.wrapError(err)
 	}
-	if resp.Version != 0 {
-		c.version.Store(int32(resp.Version))
-	}
+	// A later answer may be a consumer's, which a broker passes on with that consumer's version.
+	c.version.CompareAndSwap(0, int32(resp.Version))
 	if resp.Code == protocol.Success {
 		return resp, nil
 	}
