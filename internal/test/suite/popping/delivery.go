@@ -227,7 +227,8 @@ func statsFollowTheBacklog(t *testing.T, h *harness.Harness) {
 	c := h.Pop(consumer.PopOptions{Concurrency: 1}, gate.Handle)
 	h.AwaitCalls(1)
 	h.Send(4, h.Queues[0])
-	h.Await("a backlog of 6", func() bool { return c.Stats().Queues[0].End == 6 })
+	h.Await("the new backlog", func() bool { return c.Stats().Queues[0].End >= 6 })
+	assert.LessOrEqual(t, c.Stats().Queues[0].End, int64(7), "the KV engine also counts the message of the last pop")
 	assert.Equal(t, 1, c.Stats().Queues[0].InFlight)
 	assert.Zero(t, buffered(c))
 }
