@@ -197,6 +197,7 @@ func TestAPausedQueueStopsWaitingForTheBudget(t *testing.T) {
 func TestTheEndOfAStalledQueueIsRefreshedUnlessThatIsDenied(t *testing.T) {
 	withFetcher(t, mib, func(t *testing.T, r *fakedFetcher) {
 		r.serve()
+		r.change(func() { r.demand.Paused = true }) // or it would ask for a reset, and wait for the answer
 		require.Equal(t, r.end, r.look().knownEnd)
 		time.Sleep(5 * time.Second)
 		assert.EqualValues(t, 2002, r.look().knownEnd, "every two seconds")
@@ -253,4 +254,38 @@ func TestAMessageFromAnotherMasterHasTheOneBeforeItCheckedAtOnce(t *testing.T) {
 		}
 		assert.Equal(t, []int64{pullSize - 1}, r.underWay())
 	})
+}
+
+func TestAFullBufferStillLearnsOfAReset(t *testing.T) {
+	for name, test := range map[string]struct {
+		bodyBytes int
+		asksAtEnd bool
+	}{
+		"small messages": {10, false},
+		"large messages": {100 * kib, true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			withFetcher(t, 64*mib, func(t *testing.T, r *fakedFetcher) {
+				r.record = ofSize(test.bodyBytes)
+				r.serve()
+				require.Empty(t, r.underWay())
+				buffered := r.buffered()
+
+				time.Sleep(7 * time.Second)
+				wantOffset := buffered[len(buffered)-1]
+				if test.asksAtEnd {
+					wantOffset = r.look().knownEnd
+				}
+				require.Equal(t, []int64{wantOffset}, r.underWay())
+				r.give(r.first(), 1)
+				assert.Equal(t, buffered, r.buffered(), "the answer is only looked at")
+				assert.Empty(t, r.underWay())
+
+				time.Sleep(7 * time.Second)
+				moved := protocol.PullResponse{NextOffset: 1, MaxOffset: r.end}
+				r.reply(r.first(), &fetch.Response{Code: protocol.PullOffsetMoved, Remark: "OFFSET_RESET", PullResponse: moved})
+				assert.EqualValues(t, 1, r.look().demand.Offset)
+			})
+		})
+	}
 }

@@ -213,3 +213,22 @@ func (f *Fetcher) followReset(resp *Response) {
 	f.Buffer.MoveTo(resp.NextOffset)
 	f.env.LogReset(f.Queue, resp.NextOffset)
 }
+
+// askForReset is for a queue that has no room for a pull. A 5.x broker tells of a reset only in the answer to one, and a
+// reset is what frees a stuck queue. A failure is not reported, because the next pull for messages meets the same one.
+//
+// It pulls the last message again, so that the broker's count of the messages in flight stays true. If that one is
+// large, it pulls at the queue's end.
+func (f *Fetcher) askForReset(ctx context.Context) {
+	if protocol.IsLogical(f.Queue) {
+		return // a broker resets only physical queues
+	}
+	offset := f.end.offset
+	if f.history.last.isSmall() {
+		offset = f.history.last.offset
+	}
+	resp, err := f.Broker.Pull(ctx, f.Broker.Addr(), Request{Offset: offset, Count: 1, Filter: f.everything})
+	if err == nil && resp.isReset(offset) {
+		f.followReset(resp)
+	}
+}

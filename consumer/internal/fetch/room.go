@@ -117,6 +117,7 @@ func (f *Fetcher) awaitRoom(ctx context.Context) *pull {
 	defer wait.end()
 	defer f.Buffer.EndStall()
 
+	lastPull := time.Now()
 	for ctx.Err() == nil {
 		d := f.Buffer.Demand()
 		maxBacklog, count := f.window(d)
@@ -138,6 +139,10 @@ func (f *Fetcher) awaitRoom(ctx context.Context) *pull {
 			}
 		}
 		f.Buffer.Stall(resumeAt)
+		if !d.Paused && time.Since(lastPull) >= holdTime {
+			f.askForReset(ctx)
+			lastPull = time.Now()
+		}
 		f.sleep(ctx, wait.reportIfStuck())
 	}
 	return nil
