@@ -19,8 +19,8 @@ type QueueLag struct {
 	// The broker holds the offsets from Start up to, but not including, End. Committed is -1 if the group has stored
 	// none; a 4.x broker says 0 instead while the queue's first message is recent.
 	Start, Committed, End int64
-	// OldestAt is when the first waiting message was stored, and zero if none waits. With access control from 5.5.1 on,
-	// it is also zero on a retry queue, which only its own group may read.
+	// OldestAt is when the first waiting message was stored, and zero if none waits or the queue may not be read. With access
+	// control from 5.5.1 on, only its own group may read a retry queue.
 	OldestAt time.Time
 
 	gaps int64 // the waiting offsets that have no message
@@ -69,7 +69,7 @@ func (c *Client) topicLag(ctx context.Context, group, topic string, listed progr
 	}
 	// The ends are read after the committed offsets, so that they are never behind those. The lists have no logical queue.
 	extents, _ := c.listExtents(ctx, topic, route) // where this fails, the requests for single queues say why
-	return gatherQueues(ctx, c, route.Read, func(q rocketmq.Queue) ([]QueueLag, error) {
+	lags, err := gatherQueues(ctx, c, route.Read, func(q rocketmq.Queue) ([]QueueLag, error) {
 		progress, hasProgress := listed[c.ns.WrapQueue(q)]
 		extent, hasExtent := extents[c.ns.WrapQueue(q)]
 		if !hasProgress || !hasExtent {
@@ -87,6 +87,23 @@ func (c *Client) topicLag(ctx context.Context, group, topic string, listed progr
 		lag.OldestAt, err = c.oldest(ctx, lag)
 		return []QueueLag{lag}, err
 	})
+	return append(lags, c.unreadableLags(topic, route, listed, extents)...), err
+}
+
+// unreadableLags covers the brokers on which the topic may not be read. Their messages wait all the same.
+func (c *Client) unreadableLags(topic string, route *cluster.Route, listed progressTable, extents extentTable) (lags []QueueLag) {
+	readable := map[string]bool{} // by broker
+	for _, q := range route.Read {
+		readable[q.Broker] = true
+	}
+	for wireQueue, extent := range extents {
+		if progress, isListed := listed[wireQueue]; isListed && !readable[wireQueue.Broker] {
+			q := rocketmq.Queue{Topic: topic, Broker: wireQueue.Broker, ID: wireQueue.ID}
+			lags = append(lags, QueueLag{Queue: q, Start: extent.MinOffset, Committed: progress.Committed, End: extent.MaxOffset})
+		}
+	}
+	slices.SortFunc(lags, func(a, b QueueLag) int { return protocol.CompareQueues(a.Queue, b.Queue) })
+	return lags
 }
 
 // lagOn returns no lag if it cannot read the offsets, and otherwise one.

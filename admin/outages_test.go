@@ -10,6 +10,7 @@ import (
 	"github.com/rocketmq/rocketmq"
 	"github.com/rocketmq/rocketmq/admin"
 	"github.com/rocketmq/rocketmq/consumer"
+	"github.com/rocketmq/rocketmq/internal/protocol"
 	"github.com/rocketmq/rocketmq/internal/test/harness"
 	"github.com/rocketmq/rocketmq/internal/test/suite/operating"
 	"github.com/rocketmq/rocketmq/mockbroker"
@@ -162,5 +163,28 @@ func TestPlanningAResetCreatesNoGroup(t *testing.T) {
 		require.NoError(t, err)
 		_, err = a.DescribeGroup(h.Ctx, "G")
 		require.ErrorIs(t, err, admin.ErrGroupNotFound)
+	})
+}
+
+func TestLagCountsTheQueuesThatMayNotBeRead(t *testing.T) {
+	inBubble(t, 2, func(t *testing.T, h *harness.Harness) {
+		a := h.Admin()
+		require.NoError(t, a.CreateGroup(h.Ctx, "G", admin.GroupOptions{}))
+		_, err := a.Reset(h.Ctx, "G", "T", rocketmq.Earliest())
+		require.NoError(t, err)
+		h.Send(8, h.QueuesOf("T")...)
+		writeOnly := &protocol.CreateTopicRequest{
+			Topic: "T", TemplateTopic: protocol.TemplateTopic, FilterType: "SINGLE_TAG", ReadQueues: 2, WriteQueues: 2, Perm: protocol.PermWrite,
+		}
+		_, err = h.Client.Call(h.Ctx, h.Brokers[0].Addr, protocol.NewCommand(protocol.ReqCreateTopic, writeOnly, nil))
+		require.NoError(t, err)
+
+		lags, err := a.Lag(h.Ctx, "G")
+		require.NoError(t, err)
+		var waiting int64
+		for _, lag := range lags {
+			waiting += lag.Waiting()
+		}
+		require.EqualValues(t, 8, waiting)
 	})
 }
