@@ -3,13 +3,16 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/rocketmq/rocketmq/cmd/rocketmq/internal/output"
 )
@@ -52,7 +55,7 @@ func (a *App) newRoot() *cobra.Command {
 		root.Version = build.Main.Version
 	}
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
-		err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups()) // cobra would check them later
+		err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups(), refuseEmptyFlags(cmd)) // cobra would check the first two later
 		a.began = err == nil
 		return err
 	}
@@ -60,6 +63,21 @@ func (a *App) newRoot() *cobra.Command {
 	a.connection.addFlags(root.PersistentFlags())
 	root.PersistentFlags().BoolVar(&a.JSON, "json", false, "print JSON, for scripts")
 	return root
+}
+
+// refuseEmptyFlags catches a script's variable that is not set. Its flag would otherwise count as not given, and so
+// --id "$ID" could choose everything, or -n "$ADDR" another cluster.
+func refuseEmptyFlags(cmd *cobra.Command) (err error) {
+	cmd.Flags().Visit(func(flag *pflag.Flag) {
+		isEmpty := flag.Value.Type() == "string" && flag.Value.String() == ""
+		if list, isList := flag.Value.(pflag.SliceValue); isList {
+			isEmpty = len(list.GetSlice()) == 0 || slices.Contains(list.GetSlice(), "")
+		}
+		if isEmpty {
+			err = errors.Join(err, fmt.Errorf("--%s is empty", flag.Name))
+		}
+	})
+	return err
 }
 
 // finish reports how a command ended, and returns the exit status.

@@ -25,6 +25,9 @@ const (
 	maxBodyBytes   = 40
 )
 
+// rowsPerTable bounds the rows that wait in memory to be put in columns.
+const rowsPerTable = 1000
+
 // A listed letter is one line of "dlq list --json". Its stored_at is when it became a dead letter.
 type listed struct {
 	message.Record
@@ -60,6 +63,7 @@ func newList(app *cli.App) *cobra.Command {
 
 func printLetters(ctx context.Context, app *cli.App, s selection, found *survey) error {
 	table := app.Out.Table("DIED", "ID", "TOPIC", "ATTEMPTS", "REDRIVEN", "REASON", "BODY")
+	rows := 0
 	err := found.each(ctx, s, func(m *rocketmq.Received) bool {
 		state := found.redrives.stateOf(placeOf(m), m.ID)
 		if app.JSON {
@@ -70,7 +74,12 @@ func printLetters(ctx context.Context, app *cli.App, s selection, found *survey)
 		body := string(m.Body[:min(len(m.Body), 2*maxBodyBytes)])
 		table.Row(when.Format(m.StoredAt), m.ID, m.Topic, output.Int(attempts), string(state),
 			output.Cut(m.DeadLetterReason(), maxReasonBytes), output.Cut(body, maxBodyBytes))
-		return true
+		rows++
+		if rows%rowsPerTable == 0 {
+			table.Print()
+			table = app.Out.Table()
+		}
+		return app.Out.Err() == nil
 	})
 	if !app.JSON {
 		table.Print()

@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"os"
 	"slices"
 
 	"github.com/rocketmq/rocketmq"
@@ -98,6 +100,8 @@ type mover func() (previous map[rocketmq.Queue]int64, err error)
 //
 // The file is written first, so it is there whatever becomes of the process. A running group goes on meanwhile, so the
 // file is written again with the offsets that the group had when it was moved.
+//
+// --undo takes the newest file. So a file that has nothing to put back, or may have nothing, must not hide the one before it.
 func (p *plan) carryOut(undo undoFolder, apply mover) error {
 	saved := p.origins()
 	path := undo.newPath()
@@ -105,17 +109,28 @@ func (p *plan) carryOut(undo undoFolder, apply mover) error {
 		return errors.Join(err, errNothingChanged)
 	}
 	previous, err := apply()
-	if len(previous) == 0 && isRefusal(err) {
-		return errors.Join(err, undo.remove(path), errNothingChanged) // or --undo would take this file for the last reset
+	maps.Copy(saved, previous)
+	switch {
+	case len(previous) == 0 && isRefusal(err):
+		return errors.Join(err, os.Remove(path), errNothingChanged)
+	case len(previous) == 0 && err != nil:
+		err = errors.Join(err, os.Rename(path, path+asideSuffix))
+		return cli.Partial(errors.Join(err, fmt.Errorf("some queues may have moved; to put them back, give --undo-file %s", path+asideSuffix)))
+	case err != nil:
+		err = cli.Partial(errors.Join(err, fmt.Errorf("some queues may have moved; their old offsets are in %s", path)))
+	case len(saved) == 0 || maps.Equal(saved, p.targets()):
+		return os.Remove(path)
 	}
 	p.UndoFile = path
-	for q, offset := range previous {
-		saved[q] = offset
-	}
-	if err != nil {
-		err = cli.Partial(errors.Join(err, fmt.Errorf("some queues may have moved; their old offsets are in %s", path)))
-	}
 	return errors.Join(err, undo.write(path, saved))
+}
+
+// dropPassed takes out the queues that the plan does not set back, and on which the group is now beyond the target.
+// It returns how many those are.
+func (p *plan) dropPassed(now map[rocketmq.Queue]int64) int {
+	planned := len(p.Moves)
+	p.Moves = slices.DeleteFunc(p.Moves, func(m move) bool { return m.From >= 0 && m.From <= m.To && m.To < now[m.queue()] })
+	return planned - len(p.Moves)
 }
 
 // isRefusal reports whether err comes from a check that is made before anything changes.

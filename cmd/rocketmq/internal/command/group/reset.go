@@ -3,6 +3,8 @@ package group
 import (
 	"context"
 	"errors"
+	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -12,6 +14,7 @@ import (
 	"github.com/rocketmq/rocketmq"
 	"github.com/rocketmq/rocketmq/admin"
 	"github.com/rocketmq/rocketmq/cmd/rocketmq/internal/cli"
+	"github.com/rocketmq/rocketmq/cmd/rocketmq/internal/output"
 	"github.com/rocketmq/rocketmq/cmd/rocketmq/internal/when"
 )
 
@@ -35,6 +38,7 @@ type resetCommand struct {
 	to       string
 	undo     bool
 	undoFile string
+	newTopic bool
 }
 
 func newReset(app *cli.App) *cobra.Command {
@@ -46,6 +50,7 @@ func newReset(app *cli.App) *cobra.Command {
 	cmd.Flags().StringVar(&c.to, "to", "", "the `place`: earliest, latest, offset:N, or a time such as "+when.Forms)
 	cmd.Flags().BoolVar(&c.undo, "undo", false, "put back the offsets from before the last reset or skip")
 	cmd.Flags().StringVar(&c.undoFile, "undo-file", "", "put back the offsets that are saved in this `file`")
+	cmd.Flags().BoolVar(&c.newTopic, "new-topic", false, "allow a topic that the group has not read yet")
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("to", cobra.FixedCompletions([]string{"earliest", "latest"}, cobra.ShellCompDirectiveNoFileComp)))
 	c.consent = app.Consent(cmd)
 	cmd.RunE = app.WithAdmin(func(ctx context.Context, client *admin.Client, args []string) error {
@@ -100,6 +105,10 @@ func (c *resetCommand) reset(ctx context.Context, folder undoFolder) error {
 	}
 
 	p := newPlan(c.group, c.topic, committed, targets)
+	if topics := topicsOf(committed); len(topics) > 0 && !slices.Contains(topics, c.topic) && !c.newTopic {
+		// Offsets on a wrong topic would count as the group's lag from then on.
+		return fmt.Errorf("group %q has read %s, but not topic %q; if it is going to, give --new-topic", c.group, strings.Join(topics, ", "), c.topic)
+	}
 	if t, isTime := to.Time(); isTime {
 		c.app.Notef("The group goes on with the first messages that were stored at %s or later.", when.Format(t))
 	}
@@ -108,6 +117,19 @@ func (c *resetCommand) reset(ctx context.Context, folder undoFolder) error {
 		err = p.carryOut(folder, func() (map[rocketmq.Queue]int64, error) { return c.apply(ctx, p, to, plannedAt) })
 	}
 	return finish(c.app, p, err)
+}
+
+// topicsOf returns the sorted topics of the queues, without a retry topic if that is the only one.
+func topicsOf(offsets map[rocketmq.Queue]int64) (topics []string) {
+	for q := range offsets {
+		topics = append(topics, q.Topic)
+	}
+	slices.Sort(topics)
+	topics = slices.Compact(topics)
+	if len(topics) == 1 && strings.HasPrefix(topics[0], "%RETRY%") {
+		return nil
+	}
+	return topics
 }
 
 // apply sets the offsets of the plan, and not those of the position now. Messages that came during the question are kept.
@@ -127,7 +149,7 @@ func (c *resetCommand) apply(ctx context.Context, p *plan, to rocketmq.Position,
 	return previous, err
 }
 
-// putBack saves no file of its own, so it may be repeated.
+// putBack saves its own file aside, so it may be repeated.
 func (c *resetCommand) putBack(ctx context.Context, folder undoFolder) error {
 	committed, err := committedOffsets(ctx, c.app, c.client, c.group)
 	if err != nil {
@@ -143,16 +165,37 @@ func (c *resetCommand) putBack(ctx context.Context, folder undoFolder) error {
 	c.app.Notef("These offsets were saved at %s.", when.Format(saved.SavedAt))
 	p := newPlan(c.group, c.topic, committed, saved.offsets())
 	goOn, err := c.ask(ctx, p, "Put back the offsets of group %s?")
-	if goOn {
-		_, err = c.client.SetOffsets(ctx, c.group, p.targets())
+	if !goOn {
+		return finish(c.app, p, err)
 	}
+	p.UndoFile = folder.newPath() + asideSuffix
+	if err := folder.write(p.UndoFile, p.origins()); err != nil {
+		return errors.Join(err, errNothingChanged)
+	}
+	_, err = c.client.SetOffsets(ctx, c.group, p.targets())
 	return finish(c.app, p, err)
 }
 
+// ask may shorten the plan, because a running group goes on during the question.
 func (c *resetCommand) ask(ctx context.Context, p *plan, question string) (bool, error) {
 	p.DryRun = c.consent.DryRun
 	p.show(c.app)
-	return c.consent.Ask(ctx, question, c.group)
+	goOn, err := c.consent.Ask(ctx, question, c.group)
+	if !goOn || c.consent.Yes {
+		return goOn, err
+	}
+	committed, err := committedOffsets(ctx, c.app, c.client, c.group)
+	if err != nil {
+		return false, errors.Join(err, errNothingChanged)
+	}
+	passed := p.dropPassed(committed)
+	if len(p.Moves) == 0 {
+		return false, fmt.Errorf("the group has passed these offsets meanwhile, so %w", errNothingChanged)
+	}
+	if passed > 0 {
+		c.app.Notef("The group has passed the plan's offset on %s meanwhile, and stays where it is there.", output.Count(passed, "queue"))
+	}
+	return true, nil
 }
 
 // finish prints the outcome of a plan that has ended in err.
@@ -165,6 +208,8 @@ func finish(app *cli.App, p *plan, err error) error {
 	case p.DryRun:
 	case p.UndoFile == "":
 		app.Out.Printf("Moved group %s.\n", p.Group)
+	case strings.HasSuffix(p.UndoFile, asideSuffix):
+		app.Out.Printf("Moved group %s. To take this back, give --undo-file %s\n", p.Group, p.UndoFile)
 	default:
 		app.Out.Printf("Moved group %s. The old offsets are in %s.\n", p.Group, p.UndoFile)
 		app.Out.Printf("To put them back: rocketmq group reset %s %s --undo\n", shellWord(p.Group), shellWord(p.Topic))

@@ -59,6 +59,10 @@ func (c *skipCommand) run(ctx context.Context, consent *cli.Consent) error {
 	if err != nil {
 		return err
 	}
+	if i := slices.IndexFunc(q.Owners, func(o admin.Owner) bool { return o.Stuck != "" && o.Offset < q.Committed }); i >= 0 {
+		// A second skip would pass the next message, which no handler has seen.
+		return fmt.Errorf("the queue was moved to offset %d already, and member %s has yet to follow; look again in 10 s", q.Committed, q.Owners[i].ID)
+	}
 	offset := headOf(q)
 	c.showMessage(ctx, q, offset)
 	folder, err := newUndoFolder(c.app, c.group, q.Queue.Topic)

@@ -20,6 +20,9 @@ import (
 // undoFormat is the version of the undo file. Later releases must go on reading it.
 const undoFormat = 1
 
+// asideSuffix ends the name of a file that --undo passes over. Only --undo-file reads it.
+const asideSuffix = ".aside"
+
 // An undoFile holds a group's offsets on one topic, from before a reset or a skip.
 type undoFile struct {
 	Format      int           `json:"format"`
@@ -99,8 +102,6 @@ func (d undoFolder) write(path string, offsets map[rocketmq.Queue]int64) error {
 	}
 	return nil
 }
-
-func (undoFolder) remove(path string) error { return os.Remove(path) }
 
 // read reads the file at path, or the folder's newest if path is empty.
 func (d undoFolder) read(path string) (*undoFile, error) {

@@ -89,7 +89,12 @@ func decodeRecord(text []byte) (*rocketmq.Message, error) {
 	}
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.DisallowUnknownFields()
-	var record message.Record
+	var record struct {
+		message.Record
+		// "dlq list --json" adds these, and they are ignored.
+		Reason   string `json:"reason"`
+		Redriven string `json:"redriven"`
+	}
 	if err := decoder.Decode(&record); err != nil {
 		return nil, explainJSON(err)
 	}
@@ -106,7 +111,7 @@ func explainJSON(err error) error {
 	case isUnknown:
 		return fmt.Errorf("a message has no field %s; to send each line as a body, leave out --json", field)
 	case errors.As(err, &wrongType):
-		return fmt.Errorf("%q cannot hold a JSON %s", wrongType.Field, wrongType.Value)
+		return fmt.Errorf("%q cannot hold a JSON %s", strings.TrimPrefix(wrongType.Field, "Record."), wrongType.Value)
 	case errors.Is(err, io.ErrUnexpectedEOF):
 		return errors.New("the JSON object does not end on this line; jq -c puts each on one line")
 	}

@@ -83,6 +83,12 @@ func (c *command) run(cmd *cobra.Command, topic string, body []string) error {
 		return err
 	}
 	defer closeProducer(p)
+	var content []byte
+	if hasFile { // first, so that --create makes no topic for a file that is missing
+		if content, err = c.readFile(ctx); err != nil {
+			return err
+		}
+	}
 	if err := c.requireTopic(ctx, topic); err != nil {
 		return err
 	}
@@ -91,10 +97,6 @@ func (c *command) run(cmd *cobra.Command, topic string, body []string) error {
 	case len(body) > 0:
 		return c.sendOne(ctx, p, []byte(body[0]))
 	case hasFile:
-		content, err := c.readFile(ctx)
-		if err != nil {
-			return err
-		}
 		return c.sendOne(ctx, p, content)
 	}
 	if c.app.InIsTerminal() {
