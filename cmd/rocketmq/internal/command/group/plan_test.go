@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/rocketmq/rocketmq"
+	"github.com/rocketmq/rocketmq/admin"
 )
 
 // offsetsOf returns the offsets of the queues 0, 1 and so on.
@@ -42,4 +43,12 @@ func TestAResetThatMovesNothingDoesNotHideTheOneBeforeIt(t *testing.T) {
 	saved, err := folder.read("")
 	require.NoError(t, err)
 	assert.Equal(t, offsetsOf(3), saved.offsets())
+}
+
+func TestASecondSkipWaitsUntilTheOwnerHasFollowedTheFirst(t *testing.T) {
+	q := admin.GroupQueue{Owners: []admin.Owner{{ID: "a", Offset: 2, Attempt: 1, Stuck: "refused"}}}
+	q.Committed = 2
+	require.NoError(t, checkFollowed(q))
+	q.Committed = 3
+	assert.ErrorContains(t, checkFollowed(q), "member a has yet to follow")
 }

@@ -59,9 +59,8 @@ func (c *skipCommand) run(ctx context.Context, consent *cli.Consent) error {
 	if err != nil {
 		return err
 	}
-	if i := slices.IndexFunc(q.Owners, func(o admin.Owner) bool { return o.Stuck != "" && o.Offset < q.Committed }); i >= 0 {
-		// A second skip would pass the next message, which no handler has seen.
-		return fmt.Errorf("the queue was moved to offset %d already, and member %s has yet to follow; look again in 10 s", q.Committed, q.Owners[i].ID)
+	if err := checkFollowed(q); err != nil {
+		return err
 	}
 	offset := headOf(q)
 	c.showMessage(ctx, q, offset)
@@ -90,6 +89,16 @@ func headOf(q admin.GroupQueue) int64 {
 		head = max(head, o.Offset)
 	}
 	return head
+}
+
+// checkFollowed fails while an owner is still stuck before an earlier skip. Another skip would then pass the next message.
+func checkFollowed(q admin.GroupQueue) error {
+	for _, o := range q.Owners {
+		if o.Stuck != "" && o.Offset < q.Committed {
+			return fmt.Errorf("the queue was moved to offset %d already, and member %s has yet to follow; look again in 10 s", q.Committed, o.ID)
+		}
+	}
+	return nil
 }
 
 func isStuck(q admin.GroupQueue) bool {
