@@ -46,7 +46,12 @@ func (h *Harness) Store(msgs ...*rocketmq.Message) []producer.Result {
 		ends[res.Queue] = max(ends[res.Queue], res.Offset+1)
 	}
 	for q, end := range ends {
-		h.Await("the messages to be visible", func() bool { return h.End(q) >= end })
+		h.Await("the messages to be visible", func() bool {
+			ctx, cancel := patient()
+			defer cancel()
+			visible, err := h.Client.MaxOffset(ctx, q)
+			return err == nil && visible >= end // just after a change of master, the route may have none for a moment
+		})
 	}
 	return results
 }
