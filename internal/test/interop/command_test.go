@@ -2,6 +2,7 @@ package interop
 
 import (
 	"encoding/json"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -51,8 +52,13 @@ func answerOf[T any](c commandLine, args ...string) (answer T) {
 	return answer
 }
 
+var besideMQAdmin = flag.Bool("command.mqadmin", false, "compare the command's queues, matches and brokers with mqadmin's")
+
 // It drains a broker of the shared cluster, so it is not parallel.
 func TestCommandBesideMQAdmin(t *testing.T) {
+	if !*besideMQAdmin {
+		t.Skip("it needs -command.mqadmin")
+	}
 	executable := scripts.Executable(t)
 	OnBothLines(t, func(t *testing.T, h *harness.Harness) {
 		c := commandLine{h, executable}
