@@ -12,6 +12,7 @@ import (
 
 	"github.com/rocketmq/rocketmq"
 	"github.com/rocketmq/rocketmq/internal/protocol"
+	"github.com/rocketmq/rocketmq/remoting"
 )
 
 func logical(id int) rocketmq.Queue {
@@ -142,4 +143,24 @@ func TestAForgottenStaticTopicComesBackWithItsBrokers(t *testing.T) {
 		assert.Equal(t, r, c.routes.restore("T"))
 		assert.Equal(t, []string{"a", "b", "a", "b"}, leadersOf(c))
 	})
+}
+
+func TestARequestThatTheLeaderFailedToForwardIsMadeAgain(t *testing.T) {
+	notForwarded := &rocketmq.BrokerError{Code: 1, Remark: "org.apache.rocketmq.remoting.rpc.RpcException: process failed. addr: 127.0.0.1:2"}
+	for name, test := range map[string]struct {
+		answers []error
+		want    error
+	}{
+		"once":          {[]error{notForwarded, nil}, nil},
+		"every time":    {[]error{notForwarded, notForwarded, notForwarded}, notForwarded},
+		"another error": {[]error{assert.AnError}, assert.AnError},
+	} {
+		requests := 0
+		_, err := offlineClient().FollowMoves(t.Context(), logical(0), "127.0.0.1:1", func(string) (*remoting.Command, error) {
+			requests++
+			return nil, test.answers[requests-1]
+		})
+		assert.ErrorIs(t, err, test.want, name)
+		assert.Equal(t, len(test.answers), requests, name)
+	}
 }

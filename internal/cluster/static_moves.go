@@ -2,7 +2,9 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/rocketmq/rocketmq"
@@ -18,6 +20,8 @@ const (
 	firstLeaderPause = 20 * time.Millisecond
 	// maxMovesFollowed bounds how often one request is repeated at a new leader.
 	maxMovesFollowed = 3
+	// maxForwardRetries bounds how often a request is repeated that the leader failed to forward.
+	maxForwardRetries = 2
 )
 
 // IsNotLeader reports whether err is a broker's answer that it does not lead a static topic's queue.
@@ -58,7 +62,20 @@ func (c *Client) FollowMoves(ctx context.Context, q rocketmq.Queue, addr string,
 		addr = c.BrokerFor(q).Master
 		resp, err = request(addr)
 	}
+	for retries := 0; retries < maxForwardRetries && isForwardFailure(err); retries++ {
+		resp, err = request(addr)
+	}
 	return resp, ExplainNotLeader(q, err)
+}
+
+// isForwardFailure reports whether a leader could not pass a request on to the broker of an old segment. That happens now
+// and then between healthy brokers. A leader forwards only pulls and requests about offsets, which are safe to repeat.
+func isForwardFailure(err error) bool {
+	if err == nil {
+		return false
+	}
+	var refusal *rocketmq.BrokerError
+	return errors.As(err, &refusal) && strings.Contains(refusal.Remark, "RpcException")
 }
 
 // ExplainNotLeader adds the likely cause to an error of IsNotLeader that has lasted. It returns any other error as it is.
