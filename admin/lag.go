@@ -87,11 +87,11 @@ func (c *Client) topicLag(ctx context.Context, group, topic string, listed progr
 		lag.OldestAt, err = c.oldest(ctx, lag)
 		return []QueueLag{lag}, err
 	})
-	return append(lags, c.unreadableLags(topic, route, listed, extents)...), err
+	return append(lags, unreadableLags(topic, route, listed, extents)...), err
 }
 
 // unreadableLags covers the brokers on which the topic may not be read. Their messages wait all the same.
-func (c *Client) unreadableLags(topic string, route *cluster.Route, listed progressTable, extents extentTable) (lags []QueueLag) {
+func unreadableLags(topic string, route *cluster.Route, listed progressTable, extents extentTable) (lags []QueueLag) {
 	readable := map[string]bool{} // by broker
 	for _, q := range route.Read {
 		readable[q.Broker] = true

@@ -126,7 +126,7 @@ func topicsOf(offsets map[rocketmq.Queue]int64) (topics []string) {
 	}
 	slices.Sort(topics)
 	topics = slices.Compact(topics)
-	if len(topics) == 1 && strings.HasPrefix(topics[0], "%RETRY%") {
+	if len(topics) == 1 && isRetryTopic(topics[0]) {
 		return nil
 	}
 	return topics
