@@ -31,8 +31,8 @@ func TestManualCompiles(t *testing.T) {
 	for _, page := range pages {
 		blocks = append(blocks, page.Blocks()...)
 	}
-	// The otelrocketmq module compiles its own.
-	blocks = slices.DeleteFunc(blocks, func(b manual.Block) bool { return strings.Contains(b.Code, "otelrocketmq.") })
+	// The other modules compile their own.
+	blocks = slices.DeleteFunc(blocks, func(b manual.Block) bool { return b.Needs("otelrocketmq") || b.Needs("sqltx") })
 	require.NotEmpty(t, blocks)
 	assert.NoError(t, manual.Compile(t.Context(), blocks))
 }

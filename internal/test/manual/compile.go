@@ -46,8 +46,26 @@ var importable = strings.Fields(strings.ReplaceAll(`
 	bytes cmp context crypto/tls crypto/x509 database/sql encoding/json errors expvar fmt io log log/slog maps net
 	net/http os os/signal slices strconv strings sync sync/atomic syscall testing testing/synctest time
 	github.com/stretchr/testify/assert github.com/stretchr/testify/require golang.org/x/sync/errgroup
-	@ @/admin @/consumer @/mockbroker @/offsetstore @/otelrocketmq @/producer @/rebalance @/remoting @/remoting/eventloop
+	@ @/admin @/consumer @/mockbroker @/offsetstore @/otelrocketmq @/producer @/rebalance @/remoting @/remoting/eventloop @/sqltx
 	go.opentelemetry.io/otel`, "@", module))
+
+// CompileFor is Compile for the blocks that need a package of another module, in the checkout at root. Call it from
+// a test of that module. It fails if there is no such block.
+func CompileFor(ctx context.Context, root, packageName string) error {
+	pages, err := Read(root)
+	if err != nil {
+		return err
+	}
+	var blocks []Block
+	for _, page := range pages {
+		blocks = append(blocks, page.Blocks()...)
+	}
+	blocks = slices.DeleteFunc(blocks, func(b Block) bool { return !b.Needs(packageName) })
+	if len(blocks) == 0 {
+		return fmt.Errorf("no block of the manual uses %s", packageName)
+	}
+	return Compile(ctx, blocks)
+}
 
 // Compile type-checks each block against the packages of the current module. Errors give the page and line.
 func Compile(ctx context.Context, blocks []Block) error {

@@ -54,6 +54,12 @@ type Block struct {
 	hidden []Block // the page's comments so far, the latest first
 }
 
+// Needs reports whether the block, or a comment that is in scope for it, uses the package with that name.
+func (b Block) Needs(packageName string) bool {
+	uses := func(b Block) bool { return strings.Contains(b.Code, packageName+".") }
+	return uses(b) || slices.ContainsFunc(b.hidden, uses)
+}
+
 var goCode = regexp.MustCompile("(?ms)^ *```go\n(.*?)^ *```|^ *<!-- go:(.*?)-->")
 
 // Blocks returns the page's Go blocks.

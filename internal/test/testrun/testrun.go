@@ -8,7 +8,6 @@ import (
 	"runtime"
 	"strconv"
 	"syscall"
-	"testing"
 
 	"go.uber.org/goleak"
 )
@@ -36,7 +35,7 @@ func SizeWithoutRace[T any](quick, full T) T {
 
 // Main is the body of a TestMain. It runs the tests, fails if they leave a goroutine behind, runs the clean-ups and
 // ends the process.
-func Main(m *testing.M, cleanups ...func()) {
+func Main(m goleak.TestingM, cleanups ...func()) {
 	// Many tests mostly wait, so unless -parallel is given, more run at once than there are cores.
 	if err := flag.Set("test.parallel", strconv.Itoa(max(8, runtime.GOMAXPROCS(0)))); err != nil {
 		panic(err)

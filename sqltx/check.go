@@ -1,0 +1,83 @@
+package sqltx
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"time"
+
+	"github.com/rocketmq/rocketmq"
+	"github.com/rocketmq/rocketmq/producer"
+)
+
+// Check tells the broker how the transaction of a message from [Log.Send] ended. Set it as the CheckTransaction of
+// [producer.Options]. It writes to the database, so it cannot run on a read replica.
+//
+// It answers TxCommit if the message's record is committed. If there is no record, it writes one that says
+// "rollback", and answers TxRollback once that is committed. The transaction can then no longer commit. While the
+// transaction is open, on any instance, Check waits for it.
+//
+// It answers TxUnknown, with an error that says why, if ctx ends first or the database fails. It also does so for a
+// message whose record [Log.Prune] may have deleted. The broker then asks again, up to its limit.
+//
+// A message that was sent in another way has no record, so Check rolls it back. Do not share the producer group with
+// senders that do not use Send.
+func (l *Log) Check(ctx context.Context, m *rocketmq.Received) (producer.TxState, error) {
+	if err := validateMessage(m); err != nil {
+		return producer.TxUnknown, err
+	}
+	if err := l.requireTables(ctx); err != nil {
+		return producer.TxUnknown, err
+	}
+	return l.settle(ctx, m.ID, m.BornAt)
+}
+
+func validateMessage(m *rocketmq.Received) error {
+	if m == nil {
+		return invalid("the message is nil")
+	}
+	return validateKey("the message's id", m.ID)
+}
+
+// settle returns the final state of a message's transaction, or TxUnknown and an error.
+func (l *Log) settle(ctx context.Context, id string, bornAt time.Time) (producer.TxState, error) {
+	r := record{id: id, group: senderGroup, outcome: rolledBack}
+	claimed, err := l.claim(ctx, r, l.dialect.readCommitted())
+	if err != nil {
+		return producer.TxUnknown, err
+	}
+	if claimed.tx == nil {
+		return stateOf(id, claimed.existing)
+	}
+	if err := l.commitRollbackRecord(ctx, claimed.tx, bornAt); err != nil {
+		return producer.TxUnknown, fmt.Errorf("sqltx: roll back message %q: %w", id, l.explain(ctx, err))
+	}
+	return producer.TxRollback, nil
+}
+
+func stateOf(id string, recorded outcome) (producer.TxState, error) {
+	switch recorded {
+	case committed:
+		return producer.TxCommit, nil
+	case rolledBack:
+		return producer.TxRollback, nil
+	default:
+		return producer.TxUnknown, fmt.Errorf("sqltx: the record of message %q has the unknown outcome %q", id, recorded)
+	}
+}
+
+// commitRollbackRecord ends tx, which has inserted a rollback record. It commits only if the message never had another
+// record. A record is not older than its message, so that holds if the message is newer than all that Prune has deleted.
+func (l *Log) commitRollbackRecord(ctx context.Context, tx *sql.Tx, bornAt time.Time) error {
+	defer tx.Rollback() //nolint:errcheck // it does nothing after a commit
+	var prunedUntil int64
+	if err := tx.QueryRowContext(ctx, l.statements.selectPrunedUntil).Scan(&prunedUntil); err != nil {
+		return err
+	}
+	wasPruned := prunedUntil > 0
+	if wasPruned && bornAt.UnixMilli() <= prunedUntil {
+		return fmt.Errorf("it has no record, but Prune may have deleted one: it was sent at %s, and records are deleted up to %s",
+			bornAt.UTC().Format(time.RFC3339), time.UnixMilli(prunedUntil).UTC().Format(time.RFC3339))
+	}
+	return tx.Commit()
+}
