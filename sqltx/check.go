@@ -15,10 +15,10 @@ import (
 //
 // It answers TxCommit if the message's record is committed. If there is no record, it writes one that says
 // "rollback", and answers TxRollback once that is committed. The transaction can then no longer commit. While the
-// transaction is open, on any instance, Check waits for it.
+// transaction is open, on any instance, Check waits for it for up to 2 s. On SQLite, it waits for the busy timeout.
 //
-// It answers TxUnknown, with an error that says why, if ctx ends first or the database fails. It also does so for a
-// message whose record [Log.Prune] may have deleted. The broker then asks again, up to its limit.
+// It answers TxUnknown, with an error that says why, if the transaction stays open or the database fails. It also does
+// so for a message whose record [Log.Prune] may have deleted. The broker then asks again, up to its limit.
 //
 // A message that was sent in another way has no record, so Check rolls it back. Do not share the producer group with
 // senders that do not use Send.
@@ -41,8 +41,31 @@ func validateMessage(m *rocketmq.Received) error {
 
 // settle returns the final state of a message's transaction, or TxUnknown and an error.
 func (l *Log) settle(ctx context.Context, id string, bornAt time.Time) (producer.TxState, error) {
+	recorded, err := l.lookUp(ctx, record{id: id, group: senderGroup})
+	if err != nil {
+		return producer.TxUnknown, fmt.Errorf("sqltx: look up message %q: %w", id, l.explain(ctx, err))
+	}
+	if recorded != notRecorded {
+		return stateOf(id, recorded)
+	}
+	return l.settleUnrecorded(ctx, id, bornAt)
+}
+
+// openTransactionWait is how long a check waits for a transaction that is still open. A producer runs few checks at
+// once, so with a long wait, the transactions of one hung sender would hold up the checks of all other messages.
+//
+// The look-up before it has no such limit. So on a database that is merely slow, a committed message is still found.
+const openTransactionWait = 2 * time.Second
+
+// settleUnrecorded settles a message whose transaction is open, has rolled back, or has not begun.
+func (l *Log) settleUnrecorded(ctx context.Context, id string, bornAt time.Time) (producer.TxState, error) {
+	ctx, cancel := context.WithTimeout(ctx, l.openTransactionWait)
+	defer cancel()
 	r := record{id: id, group: senderGroup, outcome: rolledBack}
 	claimed, err := l.claim(ctx, r, l.dialect.readCommitted())
+	if err != nil && ctx.Err() != nil {
+		return producer.TxUnknown, fmt.Errorf("%w; its transaction may still be open", err)
+	}
 	if err != nil {
 		return producer.TxUnknown, err
 	}

@@ -3,7 +3,6 @@ package sqltx_test
 import (
 	"context"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -124,7 +123,7 @@ func TestATransactionWaitsForAnOpenCheck(t *testing.T) {
 	})
 }
 
-func TestACheckThatCannotWaitAnswersUnknownAndHarmsNothing(t *testing.T) {
+func TestACheckOfAHungTransactionAnswersUnknownAndHarmsNothing(t *testing.T) {
 	onEachEngine(t, func(t *testing.T, d *database) {
 		b := newBroker(t)
 		other := d.newImpatientInstance()
@@ -132,11 +131,11 @@ func TestACheckThatCannotWaitAnswersUnknownAndHarmsNothing(t *testing.T) {
 		work, sent := startSend(t, d.ctx, b.newSender(d.newInstance()))
 		half := b.onlyHalf()
 
-		ctx, cancel := context.WithTimeout(d.ctx, 200*time.Millisecond)
-		defer cancel()
-		state, err := other.log.Check(ctx, half)
+		state, err := other.log.Check(d.ctx, half)
 		assert.Equal(t, producer.TxUnknown, state)
 		assert.ErrorContains(t, err, half.ID)
+		assert.Regexp(t, "its transaction may still be open|database is locked", err)
+		require.NoError(t, d.ctx.Err(), "Check has given up by itself")
 
 		work.end(nil)
 		require.NoError(t, sent())
@@ -208,6 +207,16 @@ func TestACheckSettlesALostDecision(t *testing.T) {
 		require.Empty(t, b.delivered())
 		b.checkUntilSettled()
 		assert.Equal(t, []string{"credit"}, b.delivered())
+	})
+}
+
+func TestACheckOfACommittedMessageWritesNothing(t *testing.T) {
+	onEachEngine(t, func(t *testing.T, d *database) {
+		result, err := newBroker(t).newSender(d.instance).send(d.ctx, "credit", does("debit"))
+		require.NoError(t, err)
+		require.EqualValues(t, 1, d.hooks.inserts.Load())
+		assert.Equal(t, producer.TxCommit, d.check(received(result.ID)))
+		assert.EqualValues(t, 1, d.hooks.inserts.Load())
 	})
 }
 

@@ -44,27 +44,34 @@ func newDatabase(t testing.TB, e engine) *database {
 	return d
 }
 
-func (d *database) newInstance() *instance { return d.connect(d.settings) }
+// newInstance returns an instance that waits for an open transaction for as long as a test may take.
+func (d *database) newInstance() *instance {
+	i := d.connect(d.settings)
+	i.log.SetWaits(testenv.Patience)
+	return i
+}
 
-// newImpatientInstance returns an instance whose calls end with their context. SQLite waits for a lock until its busy
-// timeout, whatever the context does.
+// newImpatientInstance returns an instance with the Log's own short waits. On SQLite it gets a short busy timeout,
+// because SQLite waits for that whatever a context does.
 func (d *database) newImpatientInstance() *instance {
 	if d.dialect == sqltx.SQLite {
-		return d.newInstanceWithLockTimeout()
+		return d.connect("_pragma=busy_timeout(20)")
 	}
-	return d.newInstance()
+	return d.connect(d.settings)
 }
 
 // newInstanceWithLockTimeout returns an instance whose statements fail after a short wait for a lock.
-func (d *database) newInstanceWithLockTimeout() *instance {
+func (d *database) newInstanceWithLockTimeout() (i *instance) {
 	switch d.dialect {
 	case sqltx.PostgreSQL:
-		return d.connect(d.settings, "lock_timeout=20")
+		i = d.connect(d.settings, "lock_timeout=20")
 	case sqltx.MySQL:
-		return d.connect(d.settings, "innodb_lock_wait_timeout=1")
+		i = d.connect(d.settings, "innodb_lock_wait_timeout=1")
 	default:
-		return d.connect("_pragma=busy_timeout(20)")
+		i = d.connect("_pragma=busy_timeout(20)")
 	}
+	i.log.SetWaits(testenv.Patience)
+	return i
 }
 
 func (d *database) connect(settings ...string) *instance {

@@ -11,6 +11,7 @@ import (
 // hooks let a test watch and break what an instance does in a real database.
 type hooks struct {
 	inserting   atomic.Int32 // statements that are inserting a record now
+	inserts     atomic.Int32 // statements that have tried to insert a record
 	deletes     atomic.Int32 // statements that have deleted records
 	unreachable atomic.Bool  // no transaction can begin
 	nextBegin   atomic.Pointer[func(context.Context) error]
@@ -22,7 +23,7 @@ var errConnection = errors.New("the connection broke")
 // beforeNextBegin runs f once, before a transaction begins.
 func (h *hooks) beforeNextBegin(f func(context.Context) error) { h.nextBegin.Store(&f) }
 
-// insteadOfNextCommit runs f once, in place of a commit.
+// insteadOfNextCommit runs f once, in place of the commit of a record.
 func (h *hooks) insteadOfNextCommit(f func(hookedTx) error) { h.nextCommit.Store(&f) }
 
 // delayNextCommit makes the next commit fail, and leaves its transaction open in the database until commitLate.
@@ -71,6 +72,7 @@ type fullConn interface {
 type hookedConn struct {
 	fullConn
 	hooks       *hooks
+	hasInserted bool        // a record, in the current transaction
 	isAbandoned atomic.Bool // database/sql has given it up, but the database has not noticed
 }
 
@@ -90,6 +92,7 @@ func (c *hookedConn) BeginTx(ctx context.Context, opts driver.TxOptions) (driver
 			return nil, err
 		}
 	}
+	c.hasInserted = false
 	tx, err := c.fullConn.BeginTx(ctx, opts)
 	if err != nil {
 		return nil, err
@@ -103,6 +106,8 @@ func (c *hookedConn) ExecContext(ctx context.Context, query string, args []drive
 	case len(args) == 0:
 		return c.fullConn.ExecContext(ctx, query, args)
 	case strings.HasPrefix(query, "INSERT INTO rocketmq_records"):
+		c.hasInserted = true
+		c.hooks.inserts.Add(1)
 		c.hooks.inserting.Add(1)
 		defer c.hooks.inserting.Add(-1)
 	case strings.HasPrefix(query, "DELETE FROM rocketmq_records"):
@@ -126,6 +131,9 @@ type hookedTx struct {
 }
 
 func (tx hookedTx) Commit() error {
+	if !tx.conn.hasInserted {
+		return tx.Tx.Commit()
+	}
 	if hook := tx.conn.hooks.nextCommit.Swap(nil); hook != nil {
 		return (*hook)(tx)
 	}

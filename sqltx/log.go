@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"regexp"
 	"sync/atomic"
+	"time"
 
 	"github.com/rocketmq/rocketmq"
 )
@@ -27,6 +28,8 @@ type Log struct {
 	db         *sql.DB
 	dialect    Dialect
 	statements statements
+	// The waits are the constants of the same names. Tests raise them, so that a slow machine changes no result.
+	openTransactionWait, doubtTimeout time.Duration
 	// tablesAreChecked is set once the tables have been found, in a format that this release knows.
 	tablesAreChecked atomic.Bool
 }
@@ -53,7 +56,13 @@ func New(db *sql.DB, opts Options) (*Log, error) {
 		const rule = "must have at most 40 of the characters a-z, 0-9 and _, and must not begin with a digit"
 		return nil, invalid(fmt.Sprintf("Options.TablePrefix %.60q %s", prefix, rule))
 	}
-	return &Log{db: db, dialect: opts.Dialect, statements: newStatements(opts.Dialect, prefix)}, nil
+	return &Log{
+		db:                  db,
+		dialect:             opts.Dialect,
+		statements:          newStatements(opts.Dialect, prefix),
+		openTransactionWait: openTransactionWait,
+		doubtTimeout:        doubtTimeout,
+	}, nil
 }
 
 func invalid(cause string) error {

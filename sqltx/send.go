@@ -87,7 +87,7 @@ const doubtTimeout = 2 * time.Second
 // resolveDoubt settles a transaction that failed with cause, as a check would. Most such failures, such as a
 // serialization failure, are plain rollbacks, and the caller should hear that.
 func (l *Log) resolveDoubt(ctx context.Context, id string, bornAt time.Time, cause error) (producer.TxState, error) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), doubtTimeout)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), l.doubtTimeout)
 	defer cancel()
 	state, err := l.settle(ctx, id, bornAt)
 	switch state {

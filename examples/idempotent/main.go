@@ -107,7 +107,7 @@ func run() error {
 	return nil
 }
 
-// A ledger stands in for a database.
+// A ledger stands in for a database. For a SQL database, the module sqltx ignores the repeats that have one message id.
 type ledger struct {
 	mu      sync.Mutex
 	applied map[string]bool

@@ -130,6 +130,7 @@ func receive(ctx context.Context, cfg rocketmq.Config, topic string, n int) (map
 }
 
 // An account stands in for a database that every producer of the group shares. Each method is one transaction.
+// For a SQL database, the module sqltx does this.
 type account struct {
 	mu        sync.Mutex
 	balance   int

@@ -149,15 +149,19 @@ func proxyValidatesNoSQL(t *testing.T, h *harness.Harness) {
 
 func proxyDropsTheSendersDecision(t *testing.T, h *harness.Harness) {
 	topic := operating.CreateTopic(h, admin.Transaction)
-	var checks harness.Log[string]
+	var checks harness.Log[*rocketmq.Received]
 	p := h.Producer(producer.Options{Group: testenv.Name("group"), Topics: []string{topic}, CheckAfter: 3 * time.Second,
 		CheckTransaction: func(_ context.Context, m *rocketmq.Received) (producer.TxState, error) {
-			checks.Add(m.ID)
+			checks.Add(m)
 			return producer.TxCommit, nil
 		}})
+	began := time.Now().Truncate(time.Millisecond)
 	sent := operating.Transact(t, p, topic, producer.TxCommit)
+	returned := time.Now()
 	h.Stored(topic, 1)
-	require.Contains(t, checks.All(), sent.ID)
+	require.NotEmpty(t, checks.All())
+	require.Equal(t, sent.ID, checks.All()[0].ID)
+	require.WithinRange(t, checks.All()[0].BornAt, began, returned, "sqltx compares this time with that of its records")
 }
 
 func proxyChecksWaitForTheFirstSend(t *testing.T, h *harness.Harness) {

@@ -20,6 +20,10 @@ func testBrokerProperties() map[string]string {
 		"transactionCheckMax":      "120",
 		"registerNameServerPeriod": "10000", // the least that a broker accepts
 
+		// 5.x notes a decision only this much later. If that is after transactionTimeOut, it checks decided messages
+		// again and again, and delivers them again each time. RocketMQ's own values are 3 s and 6 s.
+		"transactionOpBatchInterval": "200",
+
 		"mappedFileSizeCommitLog":    "67108864",
 		"mappedFileSizeConsumeQueue": "600000",
 		"mappedFileSizeTimerLog":     "10485760",

@@ -77,6 +77,7 @@ func undecidedIsChecked(t *testing.T, h *harness.Harness, read Reader) {
 	p := h.Producer(l.options(testenv.Name("tx"), topic))
 
 	ids := map[string]string{}
+	began := time.Now().Truncate(time.Millisecond)
 	for body, local := range map[string]func(context.Context, producer.Result) (producer.TxState, error){
 		"unknown": Says(producer.TxUnknown, nil),
 		"undone":  Says(producer.TxUnknown, nil),
@@ -93,11 +94,13 @@ func undecidedIsChecked(t *testing.T, h *harness.Harness, read Reader) {
 			require.ErrorContains(t, err, "transactions.go", "the stack")
 		}
 	}
+	sent := time.Now()
 
 	h.AwaitDue(t, time.Second, "the checks", func() bool { return l.wasAsked("undone") && len(distinctBodies(h, read, topic)) >= 2 })
 	asked, _ := l.asked.Load("undone")
 	assert.Equal(t, ids["undone"], asked.(*rocketmq.Received).ID)
 	assert.Equal(t, topic, asked.(*rocketmq.Received).Topic)
+	assert.WithinRange(t, asked.(*rocketmq.Received).BornAt, began, sent, "sqltx compares this time with that of its records")
 	delete(ids, "undone")
 	assert.Equal(t, ids, distinctBodies(h, read, topic))
 }
