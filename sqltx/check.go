@@ -15,7 +15,7 @@ import (
 //
 // It answers TxCommit if the message's record is committed. If there is no record, it writes one that says
 // "rollback", and answers TxRollback once that is committed. The transaction can then no longer commit. While the
-// transaction is open, on any instance, Check waits for it for up to 2 s. On SQLite, it waits for the busy timeout.
+// transaction is open, on any instance, Check waits for it for up to 2 s. On SQLite, the busy timeout sets that wait.
 //
 // It answers TxUnknown, with an error that says why, if the transaction stays open or the database fails. It also does
 // so for a message whose record [Log.Prune] may have deleted. The broker then asks again, up to its limit.
@@ -41,6 +41,7 @@ func validateMessage(m *rocketmq.Received) error {
 
 // settle returns the final state of a message's transaction, or TxUnknown and an error.
 func (l *Log) settle(ctx context.Context, id string, bornAt time.Time) (producer.TxState, error) {
+	// This look-up has no limit but ctx. So on a database that is merely slow, a committed message is still found.
 	recorded, err := l.lookUp(ctx, record{id: id, group: senderGroup})
 	if err != nil {
 		return producer.TxUnknown, fmt.Errorf("sqltx: look up message %q: %w", id, l.explain(ctx, err))
@@ -51,20 +52,18 @@ func (l *Log) settle(ctx context.Context, id string, bornAt time.Time) (producer
 	return l.settleUnrecorded(ctx, id, bornAt)
 }
 
-// openTransactionWait is how long a check waits for a transaction that is still open. A producer runs few checks at
-// once, so with a long wait, the transactions of one hung sender would hold up the checks of all other messages.
-//
-// The look-up before it has no such limit. So on a database that is merely slow, a committed message is still found.
-const openTransactionWait = 2 * time.Second
-
 // settleUnrecorded settles a message whose transaction is open, has rolled back, or has not begun.
 func (l *Log) settleUnrecorded(ctx context.Context, id string, bornAt time.Time) (producer.TxState, error) {
-	ctx, cancel := context.WithTimeout(ctx, l.openTransactionWait)
-	defer cancel()
+	const mayBeOpen = "its transaction may still be open"
 	r := record{id: id, group: senderGroup, outcome: rolledBack}
+	if err := l.awaitUnlocked(ctx, r); err != nil {
+		return producer.TxUnknown, fmt.Errorf("sqltx: wait for message %q: %w; %s", id, err, mayBeOpen)
+	}
+	ctx, cancel := context.WithTimeout(ctx, l.limits.openTransaction)
+	defer cancel()
 	claimed, err := l.claim(ctx, r, l.dialect.readCommitted())
 	if err != nil && ctx.Err() != nil {
-		return producer.TxUnknown, fmt.Errorf("%w; its transaction may still be open", err)
+		return producer.TxUnknown, fmt.Errorf("%w; %s", err, mayBeOpen)
 	}
 	if err != nil {
 		return producer.TxUnknown, err
@@ -76,6 +75,18 @@ func (l *Log) settleUnrecorded(ctx context.Context, id string, bornAt time.Time)
 		return producer.TxUnknown, fmt.Errorf("sqltx: roll back message %q: %w", id, l.explain(ctx, err))
 	}
 	return producer.TxRollback, nil
+}
+
+// awaitUnlocked waits for the transaction that holds r, with a limit that the server keeps. Only MySQL needs that: its
+// server does not notice a client that has stopped waiting, so each check would leave a connection behind for 50 s.
+func (l *Log) awaitUnlocked(ctx context.Context, r record) error {
+	if l.dialect != MySQL {
+		return nil
+	}
+	return l.inOwnTransaction(ctx, func(tx *sql.Tx) error {
+		_, err := queryOutcome(ctx, tx, l.statements.lockWithin(l.limits.openTransaction), r)
+		return err
+	})
 }
 
 func stateOf(id string, recorded outcome) (producer.TxState, error) {

@@ -3,6 +3,7 @@ package sqltx_test
 import (
 	"context"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/rocketmq/rocketmq"
 	"github.com/rocketmq/rocketmq/producer"
+	"github.com/rocketmq/rocketmq/sqltx"
 )
 
 // startSend begins a Send of "credit" whose work is "debit", and returns while its transaction is open.
@@ -73,8 +75,7 @@ func TestAMessageIsDeliveredWhoseCheckCameBeforeItsCommit(t *testing.T) {
 		require.Error(t, crashing.producer.Close(cutShort))
 
 		other := b.newSender(d.newInstance())
-		b.checkUntil("a check on the other instance", func() bool { return other.hooks.inserting.Load() > 0 })
-		d.awaitWaiting(other.instance)
+		b.checkUntil("a check on the other instance", func() bool { return d.areWaiting(other.instance) })
 		require.Len(t, b.undecided(), 1)
 		work.end(nil)
 
@@ -104,7 +105,32 @@ func TestATransactionCannotCommitAfterItsCheck(t *testing.T) {
 	})
 }
 
-// The same, with the two at the same moment: the transaction begins while the check is about to commit its rollback.
+func TestAnEarlyPruneDoesNotLetARolledBackMessageCommit(t *testing.T) {
+	onEachEngine(t, func(t *testing.T, d *database) {
+		b := newBroker(t)
+		stall, sent := stallSend(t, d.ctx, b.newSender(d.newInstance()))
+		require.Equal(t, producer.TxRollback, d.check(b.onlyHalf()))
+		d.ageRecords(23 * time.Hour)
+		_, err := d.log.Prune(d.ctx, time.Minute)
+		require.NoError(t, err)
+		stall.end(nil)
+		requireRolledBack(t, sent())
+		assert.Empty(t, d.workDone())
+	})
+}
+
+// After so long, the record of a check might have been pruned.
+func TestASendThatHasStalledTooLongDoesNotBegin(t *testing.T) {
+	onEachEngine(t, func(t *testing.T, d *database) {
+		d.log.SetStallLimit(-time.Hour)
+		_, err := newBroker(t).newSender(d.instance).send(d.ctx, "credit", does("debit"))
+		requireRolledBack(t, err)
+		assert.ErrorContains(t, err, "could not begin for")
+		assert.Empty(t, d.workDone())
+	})
+}
+
+// The second order, with the two at the same moment: the transaction begins while the check is about to commit its rollback.
 func TestATransactionWaitsForAnOpenCheck(t *testing.T) {
 	onEachEngine(t, func(t *testing.T, d *database) {
 		b := newBroker(t)
@@ -136,6 +162,9 @@ func TestACheckOfAHungTransactionAnswersUnknownAndHarmsNothing(t *testing.T) {
 		assert.ErrorContains(t, err, half.ID)
 		assert.Regexp(t, "its transaction may still be open|database is locked", err)
 		require.NoError(t, d.ctx.Err(), "Check has given up by itself")
+		if d.dialect == sqltx.MySQL {
+			assert.Zero(t, d.waitingInServer(), "the server has stopped waiting too")
+		}
 
 		work.end(nil)
 		require.NoError(t, sent())

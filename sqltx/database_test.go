@@ -6,6 +6,7 @@ import (
 	"database/sql/driver"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -66,7 +67,7 @@ func (d *database) newInstanceWithLockTimeout() (i *instance) {
 	case sqltx.PostgreSQL:
 		i = d.connect(d.settings, "lock_timeout=20")
 	case sqltx.MySQL:
-		i = d.connect(d.settings, "innodb_lock_wait_timeout=1")
+		return d.connect(d.settings, "innodb_lock_wait_timeout=1") // on MySQL, the Log's own wait is a lock timeout too
 	default:
 		i = d.connect("_pragma=busy_timeout(20)")
 	}
@@ -129,19 +130,27 @@ func (d *database) check(m *rocketmq.Received) producer.TxState {
 	return state
 }
 
-// awaitWaiting waits until each of these instances is inserting a record, and is held up by an open transaction.
+// awaitWaiting waits until each of these instances is held up by an open transaction that has its record.
 func (d *database) awaitWaiting(instances ...*instance) {
 	d.t.Helper()
-	for _, i := range instances {
-		testenv.Await(d.t, "an insert to begin", func() bool { return i.hooks.inserting.Load() > 0 })
+	testenv.Await(d.t, "the instances to wait", func() bool { return d.areWaiting(instances...) })
+}
+
+// areWaiting is for instances that have inserted no record before. SQLite has no server to ask.
+func (d *database) areWaiting(instances ...*instance) bool {
+	if d.dialect == sqltx.SQLite {
+		return !slices.ContainsFunc(instances, func(i *instance) bool { return i.hooks.inserts.Load() == 0 })
 	}
-	query, serverCanTell := map[sqltx.Dialect]string{
-		sqltx.PostgreSQL: "SELECT pid FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND application_name = '%s'",
-		sqltx.MySQL:      "SELECT id FROM information_schema.processlist WHERE info LIKE 'INSERT%%' AND db = '%s'",
-	}[d.dialect]
-	if serverCanTell {
-		testenv.Await(d.t, "the inserts to wait", func() bool { return len(d.column(fmt.Sprintf(query, d.id))) >= len(instances) })
+	return d.waitingInServer() >= len(instances)
+}
+
+// waitingInServer counts the server's connections that wait for a record.
+func (d *database) waitingInServer() int {
+	query := "SELECT pid FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND application_name = '%s'"
+	if d.dialect == sqltx.MySQL {
+		query = "SELECT id FROM information_schema.processlist WHERE info RLIKE '^INSERT|SHARE MODE' AND id <> CONNECTION_ID() AND db = '%s'"
 	}
+	return len(d.column(fmt.Sprintf(query, d.id)))
 }
 
 // does returns work for Send that adds a row with that name.

@@ -4,6 +4,8 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+
+	"github.com/rocketmq/rocketmq"
 )
 
 // A Dialect is a kind of database.
@@ -56,4 +58,19 @@ func (d Dialect) waitForLocks(ctx context.Context, tx *sql.Tx) error {
 	}
 	_, err := tx.ExecContext(ctx, "PRAGMA busy_timeout = 10000")
 	return err
+}
+
+// refuseDirtyReads returns an error if tx can see rows that are not committed. On SQLite, no isolation level prevents that.
+func (d Dialect) refuseDirtyReads(ctx context.Context, tx *sql.Tx) error {
+	if d != SQLite {
+		return nil
+	}
+	var readsUncommitted bool
+	if err := tx.QueryRowContext(ctx, "PRAGMA read_uncommitted").Scan(&readsUncommitted); err != nil {
+		return err
+	}
+	if readsUncommitted {
+		return fmt.Errorf("%w: the connection has the pragma read_uncommitted, so Check could answer wrongly", rocketmq.ErrUnsupported)
+	}
+	return nil
 }

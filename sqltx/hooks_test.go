@@ -10,7 +10,6 @@ import (
 
 // hooks let a test watch and break what an instance does in a real database.
 type hooks struct {
-	inserting   atomic.Int32 // statements that are inserting a record now
 	inserts     atomic.Int32 // statements that have tried to insert a record
 	deletes     atomic.Int32 // statements that have deleted records
 	unreachable atomic.Bool  // no transaction can begin
@@ -100,29 +99,15 @@ func (c *hookedConn) BeginTx(ctx context.Context, opts driver.TxOptions) (driver
 	return hookedTx{tx, c}, nil
 }
 
-// ExecContext itself prepares a statement where the driver leaves that to database/sql, so that it sees the whole call.
 func (c *hookedConn) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Result, error) {
 	switch {
-	case len(args) == 0:
-		return c.fullConn.ExecContext(ctx, query, args)
-	case strings.HasPrefix(query, "INSERT INTO rocketmq_records"):
+	case strings.HasPrefix(query, "INSERT INTO rocketmq_records") && len(args) > 0:
 		c.hasInserted = true
 		c.hooks.inserts.Add(1)
-		c.hooks.inserting.Add(1)
-		defer c.hooks.inserting.Add(-1)
-	case strings.HasPrefix(query, "DELETE FROM rocketmq_records"):
+	case strings.HasPrefix(query, "DELETE"):
 		c.hooks.deletes.Add(1)
 	}
-	result, err := c.fullConn.ExecContext(ctx, query, args)
-	if !errors.Is(err, driver.ErrSkip) {
-		return result, err
-	}
-	statement, err := c.PrepareContext(ctx, query)
-	if err != nil {
-		return nil, err
-	}
-	defer statement.Close()
-	return statement.(driver.StmtExecContext).ExecContext(ctx, args)
+	return c.fullConn.ExecContext(ctx, query, args)
 }
 
 type hookedTx struct {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"regexp"
 	"sync/atomic"
-	"time"
 
 	"github.com/rocketmq/rocketmq"
 )
@@ -16,7 +15,7 @@ type Options struct {
 	// Dialect is the kind of the database. It has no default.
 	Dialect Dialect
 	// TablePrefix begins the name of each table. The default is "rocketmq_". It has at most 40 of the characters a-z,
-	// 0-9 and _, and does not begin with a digit. The tables are in the connection's current schema.
+	// 0-9 and _, and does not begin with a digit. It cannot name a schema, so the connection's settings choose that.
 	TablePrefix string
 }
 
@@ -28,8 +27,7 @@ type Log struct {
 	db         *sql.DB
 	dialect    Dialect
 	statements statements
-	// The waits are the constants of the same names. Tests raise them, so that a slow machine changes no result.
-	openTransactionWait, doubtTimeout time.Duration
+	limits     limits
 	// tablesAreChecked is set once the tables have been found, in a format that this release knows.
 	tablesAreChecked atomic.Bool
 }
@@ -43,7 +41,8 @@ var validTablePrefix = regexp.MustCompile(`^[a-z_][a-z0-9_]{0,39}$`)
 // New returns a Log on db. It makes no request to the database. Its errors match [rocketmq.ErrInvalid].
 //
 // On SQLite, a connection with no busy timeout fails at once while another connection writes. The Log gives such a
-// connection a busy timeout of 10 s when it uses it, and the connection keeps that setting.
+// connection a busy timeout of 10 s when it uses it, and the connection keeps that setting. That comes too late if
+// your transactions begin with BEGIN IMMEDIATE, so then set a busy timeout in the data source name.
 func New(db *sql.DB, opts Options) (*Log, error) {
 	if db == nil {
 		return nil, invalid("the database is nil")
@@ -56,13 +55,7 @@ func New(db *sql.DB, opts Options) (*Log, error) {
 		const rule = "must have at most 40 of the characters a-z, 0-9 and _, and must not begin with a digit"
 		return nil, invalid(fmt.Sprintf("Options.TablePrefix %.60q %s", prefix, rule))
 	}
-	return &Log{
-		db:                  db,
-		dialect:             opts.Dialect,
-		statements:          newStatements(opts.Dialect, prefix),
-		openTransactionWait: openTransactionWait,
-		doubtTimeout:        doubtTimeout,
-	}, nil
+	return &Log{db: db, dialect: opts.Dialect, statements: newStatements(opts.Dialect, prefix), limits: defaultLimits}, nil
 }
 
 func invalid(cause string) error {

@@ -113,6 +113,14 @@ func TestTheRetryAfterAFailedCommitDoesTheWorkOnlyIfNeeded(t *testing.T) {
 	})
 }
 
+func TestAFailureThatPassesAtOnceDoesNotFailTheMessage(t *testing.T) {
+	onEachEngine(t, func(t *testing.T, d *database) {
+		d.hooks.beforeNextBegin(func(context.Context) error { return errConnection })
+		require.NoError(t, d.log.Once("billing", handles("credit"))(d.ctx, received("A1")))
+		assert.Equal(t, []string{"credit"}, d.workDone())
+	})
+}
+
 func TestOnceNoticesARollbackThatTheWorkIgnored(t *testing.T) {
 	onEachEngine(t, func(t *testing.T, d *database) {
 		err := d.log.Once("billing", func(ctx context.Context, tx *sql.Tx, _ *rocketmq.Received) error {

@@ -9,20 +9,20 @@ import (
 )
 
 // Prune deletes the records that are older than olderThan, and returns how many it deleted, also with an error.
-// olderThan must be positive. Call it regularly, such as once an hour. Several instances may call it at once.
+// olderThan is at least a millisecond. Call it regularly, such as once an hour. Several instances may call it at once.
 //
-// Seven days is safe with RocketMQ's default settings. A record is needed for as long as its message can be checked or
-// delivered again. A broker keeps a message for 72 hours. A copy of it can then be retried for about 5 hours, and be
-// kept as a dead letter for another 72. If your brokers keep messages longer, use twice that time and one day more.
+// A record is needed for as long as its message can be checked or delivered again. With RocketMQ's default settings,
+// seven days covers checks, crashes, retries and dead letters. But a broker with little traffic keeps messages for much
+// longer than its 72 hours. So never reset a group to a time that is more than olderThan ago.
 //
-// If olderThan is too short, [Log.Once] runs its work again for a late repeat. [Log.Check] answers TxUnknown for a
-// message whose record may be deleted, so that message is not delivered.
+// Without its record, [Log.Once] runs the work again for a repeat. [Log.Check] answers TxUnknown for a message whose
+// record may be deleted, so that message is not delivered. The records that Check writes are kept for at least a day.
 //
 // Prune deletes about 1,000 records in each transaction. After each, it pauses for as long as that one took, so other
 // writers get their turn. A record's age is measured by the clocks of the writer and of this process.
 func (l *Log) Prune(ctx context.Context, olderThan time.Duration) (int64, error) {
-	if olderThan <= 0 {
-		return 0, invalid(fmt.Sprintf("olderThan is %v, and must be positive", olderThan))
+	if olderThan < time.Millisecond {
+		return 0, invalid(fmt.Sprintf("olderThan is %v, and must be a duration such as 7*24*time.Hour", olderThan))
 	}
 	if err := l.requireTables(ctx); err != nil {
 		return 0, err
@@ -72,11 +72,12 @@ func (l *Log) findStepEnd(ctx context.Context, stepStart, cutoff int64) (stepEnd
 
 // deleteStep deletes the records of one step. In the same transaction, it notes for Check how far records are deleted.
 func (l *Log) deleteStep(ctx context.Context, stepStart, stepEnd int64) (deleted int64, err error) {
+	keepRollbacksFrom := time.Now().Add(-minRollbackAge).UnixMilli()
 	err = l.inOwnTransaction(ctx, func(tx *sql.Tx) error {
 		if _, err := tx.ExecContext(ctx, l.statements.raisePrunedUntil, stepEnd, stepEnd); err != nil {
 			return err
 		}
-		result, err := tx.ExecContext(ctx, l.statements.deleteRecords, stepStart, stepEnd)
+		result, err := tx.ExecContext(ctx, l.statements.deleteRecords, stepStart, stepEnd, keepRollbacksFrom)
 		if err != nil {
 			return err
 		}

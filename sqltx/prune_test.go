@@ -14,6 +14,7 @@ import (
 
 	"github.com/rocketmq/rocketmq"
 	"github.com/rocketmq/rocketmq/producer"
+	"github.com/rocketmq/rocketmq/sqltx"
 )
 
 const day = 24 * time.Hour
@@ -25,6 +26,11 @@ func (d *database) addRecords(name string, count int, from time.Time) {
 		rows[i] = fmt.Sprintf("('%s-%d', '', 'commit', %d)", name, i, from.UnixMilli()+int64(i/2))
 	}
 	d.exec("INSERT INTO rocketmq_records VALUES " + strings.Join(rows, ", "))
+}
+
+// ageRecords makes all records a little more than age older.
+func (d *database) ageRecords(age time.Duration) {
+	d.exec(fmt.Sprint("UPDATE rocketmq_records SET recorded_at = recorded_at - ", age.Milliseconds()+1))
 }
 
 func (d *database) recordedIDs() []string {
@@ -61,7 +67,7 @@ func TestPruneDeletesEveryKindOfRecord(t *testing.T) {
 		deleted, err := d.log.Prune(d.ctx, time.Hour)
 		require.NoError(t, err)
 		require.Zero(t, deleted)
-		d.exec(fmt.Sprint("UPDATE rocketmq_records SET recorded_at = recorded_at - ", time.Hour.Milliseconds()+1))
+		d.ageRecords(day)
 		deleted, err = d.log.Prune(d.ctx, time.Hour)
 		require.NoError(t, err)
 		assert.EqualValues(t, 3, deleted)
@@ -113,6 +119,22 @@ func TestPruneCountsWhatItDeletedBeforeItsContextEnded(t *testing.T) {
 	})
 }
 
+func TestPruneDoesNotWaitForAnOpenTransaction(t *testing.T) {
+	onEachEngine(t, func(t *testing.T, d *database) {
+		if d.dialect == sqltx.SQLite {
+			t.Skip("SQLite has one writer at a time")
+		}
+		d.addRecords("old", 2500, time.Now().Add(-8*day))
+		d.addRecords("young", 100, time.Now().Add(-day))
+		work, sent := startSend(t, d.ctx, newBroker(t).newSender(d.instance))
+		deleted, err := d.newInstanceWithLockTimeout().log.Prune(d.ctx, 7*day)
+		assert.NoError(t, err)
+		assert.EqualValues(t, 2500, deleted)
+		work.end(nil)
+		require.NoError(t, sent())
+	})
+}
+
 func TestInstancesMayPruneAtTheSameMoment(t *testing.T) {
 	onEachEngine(t, func(t *testing.T, d *database) {
 		d.addRecords("old", 2500, time.Now().Add(-8*day))
@@ -132,12 +154,12 @@ func TestInstancesMayPruneAtTheSameMoment(t *testing.T) {
 	})
 }
 
-func TestPruneRefusesAnAgeThatWouldDeleteEverything(t *testing.T) {
+func TestPruneRefusesAnAgeThatIsUnsetOrHasNoUnit(t *testing.T) {
 	t.Parallel()
 	d := newDatabase(t, engines()[0])
 	d.createTables()
 	d.addRecords("young", 1, time.Now().Add(-time.Second))
-	for _, olderThan := range []time.Duration{0, -time.Hour} {
+	for _, olderThan := range []time.Duration{0, -time.Hour, 7, 7 * 24 * 3600} {
 		_, err := d.log.Prune(d.ctx, olderThan)
 		assert.ErrorIs(t, err, rocketmq.ErrInvalid)
 	}

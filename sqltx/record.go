@@ -53,8 +53,8 @@ type claim struct {
 	existing outcome // of the record that another transaction has committed
 }
 
-// claimAttempts covers the failures that the next attempt does not meet. For example, when several MySQL transactions
-// wait for one record and its holder rolls back, all but one of them fail with a deadlock.
+// claimAttempts is above one, because some failures pass at once. For example, several MySQL transactions may wait for
+// one record. If its holder rolls back, all but one of them fail with a deadlock.
 const claimAttempts = 3
 
 // claim begins a transaction whose first statement inserts r. While another open transaction holds the same record,
@@ -75,13 +75,13 @@ func (l *Log) claim(ctx context.Context, r record, level sql.IsolationLevel) (cl
 			return claim{existing: existing}, nil
 		}
 		if ctx.Err() != nil {
-			break
+			return claim{}, fmt.Errorf("sqltx: record message %q: %w", r.id, withContextErr(ctx, insertErr))
 		}
 	}
 	return claim{}, fmt.Errorf("sqltx: record message %q: %w", r.id, l.explain(ctx, insertErr))
 }
 
-var errRecordExists = errors.New("the database added no row, and shows none")
+var errRecordExists = errors.New("the database has a record already, but a query does not find it")
 
 // preferCause returns the error that says more about a failed claim.
 func preferCause(insertErr, lookUpErr error) error {
@@ -132,8 +132,12 @@ func (l *Log) lookUp(ctx context.Context, r record) (recorded outcome, err error
 
 // readOutcome returns the outcome that tx sees for the id and group of r.
 func (l *Log) readOutcome(ctx context.Context, tx *sql.Tx, r record) (outcome, error) {
+	return queryOutcome(ctx, tx, l.statements.selectOutcome, r)
+}
+
+func queryOutcome(ctx context.Context, tx *sql.Tx, query string, r record) (outcome, error) {
 	var recorded outcome
-	err := tx.QueryRowContext(ctx, l.statements.selectOutcome, r.id, r.group).Scan(&recorded)
+	err := tx.QueryRowContext(ctx, query, r.id, r.group).Scan(&recorded)
 	if errors.Is(err, sql.ErrNoRows) {
 		return notRecorded, nil
 	}

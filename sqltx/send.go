@@ -27,11 +27,11 @@ import (
 //     it has, and is dropped if it has not. Look in the database before you do the work again.
 //   - Any other error: the database has not committed, and never will.
 //
-// Once the half message is stored, each error is a [*producer.TxError], which wraps the error of work or of the database.
-// With any other error, work has not run. If work panics, the transaction is rolled back and a check drops the message.
+// The error wraps that of work, of the database or of the producer. If work panics, its transaction is rolled back,
+// the outcome is reported as unknown, and a check drops the message.
 //
 // If COMMIT fails, or ctx ends during the transaction, Send asks the database what happened. That can take 2 s beyond
-// the end of ctx, or on SQLite as long as the busy timeout.
+// the end of ctx, and longer on SQLite while it is locked. With some drivers, ctx does not end a COMMIT.
 func (l *Log) Send(ctx context.Context, p *producer.Producer, msg *rocketmq.Message, work func(context.Context, *sql.Tx) error) (producer.Result, error) {
 	switch {
 	case p == nil:
@@ -43,17 +43,38 @@ func (l *Log) Send(ctx context.Context, p *producer.Producer, msg *rocketmq.Mess
 		return producer.Result{}, err
 	}
 	startedAt := time.Now()
-	return p.SendTransaction(ctx, msg, func(ctx context.Context, half producer.Result) (producer.TxState, error) {
-		state, err := l.runLocalTransaction(ctx, half.ID, work)
+	mayHaveCommitted := false
+	result, err := p.SendTransaction(ctx, msg, func(ctx context.Context, half producer.Result) (producer.TxState, error) {
+		mayHaveCommitted = true // stays so if work panics
+		state, err := l.runLocalTransaction(ctx, half.ID, startedAt, work)
 		if state == producer.TxUnknown {
-			return l.resolveDoubt(ctx, half.ID, startedAt, err)
+			state, err = l.resolveDoubt(ctx, half.ID, startedAt, err)
 		}
+		mayHaveCommitted = state != producer.TxRollback
 		return state, err
 	})
+	if !mayHaveCommitted && errors.Is(err, rocketmq.ErrOutcomeUnknown) {
+		return result, notCommittedError{err}
+	}
+	return result, err
 }
 
+// A notCommittedError matches all that its cause does, but for rocketmq.ErrOutcomeUnknown. The cause is uncertain about
+// something other than the database. For example, a half message may be stored, but then a check drops it.
+type notCommittedError struct{ cause error }
+
+func (e notCommittedError) Error() string {
+	return "sqltx: the database has not committed, and the message will not be delivered: " + e.cause.Error()
+}
+
+func (e notCommittedError) Is(target error) bool {
+	return target != rocketmq.ErrOutcomeUnknown && errors.Is(e.cause, target)
+}
+
+func (e notCommittedError) As(target any) bool { return errors.As(e.cause, target) }
+
 // runLocalTransaction returns TxUnknown if the transaction may have committed in spite of its error.
-func (l *Log) runLocalTransaction(ctx context.Context, id string, work func(context.Context, *sql.Tx) error) (producer.TxState, error) {
+func (l *Log) runLocalTransaction(ctx context.Context, id string, startedAt time.Time, work func(context.Context, *sql.Tx) error) (producer.TxState, error) {
 	// The record is written before the work. A check then waits for slow work, and does not make it fail.
 	r := record{id: id, group: senderGroup, outcome: committed}
 	claimed, err := l.claim(ctx, r, sql.LevelDefault)
@@ -67,6 +88,11 @@ func (l *Log) runLocalTransaction(ctx context.Context, id string, work func(cont
 	}
 	defer tx.Rollback() //nolint:errcheck // this is for a panic in work
 
+	// This uses the wall clock, which also counts the time for which the machine was suspended.
+	if stalled := time.Since(startedAt.Round(0)); stalled > l.limits.stall {
+		return producer.TxRollback, fmt.Errorf("sqltx: the transaction of message %q could not begin for %v, so the work has not run",
+			id, stalled.Round(time.Second))
+	}
 	if workErr := work(ctx, tx); workErr != nil {
 		// A rollback that fails for any other reason is as good as one that works, because no COMMIT follows it.
 		hadEnded := errors.Is(tx.Rollback(), sql.ErrTxDone)
@@ -81,13 +107,10 @@ func (l *Log) runLocalTransaction(ctx context.Context, id string, work func(cont
 	return producer.TxCommit, nil
 }
 
-// doubtTimeout is how long Send tries to learn an outcome itself, before it leaves that to a check.
-const doubtTimeout = 2 * time.Second
-
 // resolveDoubt settles a transaction that failed with cause, as a check would. Most such failures, such as a
 // serialization failure, are plain rollbacks, and the caller should hear that.
 func (l *Log) resolveDoubt(ctx context.Context, id string, bornAt time.Time, cause error) (producer.TxState, error) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), l.doubtTimeout)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), l.limits.doubt)
 	defer cancel()
 	state, err := l.settle(ctx, id, bornAt)
 	switch state {

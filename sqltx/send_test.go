@@ -47,6 +47,15 @@ func TestSendRollsBothBackIfTheWorkFails(t *testing.T) {
 	})
 }
 
+func TestAnUnknownOutcomeInsideTheWorkIsNotThatOfSend(t *testing.T) {
+	onEachEngine(t, func(t *testing.T, d *database) {
+		workErr := fmt.Errorf("%w: %w", errWork, rocketmq.ErrOutcomeUnknown)
+		_, err := newBroker(t).newSender(d.instance).send(d.ctx, "credit", func(context.Context, *sql.Tx) error { return workErr })
+		requireRolledBack(t, err)
+		assert.ErrorIs(t, err, errWork)
+	})
+}
+
 func TestAPanicInTheWorkCommitsNothingAndFreesTheConnection(t *testing.T) {
 	onEachEngine(t, func(t *testing.T, d *database) {
 		b := newBroker(t)
@@ -65,10 +74,23 @@ func TestAPanicInTheWorkCommitsNothingAndFreesTheConnection(t *testing.T) {
 func TestTheWorkDoesNotRunWithoutAHalfMessage(t *testing.T) {
 	onEachEngine(t, func(t *testing.T, d *database) {
 		b := newBroker(t)
-		b.Mock.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Send, Effect: mockbroker.Fail})
-		_, err := b.newSender(d.instance).send(d.ctx, "credit", does("debit"))
-		require.Error(t, err)
+		b.Faults.AllowAny()
+		fault := b.Mock.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Send, Effect: mockbroker.LoseReply})
+		ctx, cancel := context.WithCancel(d.ctx)
+		defer cancel()
+		sent := inBackground(func() error {
+			_, err := b.newSender(d.instance).send(ctx, "credit", does("debit"))
+			return err
+		})
+		b.Await("the half message", func() bool { return len(b.undecided()) == 1 })
+		cancel()
+		require.ErrorIs(t, sent(), context.Canceled)
+		assert.NotErrorIs(t, sent(), rocketmq.ErrOutcomeUnknown, "the half message may be stored, but the database has not committed")
+
+		fault.Clear()
+		b.checkUntilSettled()
 		assert.Empty(t, d.workDone())
+		assert.Empty(t, b.delivered())
 	})
 }
 
@@ -177,6 +199,7 @@ func TestAContextThatEndsInTheWorkRollsBothBack(t *testing.T) {
 			_, err := s.send(ctx, "credit", func(ctx context.Context, tx *sql.Tx) error {
 				require.NoError(t, does("debit")(ctx, tx))
 				cancel()
+				b.Await("database/sql to roll back", func() bool { return s.db.Stats().InUse == 0 })
 				return workErr
 			})
 			cancel()

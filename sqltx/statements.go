@@ -3,6 +3,7 @@ package sqltx
 import (
 	"fmt"
 	"strings"
+	"time"
 )
 
 // formatVersion is the layout of the tables that this release creates. Every later release must open them.
@@ -24,7 +25,9 @@ type statements struct {
 	selectPrunedUntil string
 	selectStepEnd     string // takes two times; gives the time of the last record of a step between them, or NULL
 	raisePrunedUntil  string // takes the same time twice
-	deleteRecords     string // takes two times; deletes the records after the first, up to and including the second
+	// deleteRecords takes three times. It deletes the records after the first, up to and including the second.
+	// It keeps the rollback records from the third on.
+	deleteRecords string
 }
 
 // recordsPerStep is how many records Prune deletes in one transaction. Those of the same millisecond go together.
@@ -67,8 +70,16 @@ func newStatements(d Dialect, prefix string) statements {
 		selectStepEnd: expand("SELECT MAX(recorded_at) FROM (SELECT recorded_at FROM {records} " +
 			"WHERE recorded_at > ? AND recorded_at < ? ORDER BY recorded_at LIMIT {step}) AS step"),
 		raisePrunedUntil: expand("UPDATE {meta} SET pruned_until = ? WHERE id = 1 AND pruned_until < ?"),
-		deleteRecords:    expand("DELETE FROM {records} WHERE recorded_at > ? AND recorded_at <= ?"),
+		deleteRecords: expand(own.deleteByTime +
+			" WHERE recorded_at > ? AND recorded_at <= ? AND (outcome <> 'rollback' OR recorded_at < ?)"),
 	}
+}
+
+// lockWithin returns a MySQL statement that waits for a record's lock, and fails after wait. It takes id and group.
+// MySQL reads the first comment, and MariaDB the second.
+func (s statements) lockWithin(wait time.Duration) string {
+	return fmt.Sprintf("SELECT /*+ MAX_EXECUTION_TIME(%d) */ outcome FROM %s WHERE message_id = ? AND consumer_group = ? "+
+		"LOCK IN SHARE MODE /*M! WAIT %d */", wait.Milliseconds(), s.recordsTable, wait/time.Second)
 }
 
 // numberParameters turns each ? into $1, $2 and so on.
@@ -85,6 +96,7 @@ type templates struct {
 	countTables string
 	// skipDuplicate ends an INSERT. It keeps a repeated message out of the database's error log.
 	skipDuplicate string
+	deleteByTime  string // begins a DELETE of a range of times
 }
 
 const createMetaTable = `CREATE TABLE IF NOT EXISTS {meta} (
@@ -113,6 +125,7 @@ var templatesByDialect = map[Dialect]templates{
 			insertMetaRow + " ON CONFLICT DO NOTHING",
 		},
 		countTables:   "SELECT COUNT(to_regclass(?))",
+		deleteByTime:  "DELETE FROM {records}",
 		skipDuplicate: " ON CONFLICT DO NOTHING",
 	},
 	MySQL: {
@@ -130,6 +143,8 @@ var templatesByDialect = map[Dialect]templates{
 			insertMetaRow + " ON DUPLICATE KEY UPDATE id = id",
 		},
 		countTables: "SELECT COUNT(*) FROM information_schema.tables WHERE table_schema = DATABASE() AND table_name = ?",
+		// Without the index, MySQL would scan a small table whole, and wait for every open transaction in it.
+		deleteByTime: "DELETE {records} FROM {records} FORCE INDEX ({records}_by_time)",
 		// There is no skipDuplicate. INSERT IGNORE would hide other errors too, and the count of rows after
 		// ON DUPLICATE KEY depends on the connection's settings.
 	},
@@ -147,6 +162,7 @@ var templatesByDialect = map[Dialect]templates{
 			insertMetaRow + " ON CONFLICT DO NOTHING",
 		},
 		countTables:   "SELECT COUNT(*) FROM sqlite_master WHERE type = 'table' AND name = ?",
+		deleteByTime:  "DELETE FROM {records}",
 		skipDuplicate: " ON CONFLICT DO NOTHING",
 	},
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/rocketmq/rocketmq"
 )
@@ -19,12 +20,17 @@ func (l *Log) Schema() string {
 // CreateTables creates the tables that are missing. Every instance of a service may call it as it starts, also at the
 // same moment. If the tables exist, it only reads, so it then needs no right to create tables.
 //
-// If a later release has written the tables in a newer format, this and every other method of the Log return an error
-// that matches [rocketmq.ErrUnsupported], and change nothing.
+// A Log reads the tables' format here, or at its first use. If a later release has written them in a newer format,
+// every method returns an error that matches [rocketmq.ErrUnsupported].
 func (l *Log) CreateTables(ctx context.Context) error {
 	err := l.checkTables(ctx)
 	if !errors.Is(err, errNoTables) {
 		return prefixed(err)
+	}
+	if errors.Is(err, errRecordsDropped) {
+		if err := l.noteRecordsLost(ctx); err != nil {
+			return fmt.Errorf("sqltx: create the tables: %w", err)
+		}
 	}
 	for _, statement := range l.statements.schema {
 		if err := l.runSchemaStatement(ctx, statement); err != nil {
@@ -32,6 +38,15 @@ func (l *Log) CreateTables(ctx context.Context) error {
 		}
 	}
 	return l.requireTables(ctx)
+}
+
+// noteRecordsLost tells Check that the records so far are gone. It would otherwise roll back committed messages.
+func (l *Log) noteRecordsLost(ctx context.Context) error {
+	now := time.Now().UnixMilli()
+	return l.inOwnTransaction(ctx, func(tx *sql.Tx) error {
+		_, err := tx.ExecContext(ctx, l.statements.raisePrunedUntil, now, now)
+		return err
+	})
 }
 
 // runSchemaStatement tries twice. When two PostgreSQL connections create one table, IF NOT EXISTS does not help: the
@@ -64,11 +79,17 @@ func (l *Log) explain(ctx context.Context, statementErr error) error {
 	return statementErr
 }
 
-var errNoTables = errors.New("call CreateTables first, or run the SQL of Schema")
+var (
+	errNoTables       = errors.New("call CreateTables first, or run the SQL of Schema")
+	errRecordsDropped = errors.New("it was dropped, and its records are lost")
+)
 
 // checkTables asks the database whether the tables exist and have a known format.
 func (l *Log) checkTables(ctx context.Context) error {
 	err := l.inOwnTransaction(ctx, func(tx *sql.Tx) error {
+		if err := l.dialect.refuseDirtyReads(ctx, tx); err != nil {
+			return err
+		}
 		if err := l.checkTableExists(ctx, tx, l.statements.metaTable); err != nil {
 			return err
 		}
@@ -76,8 +97,15 @@ func (l *Log) checkTables(ctx context.Context) error {
 		if err := l.checkVersion(ctx, tx); err != nil {
 			return err
 		}
-		return l.checkTableExists(ctx, tx, l.statements.recordsTable)
+		err := l.checkTableExists(ctx, tx, l.statements.recordsTable)
+		if errors.Is(err, errNoTables) {
+			return fmt.Errorf("%w (%w)", err, errRecordsDropped)
+		}
+		return err
 	})
+	if errors.Is(err, rocketmq.ErrUnsupported) {
+		l.tablesAreChecked.Store(false)
+	}
 	if err != nil {
 		return fmt.Errorf("look for the tables in %v: %w", l.dialect, err)
 	}

@@ -48,6 +48,12 @@ func TestATableThatIsDroppedLaterGivesTheSameError(t *testing.T) {
 		for method, err := range errorsOfEachCall(t, d, d.instance) {
 			assert.ErrorContains(t, err, "rocketmq_records does not exist: call CreateTables", method)
 		}
+
+		earlier := received("A1")
+		require.NoError(t, d.log.CreateTables(d.ctx))
+		state, err := d.log.Check(d.ctx, earlier)
+		assert.Equal(t, producer.TxUnknown, state, "its record may have been in the old table")
+		assert.Error(t, err)
 	})
 }
 
@@ -68,12 +74,12 @@ func TestANewerFormatIsRefusedAndLeftAlone(t *testing.T) {
 	onEachEngine(t, func(t *testing.T, d *database) {
 		d.exec("UPDATE rocketmq_meta SET format_version = 2")
 		d.addRecords("old", 1, time.Now().Add(-8*day))
-		older := d.newInstance()
-		errs := errorsOfEachCall(t, d, older)
-		errs["CreateTables"] = older.log.CreateTables(d.ctx)
-		for method, err := range errs {
-			assert.ErrorIs(t, err, rocketmq.ErrUnsupported, method)
-			assert.ErrorContains(t, err, "has format 2", method)
+		require.ErrorIs(t, d.log.CreateTables(d.ctx), rocketmq.ErrUnsupported)
+		for _, older := range []*instance{d.instance, d.newInstance()} {
+			for method, err := range errorsOfEachCall(t, d, older) {
+				assert.ErrorIs(t, err, rocketmq.ErrUnsupported, method)
+				assert.ErrorContains(t, err, "has format 2", method)
+			}
 		}
 		assert.Equal(t, []string{"old-0"}, d.recordedIDs())
 		assert.Equal(t, []string{"2"}, d.column("SELECT format_version FROM rocketmq_meta"))
@@ -140,6 +146,12 @@ func TestEachPrefixHasItsOwnTables(t *testing.T) {
 		assert.Len(t, d.workDone(), 4)
 		assert.Equal(t, []string{"A1"}, d.column("SELECT message_id FROM shop_records"))
 	})
+}
+
+func TestSQLiteWithDirtyReadsIsRefused(t *testing.T) {
+	t.Parallel()
+	d := newDatabase(t, engine{dialect: sqltx.SQLite, settings: "cache=shared&_pragma=read_uncommitted(1)"})
+	assert.ErrorContains(t, d.log.CreateTables(d.ctx), "read_uncommitted")
 }
 
 func TestTheWrongDialectIsNamed(t *testing.T) {

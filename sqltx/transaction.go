@@ -56,9 +56,17 @@ func (l *Log) commitWork(ctx context.Context, tx *sql.Tx, r record) error {
 		}
 	}
 	if err != nil {
-		return fmt.Errorf("sqltx: commit: %w", err)
+		return fmt.Errorf("sqltx: commit: %w", withContextErr(ctx, err))
 	}
 	return nil
+}
+
+// withContextErr makes err match the error of ctx, if that has ended. A driver may report only a broken connection.
+func withContextErr(ctx context.Context, err error) error {
+	if ctx.Err() == nil || errors.Is(err, ctx.Err()) {
+		return err
+	}
+	return fmt.Errorf("%w: %w", ctx.Err(), err)
 }
 
 // confirmStillOpen returns an error if the database has rolled tx back, and its COMMIT would not say so.
