@@ -14,6 +14,9 @@ import (
 )
 
 func TestARelayedClusterKeepsItsDataAcrossACrash(t *testing.T) {
+	if testing.Short() {
+		t.Skip("this takes a minute, and tests only the test clusters")
+	}
 	ForEachLine(t, func(t *testing.T, line Line) {
 		var toBroker atomic.Pointer[string]
 		var relayed atomic.Bool

@@ -25,6 +25,9 @@ func TestMain(m *testing.M) {
 }
 
 func TestEveryClientFinishesEveryRowAtATinyScale(t *testing.T) {
+	if testing.Short() {
+		t.Skip("this takes a minute, and tests only the benchmark")
+	}
 	opts := options{line: interop.V4, warmUps: 1, rows: strings.Join(rowNames(), ","), clients: strings.Join(clientOrder, ","),
 		rounds: 1, scale: 0.002, profile: filepath.Join(t.TempDir(), "cpu.prof")}
 	results, err := run(t.Context(), opts, t.Output())
