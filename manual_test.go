@@ -25,12 +25,8 @@ import (
 
 func TestManualCompiles(t *testing.T) {
 	t.Parallel()
-	pages, err := manual.Read(".")
+	blocks, err := manual.ReadBlocks(".")
 	require.NoError(t, err)
-	var blocks []manual.Block
-	for _, page := range pages {
-		blocks = append(blocks, page.Blocks()...)
-	}
 	// The other modules compile their own.
 	blocks = slices.DeleteFunc(blocks, func(b manual.Block) bool { return b.Needs("otelrocketmq") || b.Needs("sqltx") })
 	require.NotEmpty(t, blocks)
@@ -40,12 +36,10 @@ func TestManualCompiles(t *testing.T) {
 // With a signal's context, that call drops the sends that are not yet stored.
 func TestManualNeverDefersCloseWithTheCallersContext(t *testing.T) {
 	t.Parallel()
-	pages, err := manual.Read(".")
+	blocks, err := manual.ReadBlocks(".")
 	require.NoError(t, err)
-	for _, page := range pages {
-		for _, block := range page.Blocks() {
-			assert.NotRegexp(t, `defer \w+\.Close\(ctx\)`, block.Code, "%s:%d", block.Path, block.Line)
-		}
+	for _, block := range blocks {
+		assert.NotRegexp(t, `defer \w+\.Close\(ctx\)`, block.Code, "%s:%d", block.Path, block.Line)
 	}
 }
 

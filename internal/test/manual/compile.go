@@ -52,13 +52,9 @@ var importable = strings.Fields(strings.ReplaceAll(`
 // CompileFor is Compile for the blocks that need a package of another module, in the checkout at root. Call it from
 // a test of that module. It fails if there is no such block.
 func CompileFor(ctx context.Context, root, packageName string) error {
-	pages, err := Read(root)
+	blocks, err := ReadBlocks(root)
 	if err != nil {
 		return err
-	}
-	var blocks []Block
-	for _, page := range pages {
-		blocks = append(blocks, page.Blocks()...)
 	}
 	blocks = slices.DeleteFunc(blocks, func(b Block) bool { return !b.Needs(packageName) })
 	if len(blocks) == 0 {

@@ -41,6 +41,19 @@ func Read(root string) ([]Page, error) {
 	return pages, nil
 }
 
+// ReadBlocks returns the Go blocks of all the pages of the checkout at root.
+func ReadBlocks(root string) ([]Block, error) {
+	pages, err := Read(root)
+	if err != nil {
+		return nil, err
+	}
+	var blocks []Block
+	for _, page := range pages {
+		blocks = append(blocks, page.Blocks()...)
+	}
+	return blocks, nil
+}
+
 func readPage(path string) (Page, error) {
 	text, err := os.ReadFile(path)
 	return Page{path, strings.ReplaceAll(string(text), "\r\n", "\n")}, err
