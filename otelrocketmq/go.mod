@@ -3,7 +3,7 @@ module github.com/rocketmq/rocketmq/otelrocketmq
 go 1.25.0
 
 require (
-	github.com/rocketmq/rocketmq v0.0.0-20261227132416-d8e4f4ecb347
+	github.com/rocketmq/rocketmq v0.0.0-20261231063937-4ce51e968c2f
 	github.com/stretchr/testify v1.12.1
 	go.opentelemetry.io/otel v1.46.0
 	go.opentelemetry.io/otel/metric v1.46.0

@@ -5,7 +5,7 @@ go 1.25.0
 require (
 	github.com/go-sql-driver/mysql v1.10.0
 	github.com/jackc/pgx/v5 v5.10.0
-	github.com/rocketmq/rocketmq v0.0.0-20261231045056-8264246104e2
+	github.com/rocketmq/rocketmq v0.0.0-20261231063937-4ce51e968c2f
 	github.com/stretchr/testify v1.12.1
 	golang.org/x/sync v0.22.0
 	modernc.org/sqlite v1.58.0

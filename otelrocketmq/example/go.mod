@@ -4,7 +4,7 @@ go 1.25.0
 
 require (
 	github.com/prometheus/client_golang v1.24.1
-	github.com/rocketmq/rocketmq v0.0.0-20261227132416-d8e4f4ecb347
+	github.com/rocketmq/rocketmq v0.0.0-20261231063937-4ce51e968c2f
 	github.com/rocketmq/rocketmq/otelrocketmq v0.0.0-00010101000000-000000000000
 	github.com/stretchr/testify v1.12.1
 	go.opentelemetry.io/otel v1.46.0 // indirect
