@@ -44,8 +44,8 @@ func (d Dialect) readCommitted() sql.IsolationLevel {
 // MySQL does that after a deadlock. The others return an error.
 func (d Dialect) commitsAfterRollback() bool { return d == MySQL }
 
-// waitForLocks makes the connection of tx wait while another one holds a lock. Only SQLite does not do so by default.
-func (d Dialect) waitForLocks(ctx context.Context, tx *sql.Tx) error {
+// ensureBusyTimeout makes the connection of tx wait while another one holds a lock. Only SQLite does not do so by default.
+func (d Dialect) ensureBusyTimeout(ctx context.Context, tx *sql.Tx) error {
 	if d != SQLite {
 		return nil
 	}

@@ -20,14 +20,14 @@ import (
 // work must make all its changes through the transaction that it is given, and must not commit it or roll it back.
 // It must return the error of any statement that fails. It runs at most once, on the caller's goroutine.
 //
-// The result says what happened:
+// The error says what happened:
 //
 //   - nil: the database has committed.
 //   - An error that matches [rocketmq.ErrOutcomeUnknown]: the database may have committed. The message is delivered if
 //     it has, and is dropped if it has not. Look in the database before you do the work again.
 //   - Any other error: the database has not committed, and never will.
 //
-// The error wraps that of work, of the database or of the producer. If work panics, its transaction is rolled back,
+// An error wraps that of work, of the database or of the producer. If work panics, its transaction is rolled back,
 // the outcome is reported as unknown, and a check drops the message.
 //
 // If COMMIT fails, or ctx ends during the transaction, Send asks the database what happened. That can take 2 s beyond

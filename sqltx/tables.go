@@ -11,8 +11,11 @@ import (
 	"github.com/rocketmq/rocketmq"
 )
 
-// Schema returns the SQL that creates the tables, for your own migration tool. It does what [Log.CreateTables] does.
-// Each statement ends with a semicolon and a line break. Running it again changes nothing.
+// Schema returns the SQL that creates the tables, for your own migration tool. Each statement ends with a semicolon
+// and a line break. Running it again changes nothing.
+//
+// If only the table of records was dropped, call [Log.CreateTables] instead. That also notes the loss, so that
+// [Log.Check] does not roll back a message whose record was in that table.
 func (l *Log) Schema() string {
 	return strings.Join(l.statements.schema, ";\n\n") + ";\n"
 }
@@ -21,7 +24,7 @@ func (l *Log) Schema() string {
 // same moment. If the tables exist, it only reads, so it then needs no right to create tables.
 //
 // A Log reads the tables' format here, or at its first use. If a later release has written them in a newer format,
-// every method returns an error that matches [rocketmq.ErrUnsupported].
+// every method that uses them returns an error that matches [rocketmq.ErrUnsupported].
 func (l *Log) CreateTables(ctx context.Context) error {
 	err := l.checkTables(ctx)
 	if !errors.Is(err, errNoTables) {

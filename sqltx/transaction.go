@@ -13,7 +13,7 @@ func (l *Log) begin(ctx context.Context, level sql.IsolationLevel) (*sql.Tx, err
 	if err != nil {
 		return nil, err
 	}
-	if err := l.dialect.waitForLocks(ctx, tx); err != nil {
+	if err := l.dialect.ensureBusyTimeout(ctx, tx); err != nil {
 		_ = tx.Rollback()
 		return nil, err
 	}
