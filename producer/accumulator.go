@@ -78,6 +78,15 @@ func (a *accumulator) add(msgs ...*pending) {
 	a.keepWithinShare()
 }
 
+// addFailed gives err to the caller of a message that was accepted, and that cannot be sent.
+func (a *accumulator) addFailed(m *pending, err error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.takeOverLocked(m)
+	a.finishLocked(m, err)
+	a.returnResultsLocked()
+}
+
 // keepWithinShare follows the adding of messages. checkShare does not count those that others have not added yet.
 func (a *accumulator) keepWithinShare() {
 	if a.isFailing.Load() {

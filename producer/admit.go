@@ -17,15 +17,22 @@ func (p *Producer) admit(ctx context.Context, m *pending, beforeWait func()) err
 	if m.class.codec == protocol.Plain {
 		return p.reserve(ctx, m, m.size(), beforeWait)
 	}
-	turn, err := p.budget.beginCompressing(ctx, m, beforeWait)
-	if err != nil {
-		return err
-	}
-	defer p.budget.endCompressing(turn)
-	if err := p.reserve(ctx, m, m.size(), beforeWait); err != nil {
+	if err := p.reserveUncompressed(ctx, m, beforeWait); err != nil {
 		return err
 	}
 	return p.compress(m)
+}
+
+// reserveUncompressed waits for m's turn to be compressed, and for its room. If it succeeds, compress must follow.
+func (p *Producer) reserveUncompressed(ctx context.Context, m *pending, beforeWait func()) error {
+	if err := p.budget.beginCompressing(ctx, m, beforeWait); err != nil {
+		return err
+	}
+	err := p.reserve(ctx, m, m.size(), beforeWait)
+	if err != nil {
+		p.budget.endCompressing(p.budget.turnOf(m))
+	}
+	return err
 }
 
 // admitCopy is admit for SendAsync, whose caller may reuse its body at once. props are the properties from build.
@@ -39,7 +46,14 @@ func (p *Producer) admitCopy(ctx context.Context, m *pending, props []byte) erro
 	}
 
 	m.copyProperties(props)
-	if err := p.admit(ctx, m, nil); err != nil {
+	if err := p.reserveUncompressed(ctx, m, nil); err != nil {
+		return err
+	}
+	if m.mayCompressAside() && p.aside.tryEnter() {
+		m.setAside()
+		return nil
+	}
+	if err := p.compress(m); err != nil {
 		return err
 	}
 	if m.bodyIsCallers {
@@ -68,8 +82,10 @@ func (p *Producer) reserve(ctx context.Context, m *pending, size int, beforeWait
 }
 
 // compress compresses the body of m with the codec of its class, and refunds the room that this frees. If the body does
-// not become smaller, m goes as it is.
+// not become smaller, m goes as it is. It ends the turn of reserveUncompressed.
 func (p *Producer) compress(m *pending) error {
+	turn := p.budget.turnOf(m)
+	defer p.budget.endCompressing(turn)
 	compressed, err := p.compressor.Shrink(m.class.codec, m.Body)
 	if err != nil {
 		return fmt.Errorf("producer: compress Body: %w", err)

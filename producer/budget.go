@@ -97,24 +97,32 @@ func (b *budget) shrink(m *pending, cost int64) {
 	}
 }
 
-// beginCompressing waits until m may reserve room for its uncompressed body. Give turn to endCompressing afterwards.
+// beginCompressing waits until m may reserve room for its uncompressed body. If it succeeds, endCompressing must follow.
 // If beforeWait is not nil, it is called before any wait.
 //
 // Large bodies may claim only half of the budget in this way. Otherwise a crowd of them would wait for room, and every
 // small message would wait behind that crowd, though the compressed bodies may need very little.
-func (b *budget) beginCompressing(ctx context.Context, m *pending, beforeWait func()) (turn int64, err error) {
-	if len(m.Body) < largeBodyBytes {
-		return 0, nil
+func (b *budget) beginCompressing(ctx context.Context, m *pending, beforeWait func()) error {
+	turn := b.turnOf(m)
+	if turn == 0 {
+		return nil
 	}
-	turn = min(int64(len(m.Body)), b.compressingLimit)
 	acquired := b.compressing.TryAcquire(turn)
 	if acquired {
-		return turn, nil
+		return nil
 	}
 	if beforeWait != nil {
 		beforeWait()
 	}
-	return turn, waitForRoom(ctx, m, b.compressing, turn)
+	return waitForRoom(ctx, m, b.compressing, turn)
+}
+
+// turnOf returns how much m claims while it is compressed. Its body must not be compressed yet.
+func (b *budget) turnOf(m *pending) int64 {
+	if len(m.Body) < largeBodyBytes {
+		return 0
+	}
+	return min(int64(len(m.Body)), b.compressingLimit)
 }
 
 func (b *budget) endCompressing(turn int64) {

@@ -18,9 +18,8 @@ func TestLargeBodiesThatAreNotCompressedYetLeaveRoomForSmallMessages(t *testing.
 			go func() {
 				m := &pending{deadline: time.Now().Add(time.Hour)}
 				m.Body = body
-				turn, err := b.beginCompressing(t.Context(), m, nil)
-				assert.NoError(t, err)
-				defer b.endCompressing(turn)
+				assert.NoError(t, b.beginCompressing(t.Context(), m, nil))
+				defer b.endCompressing(b.turnOf(m))
 				assert.NoError(t, b.reserve(t.Context(), m, b.costOf(m.size()), func() {}))
 				<-compressed
 				b.shrink(m, 0)

@@ -55,6 +55,7 @@ func TestManyLargeSendsAtOnceStayNearTheBudget(t *testing.T) {
 		"lz4":          {producer.LZ4, bySend},
 		"snappy":       {producer.Snappy, bySend},
 		"lz4, batch":   {producer.LZ4, bySendBatch},
+		"zlib, async":  {producer.Zlib, bySendAsync},
 		"lz4, async":   {producer.LZ4, bySendAsync},
 		"plain, async": {producer.NoCompression, bySendAsync},
 	} {

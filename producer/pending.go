@@ -47,6 +47,7 @@ type pending struct {
 	reservedBytes int64      // what it has reserved in the budget
 	buffer        *[]byte    // the copy of an asynchronous message, until a batch request has copied it again
 	smallProps    *[128]byte // holds the properties of other messages if they fit, and is recycled with the pending
+	isAside       bool       // Body is a copy that has yet to be compressed; see compress_aside.go
 	bodyIsCallers bool       // Body is the caller's memory, so nothing may read it after the message is finished
 
 	// The state of the send.

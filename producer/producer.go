@@ -49,6 +49,7 @@ type Producer struct {
 	accumulators    accumulatorTable
 	budget          *budget
 	compressor      protocol.Compressor
+	aside           asideLimit
 	waiters         waiterPool
 	callbacks       callbackQueue
 	avoidList       avoidList
@@ -98,6 +99,7 @@ func New(cfg rocketmq.Config, opts Options) (*Producer, error) {
 	p.lifetime, p.endLifetime = context.WithCancel(context.Background())
 	p.accumulators.producer = p
 	p.budget = newBudget(p.opts.MaxBufferedBytes)
+	p.aside = newAsideLimit()
 	p.failedBrokers.memory = 2*p.cluster.Config().RequestTimeout + maxRetryPause // more than lies between two failed attempts
 	p.callbacks.run = p.runCallback
 	p.checker = newChecker(p)
@@ -217,6 +219,7 @@ func (p *Producer) Close(ctx context.Context) error {
 		a.close()
 	}
 	p.workers.Wait()
+	p.aside.wait()
 	tracerErr := p.tracer.Close(ctx)
 	clusterErr := p.cluster.Close(ctx)
 

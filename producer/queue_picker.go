@@ -17,7 +17,7 @@ const (
 	minRequestsPerBroker = 2
 	// busyRequestsPerBroker applies once busyBytes wait. Larger requests would then save little, and more requests keep
 	// more of the broker's threads at work.
-	busyRequestsPerBroker = 4
+	busyRequestsPerBroker = 8
 	busyBytes             = 32 << 10
 	// aloneRequestsPerBroker applies to messages that never share a request, and so gain nothing by waiting.
 	aloneRequestsPerBroker = 128

@@ -91,7 +91,11 @@ func (p *Producer) SendAsync(ctx context.Context, msg *rocketmq.Message, done fu
 	accepted = true
 	m.callback = done
 	m.generation = gen
-	m.accumulator.add(m)
+	if m.isAside {
+		go p.compressAndAdd(m)
+	} else {
+		m.accumulator.add(m)
+	}
 	return nil
 }
 

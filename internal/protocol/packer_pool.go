@@ -15,6 +15,9 @@ import (
 // maxPackers is how many coders of each codec may exist, however many cores there are. They take about 16 MiB together.
 var maxPackers = [Zlib + 1]int{LZ4: 64, Zstd: 4, Zlib: 16}
 
+// zlibLevel takes about two thirds of the time of the default level, and makes text up to a tenth larger.
+const zlibLevel = 3
+
 // A packer is a coder that compresses.
 type packer interface {
 	io.WriteCloser
@@ -33,7 +36,8 @@ func newPacker(c Codec) packer {
 		w, _ := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(1<<20))
 		return w
 	default:
-		return zlib.NewWriter(nil)
+		w, _ := zlib.NewWriterLevel(nil, zlibLevel)
+		return w
 	}
 }
 

@@ -141,15 +141,17 @@ func largeBodiesAreCompressed(t *testing.T, h *harness.Harness, read Reader) {
 	)
 	var want []protocol.Codec // of each result
 	for compression, codec := range map[producer.Compression]protocol.Codec{producer.Zlib: protocol.Zlib, producer.Zstd: protocol.Zstd, producer.LZ4: protocol.LZ4} {
-		msgs := Numbered(topic, 4)
+		msgs := Numbered(topic, 7)
 		for i, msg := range msgs {
 			msg.Body = bytes.Repeat(fmt.Appendf(nil, "压缩 %d ", i), testrun.Size(3000, 30_000))
 		}
 		p := h.Producer(producer.Options{Compression: compression})
 		alone := sendEach(t, p, msgs[:1])
-		batched, err := p.SendBatch(testenv.Context(t), msgs[1:])
+		batched, err := p.SendBatch(testenv.Context(t), msgs[1:4])
 		require.NoError(t, err)
-		all, results = append(all, msgs...), append(append(results, alone...), batched...)
+		async := harness.SendAll(t, p, msgs[4:])
+		all = append(all, msgs...)
+		results = slices.Concat(results, alone, batched, async)
 		want = append(want, slices.Repeat([]protocol.Codec{codec}, len(msgs))...)
 	}
 	requireStored(h, read, topic, all, results)
