@@ -136,7 +136,7 @@ func TestKeysThatWaitForAWorkerEndTheReadAhead(t *testing.T) {
 		gate := harness.NewGate(t)
 		c := pushByKey(h, consumer.PushOptions{}, gate.Handle)
 		harness.Sleep(time.Second)
-		assert.Less(t, statsOfTopic(h, c).Buffered, 400)
+		assert.Less(t, statsOfTopic(h, c).Buffered, 700)
 	})
 }
 
@@ -169,7 +169,7 @@ func TestMaxAheadBoundsWhatPassesAStuckMessage(t *testing.T) {
 				c := h.PushTo(test.opts, consumer.Subscription{OrderKey: test.orderKey, Handler: blockingOffsetZero(gate)})
 				harness.Sleep(5 * time.Second)
 				assert.Equal(t, 1+test.passing, len(h.Calls.All()))
-				assert.LessOrEqual(t, statsOfTopic(h, c).Buffered, 256)
+				assert.LessOrEqual(t, statsOfTopic(h, c).Buffered, 512)
 
 				gate.Open()
 				harness.Sleep(5 * time.Second)
@@ -199,7 +199,7 @@ func TestOneKeyIsNotFetchedPastMaxAhead(t *testing.T) {
 		sendKeys(h, slices.Repeat([]string{"only"}, 2000)...)
 		c := pushByKey(h, consumer.PushOptions{MaxAhead: 500}, harness.NewGate(t).Handle)
 		harness.Sleep(time.Second)
-		assert.InDelta(t, 600, statsOfTopic(h, c).Buffered, 100)
+		assert.InDelta(t, 650, statsOfTopic(h, c).Buffered, 150) // the pulls under way may add 256
 	})
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/rocketmq/rocketmq"
 	"github.com/rocketmq/rocketmq/consumer/internal/budget"
 	"github.com/rocketmq/rocketmq/consumer/internal/dispatch"
+	"github.com/rocketmq/rocketmq/consumer/internal/fetch"
 	"github.com/rocketmq/rocketmq/consumer/internal/lock"
 	"github.com/rocketmq/rocketmq/consumer/internal/membership"
 	"github.com/rocketmq/rocketmq/consumer/internal/meter"
@@ -21,6 +22,7 @@ import (
 	"github.com/rocketmq/rocketmq/consumer/internal/queue"
 	"github.com/rocketmq/rocketmq/consumer/internal/retry"
 	"github.com/rocketmq/rocketmq/consumer/internal/task"
+	"github.com/rocketmq/rocketmq/internal/bodypool"
 	"github.com/rocketmq/rocketmq/internal/cluster"
 	"github.com/rocketmq/rocketmq/internal/protocol"
 	"github.com/rocketmq/rocketmq/internal/trace"
@@ -41,6 +43,8 @@ type core struct {
 	budget *budget.Budget
 	store  offset.Store
 	loader *offset.Loader
+	// recycler is nil without ReuseMessages.
+	recycler *fetch.Recycler
 	// orderlyLocks serves both of a Pull's modes. With one policy each, an unlock that one of them still repeats
 	// could free a lock that the other has taken since.
 	orderlyLocks lock.Policy
@@ -65,12 +69,18 @@ func newCore(cfg rocketmq.Config, opts PushOptions) (*core, error) {
 		return nil, err
 	}
 	c := &core{meter: new(meter.Meter), closer: closer{done: make(chan struct{})}}
+	var bodies *bodypool.Pool
+	if opts.ReuseMessages {
+		bodies = new(bodypool.Pool)
+		c.recycler = fetch.NewRecycler(bodies)
+	}
 	client, err := cluster.New(cfg, cluster.Options{
 		ID:       id,
 		Groups:   func() protocol.Heartbeat { return c.group.Heartbeat() },
 		Serve:    c.serve,
 		OnChange: c.clusterChanged,
 		OnError:  opts.OnError,
+		Bodies:   bodies,
 	})
 	if err != nil {
 		return nil, err
@@ -123,6 +133,7 @@ func (c *core) assemble(f front) {
 		Loader:        c.loader,
 		Committer:     offset.NewCommitter(c.env, c.store),
 		PullBatchSize: c.opts.PullBatchSize,
+		Recycler:      c.recycler,
 		OnRebalance:   adaptOnRebalance(c.markingContext(c.opts.OnRebalance)),
 		Rebalance:     c.group.Rebalance,
 	})

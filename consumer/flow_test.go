@@ -54,9 +54,9 @@ func TestSlowHandlersGetAllWorkersFromOneQueueEvenAfterQuickOnes(t *testing.T) {
 			})
 			h.Send(quick + 1000)
 			h.AwaitCalls(quick + 300)
-			h.Await("the read-ahead to fill", func() bool { return harness.StatsOf(c, h.Queues[0]).Buffered > 200 })
+			h.Await("the read-ahead to fill", func() bool { return harness.StatsOf(c, h.Queues[0]).Buffered > 450 })
 			assert.Len(t, h.Calls.All(), quick+300)
-			assert.LessOrEqual(t, harness.StatsOf(c, h.Queues[0]).Buffered, 256, "a queue reads only so far ahead")
+			assert.LessOrEqual(t, harness.StatsOf(c, h.Queues[0]).Buffered, 512, "a queue reads only so far ahead")
 		})
 	}
 }

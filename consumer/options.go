@@ -101,6 +101,16 @@ type PushOptions struct {
 	// MaxAhead is how many messages past a queue's oldest unfinished one may start. So it bounds what one stuck message
 	// makes a crash repeat. Zero is no limit, or 10,000 for a Subscription that has an OrderKey.
 	MaxAhead int
+
+	// ReuseMessages makes a consumer faster, because later messages use the memory of earlier ones. It is off by default.
+	//
+	// A Received is then valid only until its handler returns, and so are its Body, Keys and Properties. Copy what you
+	// keep. Its strings, such as ID, stay valid. The same holds for OrderKey, and for an Interceptor, which must not
+	// return before its next has returned.
+	//
+	// In a build with -race, the consumer overwrites the messages that it is done with, so that a test finds a handler
+	// that keeps one.
+	ReuseMessages bool
 }
 
 // PullOptions configure a Pull. Only Group is required, and all but ManualCommit are as in PushOptions.

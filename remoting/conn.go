@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/semaphore"
+
+	"github.com/rocketmq/rocketmq/internal/bodypool"
 )
 
 var (
@@ -91,10 +93,10 @@ type Conn struct {
 
 // NewConn takes over an established connection, such as one from a listener, and closes it on failure.
 // It does not use opts.Dial or opts.TLS: for TLS, pass a *tls.Conn.
-func NewConn(conn net.Conn, opts Options) (*Conn, error) { return open(conn, opts, "") }
+func NewConn(conn net.Conn, opts Options) (*Conn, error) { return open(conn, opts, "", nil) }
 
-// open takes over conn. dialled is the address that was given to Dial, and is empty for NewConn.
-func open(conn net.Conn, opts Options, dialled string) (*Conn, error) {
+// open takes over conn. dialled is the address that was given to Dial, and is empty for NewConn. bodies may be nil.
+func open(conn net.Conn, opts Options, dialled string, bodies *bodypool.Pool) (*Conn, error) {
 	if opts.MaxFrameBytes < 0 {
 		conn.Close()
 		return nil, fmt.Errorf("MaxFrameBytes is negative: %d", opts.MaxFrameBytes)
@@ -109,7 +111,7 @@ func open(conn net.Conn, opts Options, dialled string) (*Conn, error) {
 		plainClient: dialled != "" && opts.TLS == nil,
 		opened:      time.Now(),
 		done:        make(chan struct{}),
-		decoder:     decoder{limit: maxFrame, skipsResponses: opts.SkipLargeResponses},
+		decoder:     decoder{limit: maxFrame, skipsResponses: opts.SkipLargeResponses, bodies: bodies},
 		pending:     make(map[int32]*call),
 	}
 	c.peer = c.remote.String()

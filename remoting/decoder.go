@@ -1,6 +1,10 @@
 package remoting
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/rocketmq/rocketmq/internal/bodypool"
+)
 
 const (
 	// trustedBody is the most that is allocated for a body on the strength of its claimed length alone.
@@ -12,7 +16,8 @@ const (
 // A decoder turns a stream that arrives in pieces of any size into commands.
 type decoder struct {
 	limit          int
-	skipsResponses bool // a response over the limit is skipped, and the stream goes on
+	skipsResponses bool           // a response over the limit is skipped, and the stream goes on
+	bodies         *bodypool.Pool // may be nil
 
 	head    []byte   // the start of a frame whose header is not yet whole
 	cmd     *Command // the frame whose body is arriving
@@ -149,10 +154,10 @@ func (d *decoder) space() []byte {
 		for size > trustedBody && size/16 > len(body) {
 			size /= 16
 		}
-		body = append(make([]byte, 0, size), body...)
+		body = append(d.bodies.Get(size), body...)
 		d.cmd.Body = body
 	}
-	return body[len(body):cap(body)]
+	return body[len(body):min(cap(body), d.bodyLen)]
 }
 
 // filled records that n bytes were put in space.

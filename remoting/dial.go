@@ -5,22 +5,25 @@ import (
 	"crypto/tls"
 	"fmt"
 	"net"
+
+	"github.com/rocketmq/rocketmq/internal/bodypool"
 )
 
 // Dial connects to addr, a host and port. The context bounds the connecting and the TLS handshake only.
 func Dial(ctx context.Context, addr string, opts Options) (*Conn, error) {
+	bodies := bodypool.FromContext(ctx)
 	if opts.TLS == nil {
 		conn, err := opts.dialPlain(ctx, addr)
 		if err != nil {
 			return nil, err
 		}
-		return open(conn, opts, addr)
+		return open(conn, opts, addr, bodies)
 	}
 	conn, err := opts.dialTLS(ctx, addr)
 	if err != nil {
 		return nil, fmt.Errorf("TLS connection to %s: %w", addr, err)
 	}
-	return open(conn, opts, addr)
+	return open(conn, opts, addr, bodies)
 }
 
 func (o *Options) dialPlain(ctx context.Context, addr string) (net.Conn, error) {

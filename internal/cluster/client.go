@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"github.com/rocketmq/rocketmq"
+	"github.com/rocketmq/rocketmq/internal/bodypool"
 	"github.com/rocketmq/rocketmq/internal/protocol"
 )
 
@@ -44,6 +45,8 @@ type Options struct {
 	KeepSendHealth bool
 	// OnError is the user's function for background faults. If it is nil, they go to the logger.
 	OnError func(error)
+	// Bodies, if not nil, gives the memory for the bodies of responses.
+	Bodies *bodypool.Pool
 }
 
 // A Client is safe for concurrent use. It starts no goroutine before its first request.

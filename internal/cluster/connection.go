@@ -9,6 +9,7 @@ import (
 
 	"github.com/rocketmq/rocketmq"
 	"github.com/rocketmq/rocketmq/internal/backoff"
+	"github.com/rocketmq/rocketmq/internal/bodypool"
 	"github.com/rocketmq/rocketmq/internal/protocol"
 	"github.com/rocketmq/rocketmq/remoting"
 )
@@ -143,7 +144,7 @@ func (c *connection) open() (refusal, err error) {
 	cfg := c.client.Config()
 	ctx, cancel := context.WithTimeout(c.client.lifetime, cfg.RequestTimeout)
 	defer cancel()
-	c.socket, err = remoting.Dial(ctx, c.addr, remoting.Options{
+	c.socket, err = remoting.Dial(bodypool.NewContext(ctx, c.client.opts.Bodies), c.addr, remoting.Options{
 		Dial:               guardDial(cfg.Dial),
 		Transport:          cfg.Transport,
 		TLS:                cfg.TLS,

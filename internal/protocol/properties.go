@@ -83,8 +83,8 @@ func Properties(text string) iter.Seq2[string, string] {
 	return func(yield func(name, value string) bool) {
 		for text != "" {
 			var pair string
-			pair, text, _ = strings.Cut(text, "\x02")
-			if name, value, _ := strings.Cut(pair, "\x01"); name != "" && value != "" && !yield(name, value) {
+			pair, text = cutAt(text, 2)
+			if name, value := cutAt(pair, 1); name != "" && value != "" && !yield(name, value) {
 				return
 			}
 		}
@@ -148,4 +148,13 @@ func checkText(field, s string) error {
 
 func isText(s string) bool {
 	return s == "" || strings.IndexByte(s, 1) < 0 && strings.IndexByte(s, 2) < 0 && utf8.ValidString(s)
+}
+
+// cutAt is strings.Cut at one byte, which is quicker on short text.
+func cutAt(s string, separator byte) (before, after string) {
+	i := strings.IndexByte(s, separator)
+	if i < 0 {
+		return s, ""
+	}
+	return s[:i], s[i+1:]
 }

@@ -42,14 +42,21 @@ func (p *Pulled) Unpack(z *Compressor, limit int) error {
 // from gives the broker's name, and the topic for a record whose own cannot be read. A damaged record gets an Err
 // and spares the others. The error is ErrBadRecordSize, and comes with the messages before that point.
 func DecodeMessages(data []byte, ns Namespace, from rocketmq.Queue) ([]Pulled, error) {
-	d := decoder{ns: ns, from: from, wireTopic: ns.Wrap(from.Topic), topic: from.Topic}
+	var s Slab
+	return s.Decode(data, ns, from)
+}
+
+// Decode is DecodeMessages into the memory of s.
+func (s *Slab) Decode(data []byte, ns Namespace, from rocketmq.Queue) ([]Pulled, error) {
+	d := decoder{slab: *s, ns: ns, from: from, wireTopic: ns.Wrap(from.Topic), topic: from.Topic}
 	count, textBytes := survey(data, len(d.wireTopic))
-	d.out = make([]Pulled, 0, count)
+	d.slab.reset(count)
+	defer func() { *s = d.slab }() // with a pointer to s in d, every Slab would be on the heap
 	d.text.Grow(textBytes)
 	for rec := (Record{}); len(data) > 0; {
 		size, err := rec.Decode(data)
 		if size == 0 {
-			return d.out, err
+			return d.slab.messages, err
 		}
 		data = data[size:]
 		if err == nil && rec.SysFlag&FlagInnerBatch == FlagInnerBatch {
@@ -59,7 +66,7 @@ func DecodeMessages(data []byte, ns Namespace, from rocketmq.Queue) ([]Pulled, e
 		}
 		d.add(&rec, err)
 	}
-	return d.out, nil
+	return d.slab.messages, nil
 }
 
 // survey counts the records in data, and estimates the length of their properties, from two fields of each.
@@ -82,16 +89,15 @@ func survey(data []byte, topicBytes int) (count, textBytes int) {
 func FromRecord(rec *Record, ns Namespace, broker string) *Pulled {
 	d := decoder{ns: ns, from: rocketmq.Queue{Broker: broker}}
 	d.add(rec, nil)
-	return &d.out[0]
+	return &d.slab.messages[0]
 }
 
 // A decoder carves the messages of one response out of a few shared allocations.
 type decoder struct {
 	ns               Namespace
 	from             rocketmq.Queue
-	out              []Pulled
+	slab             Slab
 	text             strings.Builder
-	keys             []string
 	wireTopic, topic string // of the last record
 }
 
@@ -111,8 +117,7 @@ func (d *decoder) add(rec *Record, err error) {
 		d.wireTopic = string(rec.Topic)
 		d.topic = d.ns.Strip(d.wireTopic)
 	}
-	d.out = append(d.out, Pulled{})
-	p := &d.out[len(d.out)-1]
+	p := d.slab.nextMessage()
 	p.Codec, p.Err = CodecOf(rec.SysFlag), err
 	p.Topic, p.Body, p.Flag = d.topic, rec.Body, rec.Flag
 	p.Queue = rocketmq.Queue{Topic: d.topic, Broker: d.from.Broker, ID: int(rec.QueueID)}
@@ -135,7 +140,7 @@ func (d *decoder) readProperties(p *Pulled) {
 		case PropTag:
 			p.Tag = value
 		case PropKeys:
-			p.Keys = d.splitKeys(value)
+			p.Keys = d.slab.splitKeys(value)
 		case PropShardingKey, PropGoShardingKey:
 			p.ShardingKey = value
 		case PropRetryTopic:
@@ -152,7 +157,7 @@ func (d *decoder) readProperties(p *Pulled) {
 		default:
 			if !IsReserved(name) && name != PropMultiDispatch {
 				if p.Properties == nil {
-					p.Properties = make(map[string]string)
+					p.Properties = d.slab.nextMap()
 				}
 				p.Properties[name] = value
 			}
@@ -172,17 +177,4 @@ func hideOriginGroup(p *Pulled) {
 	if len(p.Properties) == 0 {
 		p.Properties = nil
 	}
-}
-
-func (d *decoder) splitKeys(text string) []string {
-	if d.keys == nil {
-		d.keys = make([]string, 0, cap(d.out)*min(1+strings.Count(text, " "), 8)) // the others are likely alike
-	}
-	start := len(d.keys)
-	for key := range strings.SplitSeq(text, " ") {
-		if key != "" {
-			d.keys = append(d.keys, key)
-		}
-	}
-	return d.keys[start:len(d.keys):len(d.keys)]
 }

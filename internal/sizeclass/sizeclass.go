@@ -9,6 +9,7 @@ const minBits = 6
 // The number of classes up to a size.
 const (
 	UpTo256KiB = 4*(18-minBits) + 4
+	UpTo1MiB   = 4*(20-minBits) + 4
 	UpTo16MiB  = 4*(24-minBits) + 4
 )
 

@@ -81,7 +81,7 @@ func newPipeline(tb testing.TB, order Order, h dispatch.Handler, newDispatcher f
 	p := &pipeline{env: part.NewEnv(client, "g")}
 	dispatcher := newDispatcher(p.env)
 	memory := budget.New(64 << 20)
-	shared := fetch.NewShared(p.env, benchPullSize)
+	shared := fetch.NewShared(p.env, benchPullSize, nil)
 	topicMeter := p.meter.AddTopic("t")
 	h.Topic = "t"
 	for id := range benchQueues {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/rocketmq/rocketmq"
 	"github.com/rocketmq/rocketmq/consumer/internal/dispatch"
+	"github.com/rocketmq/rocketmq/consumer/internal/fetch"
 	"github.com/rocketmq/rocketmq/internal/protocol"
 )
 
@@ -74,6 +75,8 @@ type chunk struct {
 	// how long that stays in memory, and only weakAnswer is left.
 	answer     *protocol.Answer
 	weakAnswer weak.Pointer[protocol.Answer]
+	// memory is recycled once every message is finished. It is nil if something may read a message after that.
+	memory *fetch.Memory
 
 	unfinished int
 	charged    int // the entries that still count against the budget
@@ -83,6 +86,12 @@ type chunk struct {
 
 	// discarded says that the queue has moved to another offset, so these messages no longer affect its position.
 	discarded bool
+}
+
+// has reports whether one of the chunk's entries has that ticket.
+func (c *chunk) has(t dispatch.Ticket) bool {
+	first := c.entries[0].ticket
+	return first <= t && t < first+dispatch.Ticket(len(c.entries))
 }
 
 func (c *chunk) noteKeyErr(e *entry, err error) {

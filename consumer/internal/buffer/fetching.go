@@ -132,7 +132,7 @@ func (b *Buffer) expectsLocked(round context.Context, offset int64) bool {
 
 // Add implements fetch.Buffer.
 func (b *Buffer) Add(round context.Context, f fetch.Fetched) bool {
-	c := b.ledger.newChunk(f.Messages, f.Bytes, time.Now())
+	c := b.ledger.newChunk(f, time.Now())
 	b.mu.Lock()
 	orderKey := b.subscription.orderKey()
 	if orderKey != nil && b.expectsLocked(round, f.From) {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/rocketmq/rocketmq"
 	"github.com/rocketmq/rocketmq/consumer/internal/dispatch"
-	"github.com/rocketmq/rocketmq/internal/protocol"
+	"github.com/rocketmq/rocketmq/consumer/internal/fetch"
 )
 
 // A ledger follows each message of a queue from its pull to its end, and so knows which offset may be committed.
@@ -39,8 +39,14 @@ type ledger struct {
 }
 
 // newChunk returns the entries of a pull's messages, which may be none. It needs no lock.
-func (l *ledger) newChunk(msgs []protocol.Pulled, bytes int, now time.Time) *chunk {
-	c := &chunk{entries: make([]entry, len(msgs)), arrived: now, unfinished: len(msgs), charged: len(msgs), bytes: bytes}
+func (l *ledger) newChunk(f fetch.Fetched, now time.Time) *chunk {
+	msgs := f.Messages
+	c := &chunk{arrived: now, memory: f.Memory, unfinished: len(msgs), charged: len(msgs), bytes: f.Bytes}
+	if f.Memory != nil {
+		c.entries = recycledEntries(len(msgs))
+	} else {
+		c.entries = make([]entry, len(msgs))
+	}
 	for i := range msgs {
 		m := &msgs[i]
 		c.answer = m.Answer
@@ -54,6 +60,9 @@ func (l *ledger) newChunk(msgs []protocol.Pulled, bytes int, now time.Time) *chu
 			charged:        true,
 			attempt:        l.attemptOf(&m.Received),
 			undeliverable:  m.Err != nil,
+		}
+		if m.Err != nil {
+			c.forbidRecycling() // OnError has got the message already
 		}
 	}
 	return c
@@ -96,6 +105,7 @@ func (l *ledger) move(e *entry, to state) {
 	e.retryAtNanos = 0
 	l.counts[from]--
 	l.counts[to]++
+	c.noteMove(e, from, to)
 
 	switch {
 	case from == waiting:
@@ -137,6 +147,7 @@ func (l *ledger) tidy(c *chunk) {
 		return
 	}
 	l.chunks = dropAt(l.chunks, l.chunkOfTicket(c.entries[0].ticket))
+	c.recycle()
 }
 
 // backlog counts the messages that wait for a delivery.
@@ -159,15 +170,18 @@ func (l *ledger) byTicket(t dispatch.Ticket) *entry {
 	if i < 0 {
 		return l.leftovers[t] // their tickets are below those of all chunks
 	}
-	entries := l.chunks[i].entries
-	if j := t - entries[0].ticket; j < dispatch.Ticket(len(entries)) {
-		return &entries[j]
+	c := l.chunks[i]
+	if !c.has(t) {
+		return nil
 	}
-	return nil
+	return &c.entries[t-c.entries[0].ticket]
 }
 
 // chunkOfTicket returns the index of the last chunk that begins at or before t, or -1.
 func (l *ledger) chunkOfTicket(t dispatch.Ticket) int {
+	if len(l.chunks) > 0 && l.chunks[0].has(t) {
+		return 0 // the usual case needs no search
+	}
 	return lastAtOrBefore(l.chunks, t, func(c *chunk, t dispatch.Ticket) int { return cmp.Compare(c.entries[0].ticket, t) })
 }
 
@@ -253,6 +267,7 @@ func (l *ledger) rewind() bool {
 		l.counts[waiting] -= dropped
 		c.unfinished -= dropped
 		c.charged -= dropped
+		c.forbidRecycling() // this loop still reads its entries
 		l.tidy(c)
 		c.entries = c.entries[:kept]
 	}

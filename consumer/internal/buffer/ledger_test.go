@@ -10,6 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/rocketmq/rocketmq"
+	"github.com/rocketmq/rocketmq/consumer/internal/fetch"
 	"github.com/rocketmq/rocketmq/internal/protocol"
 )
 
@@ -33,7 +34,7 @@ func (m *ledgerModel) fetch(count int64) {
 		}
 	}
 	m.charged += 100
-	c := m.ledger.newChunk(msgs, 100, time.Time{})
+	c := m.ledger.newChunk(fetch.Fetched{Messages: msgs, Bytes: 100}, time.Time{})
 	for i := range c.entries {
 		e := &c.entries[i]
 		e.key = keyHash(e.offset % 4)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/rocketmq/rocketmq"
 	"github.com/rocketmq/rocketmq/consumer/internal/dispatch"
+	"github.com/rocketmq/rocketmq/consumer/internal/fetch"
 	"github.com/rocketmq/rocketmq/internal/protocol"
 )
 
@@ -36,7 +37,7 @@ func (m *pollingModel) fetch(t *rapid.T) {
 		m.waiting[next] = m.ledger.nextTicket + dispatch.Ticket(i)
 		next++
 	}
-	m.ledger.add(m.ledger.newChunk(msgs, 0, time.Time{}), next)
+	m.ledger.add(m.ledger.newChunk(fetch.Fetched{Messages: msgs}, time.Time{}), next)
 }
 
 func (m *pollingModel) poll(t *rapid.T) {
@@ -127,7 +128,7 @@ func TestFoldingChangesNeitherThePositionNorWhichMessagesArePolled(t *testing.T)
 func pollEvery(n, end int64) *ledger {
 	l := &ledger{order: AnyOrder(), refund: func(int) {}}
 	for offset := n; offset <= end; offset += n {
-		l.add(l.newChunk([]protocol.Pulled{{Received: *receivedAt(offset)}}, 0, time.Time{}), offset+1)
+		l.add(l.newChunk(fetch.Fetched{Messages: []protocol.Pulled{{Received: *receivedAt(offset)}}}, time.Time{}), offset+1)
 		l.move(l.order.first(), polled)
 		l.foldPolled(0)
 	}

@@ -201,31 +201,36 @@ func (p *Pool) work(w *worker) {
 	defer p.retire(w)
 	p.mu.Lock()
 	p.waking = false
+	// Reading the clock is a large part of what a call costs. So a call that follows a success begins when that one ended.
+	now := time.Now()
 	for !p.stopped {
-		if !p.beginCallLocked(w) {
+		if !p.beginCallLocked(w, now) {
 			p.idle = append(p.idle, w)
 			p.mu.Unlock()
 			<-w.wake
 			p.mu.Lock()
 			p.waking = false
+			now = time.Now()
 			continue
 		}
 
 		p.mu.Unlock()
-		took, err := p.runCall(w)
+		endedAt, err := p.runCall(w)
 		p.mu.Lock()
+		now = endedAt
 
 		ended := p.endCallLocked(w)
-		ended.topic.quick = took <= quickCall
+		ended.topic.quick = endedAt.Sub(ended.began) <= quickCall
 		if err != nil || ended.timedOut {
 			p.mu.Unlock()
 			p.settleFailure(ended, &w.batch, err)
 			p.mu.Lock()
+			now = time.Now()
 		} else if ended.from.source.Finish(w.batch.Messages) {
 			p.turns.add(ended.from)
 		}
 		if !ended.topic.isReady() {
-			p.spare.keepFor(ended.topic, ended.began.Add(took))
+			p.spare.keepFor(ended.topic, endedAt)
 		}
 		w.batch.reset()
 	}
@@ -233,8 +238,7 @@ func (p *Pool) work(w *worker) {
 }
 
 // beginCallLocked gives w a batch, and reports whether there was one.
-func (p *Pool) beginCallLocked(w *worker) bool {
-	now := time.Now()
+func (p *Pool) beginCallLocked(w *worker, now time.Time) bool {
 	c := call{began: now}
 	for c.from == nil {
 		c.topic, c.extraForTopic = p.nextTopicLocked()
@@ -261,12 +265,12 @@ func (p *Pool) beginCallLocked(w *worker) bool {
 }
 
 // runCall needs no lock, because it reads only fields that w's own goroutine writes.
-func (p *Pool) runCall(w *worker) (took time.Duration, err error) {
+func (p *Pool) runCall(w *worker) (endedAt time.Time, err error) {
 	defer w.call.ctx.end()
 	err = p.opts.Chain.Call(w.call.ctx, &w.batch)
-	took = time.Since(w.call.began)
+	took := time.Since(w.call.began)
 	w.call.from.meter.CallTook(took)
-	return took, err
+	return w.call.began.Add(took), err
 }
 
 // endCallLocked returns w's call, which can then no longer be cancelled or time out.

@@ -23,7 +23,7 @@ func (f *Fetcher) admit(ctx context.Context, p *pull) (progressed bool) {
 	if wentAhead && p.Offset != f.Buffer.Demand().Offset {
 		return true // the pull before it did not get this far, so this answer says nothing about the next pull
 	}
-	d := decode(f.env.NS, f.Queue, p)
+	d := decode(f.env.NS, f.Queue, p, f.recycler)
 	if p.resp.Code == protocol.Success {
 		f.sizes.oneByOne = d.needsOneByOne
 	}
@@ -64,7 +64,7 @@ func (f *Fetcher) fitBudget(p *pull, d decoded) Fetched {
 		f.stride.forget()
 		return Fetched{From: p.Offset, Next: p.Offset}
 	}
-	fetched := Fetched{From: p.Offset, Next: d.next, Messages: msgs, Bytes: bytes}
+	fetched := Fetched{From: p.Offset, Next: d.next, Messages: msgs, Bytes: bytes, Memory: d.memory}
 	if anyCompressed {
 		f.decompress(p, &fetched)
 	}
@@ -73,7 +73,7 @@ func (f *Fetcher) fitBudget(p *pull, d decoded) Fetched {
 
 // memoryOf is what decoded messages take, before any is decompressed. They all point into body, and keep it alive.
 func memoryOf(body []byte, msgs []protocol.Pulled) int {
-	bytes := len(body)
+	bytes := cap(body)
 	for i := range msgs {
 		bytes += messageOverhead + len(msgs[i].System) + propertyOverhead*len(msgs[i].Properties)
 	}

@@ -65,4 +65,6 @@ type Fetched struct {
 	Messages []protocol.Pulled
 	// Bytes is what they have been charged to the budget.
 	Bytes int
+	// Memory is nil unless the messages may be recycled.
+	Memory *Memory
 }

@@ -11,19 +11,26 @@ import (
 // decoded is the content of an answer.
 type decoded struct {
 	messages []protocol.Pulled // ascending, and not yet decompressed
+	memory   *Memory           // that the messages lie in, or nil
 	next     int64             // where the next pull begins
 	// needsOneByOne says that a record at next is damaged, so that the records after it could not be found.
 	needsOneByOne bool
 }
 
 // decode reads the answer to p. A damaged record costs only its own message, which comes with its Err set.
-func decode(ns protocol.Namespace, q rocketmq.Queue, p *pull) decoded {
+// recycler may be nil.
+func decode(ns protocol.Namespace, q rocketmq.Queue, p *pull, recycler *Recycler) decoded {
 	resp := p.resp
 	d := decoded{next: max(resp.NextOffset, p.Offset)}
 	if resp.Code != protocol.Success {
 		return d
 	}
-	msgs, damage := protocol.DecodeMessages(resp.Body, ns, q)
+	slab := new(protocol.Slab)
+	if recycler != nil {
+		d.memory = recycler.memoryFor(resp.Body)
+		slab = &d.memory.slab
+	}
+	msgs, damage := slab.Decode(resp.Body, ns, q)
 	switch {
 	case damage == nil:
 		d.messages = msgs

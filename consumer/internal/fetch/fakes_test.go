@@ -86,7 +86,7 @@ func withFetcherOf(t *testing.T, q rocketmq.Queue, budgetBytes int, body func(*t
 		r := &fakedFetcher{t: t, budget: budget.New(budgetBytes), reports: reports, wake: task.NewSignal(), end: 1000, record: ofSize(10)}
 		r.demand = fetch.Demand{Filter: compile(t, rocketmq.Filter{}), BatchSize: 1}
 		r.account = r.budget.Open(budget.Group{Topic: someQueue.Topic})
-		fetcher := fetch.New(fetch.NewShared(env, pullSize), fetch.Options{
+		fetcher := fetch.New(fetch.NewShared(env, pullSize, nil), fetch.Options{
 			Queue: q, Broker: r, Buffer: r, Budget: r.account, Meter: new(meter.Meter).AddTopic(someQueue.Topic), Wake: r.wake,
 		})
 		ctx, cancel := context.WithCancel(t.Context())

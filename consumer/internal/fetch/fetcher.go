@@ -21,7 +21,7 @@ import (
 
 const (
 	// maxPullsInFlight is how many pulls of one queue may be under way.
-	maxPullsInFlight = 4
+	maxPullsInFlight = 8
 	// quickAnswer is the time below which an empty answer shows that the broker did not hold the pull.
 	quickAnswer = holdTime / 10
 )
@@ -30,6 +30,7 @@ const (
 type Shared struct {
 	env           *part.Env
 	pullBatchSize int
+	recycler      *Recycler // nil unless messages are reused
 	everything    *filter.Filter
 	// decompressing holds a token for each pull that is being decompressed. A body can be charged to the budget only
 	// once its size is known, so this bounds the memory that is not yet charged.
@@ -38,10 +39,11 @@ type Shared struct {
 	access task.Cache[topicAt, *rocketmq.BrokerError]
 }
 
-// NewShared returns the common part of Fetchers that ask for at most pullBatchSize messages at once.
-func NewShared(env *part.Env, pullBatchSize int) *Shared {
+// NewShared returns the common part of Fetchers that ask for at most pullBatchSize messages at once. recycler may be nil.
+func NewShared(env *part.Env, pullBatchSize int, recycler *Recycler) *Shared {
 	everything, _ := filter.New("", rocketmq.Filter{}) // the zero Filter is valid, and a pull does not use its topic
-	s := &Shared{env: env, pullBatchSize: pullBatchSize, everything: everything, decompressing: make(chan struct{}, runtime.GOMAXPROCS(0))}
+	s := &Shared{env: env, pullBatchSize: pullBatchSize, recycler: recycler, everything: everything}
+	s.decompressing = make(chan struct{}, runtime.GOMAXPROCS(0))
 	s.access.Lifetime = accessLifetime
 	return s
 }
@@ -64,6 +66,7 @@ type Fetcher struct {
 
 	addr     string  // where the pulls in flight went
 	inFlight []*pull // by offset
+	senders  senders
 	sizes    sizes
 	stride   stride
 	end      queueEnd
@@ -94,6 +97,7 @@ func New(shared *Shared, opts Options) *Fetcher {
 
 // Run pulls until ctx ends. When it returns, no pull is under way, and it holds nothing of the budget.
 func (f *Fetcher) Run(ctx context.Context) {
+	defer f.senders.stop()
 	for ctx.Err() == nil {
 		round := f.Buffer.BeginFetching(ctx)
 		if moves := f.Buffer.Demand().Moves; moves != f.history.moves {
@@ -110,6 +114,7 @@ func (f *Fetcher) Run(ctx context.Context) {
 // step takes in one answer. Where the offsets of the next pulls can be foreseen, it keeps those under way meanwhile.
 func (f *Fetcher) step(ctx context.Context) {
 	if len(f.inFlight) == 0 {
+		f.senders.stop()
 		p := f.awaitRoom(ctx)
 		if p == nil {
 			return
@@ -135,15 +140,15 @@ func (f *Fetcher) step(ctx context.Context) {
 	f.receive(ctx, oldest)
 }
 
-// sendInBackground starts a goroutine that step waits for.
+// sendInBackground sends p on another goroutine. step waits for it.
 func (f *Fetcher) sendInBackground(ctx context.Context, p *pull) {
 	p.done = make(chan struct{})
 	f.inFlight = append(f.inFlight, p)
 	addr := f.addr
-	go func() {
+	f.senders.run(len(f.inFlight), func() {
 		defer close(p.done)
 		f.send(ctx, addr, p)
-	}()
+	})
 }
 
 // send reads no field of f that changes.

@@ -15,17 +15,17 @@ import (
 	"github.com/rocketmq/rocketmq/internal/protocol"
 )
 
-func TestAQueueReadsAheadByEightPullsAtMost(t *testing.T) {
+func TestAQueueReadsAheadBySixteenPullsAtMost(t *testing.T) {
 	withFetcher(t, 64*mib, func(t *testing.T, r *fakedFetcher) {
 		r.serve()
-		assert.Equal(t, upTo(8*pullSize), r.buffered())
+		assert.Equal(t, upTo(16*pullSize), r.buffered())
 		require.True(t, r.look().stalled)
 		resumeAt := r.look().resumeAt
 
 		r.change(func() { r.demand.Backlog = resumeAt + 1 })
 		assert.Empty(t, r.underWay())
 		r.change(func() { r.demand.Backlog = resumeAt })
-		assert.Equal(t, []int64{8 * pullSize}, r.underWay())
+		assert.Equal(t, []int64{16 * pullSize}, r.underWay())
 		assert.False(t, r.look().stalled)
 	})
 }
@@ -58,13 +58,13 @@ func TestPullsGoAheadByTheStrideAndAreTakenInOrder(t *testing.T) {
 	withFetcher(t, mib, func(t *testing.T, r *fakedFetcher) {
 		require.Equal(t, []int64{0}, r.underWay())
 		r.give(r.first(), 3) // the broker gives less than was asked for
-		require.Equal(t, []int64{3, 6, 9, 12}, r.underWay())
+		require.Equal(t, []int64{3, 6, 9, 12, 15, 18, 21, 24}, r.underWay())
 
 		r.give(r.look().pulls[1], 3)
 		assert.Equal(t, upTo(3), r.buffered())
 		r.give(r.first(), 3)
 		assert.Equal(t, upTo(9), r.buffered())
-		assert.Equal(t, []int64{9, 12, 15, 18}, r.underWay())
+		assert.Equal(t, []int64{9, 12, 15, 18, 21, 24, 27, 30}, r.underWay())
 	})
 }
 
@@ -154,7 +154,7 @@ func TestAQuietQueueIsCheckedAtMostEveryTenSecondsAndNeverWithALargeMessage(t *t
 func TestABrokerThatAnswersAtOnceWithNothingIsAskedSlowly(t *testing.T) {
 	withFetcher(t, mib, func(t *testing.T, r *fakedFetcher) {
 		r.end = 0
-		for range 5 {
+		for range 9 { // one more than may be under way together
 			r.give(r.first(), 0)
 		}
 		assert.Empty(t, r.underWay())

@@ -164,7 +164,7 @@ func (f *Fetcher) checkHistory(ctx context.Context, next *pull) bool {
 
 // showsAnotherMessage is false if the answer has no message at that offset, because retention and compaction do that too.
 func (f *Fetcher) showsAnotherMessage(p *pull, m mark) bool {
-	for _, found := range decode(f.env.NS, f.Queue, p).messages {
+	for _, found := range decode(f.env.NS, f.Queue, p, nil).messages {
 		if found.Offset == m.offset && found.Err == nil {
 			return !found.StoredAt.Equal(m.storedAt)
 		}

@@ -13,7 +13,7 @@ import (
 
 const (
 	// A queue reads ahead of its handlers by at most this many pulls, and at most this many bytes.
-	readAheadPulls = 8
+	readAheadPulls = 16
 	readAheadBytes = 1 << 20
 	// firstGuessPerMessage is the memory of a message, until one has been seen.
 	firstGuessPerMessage = 2 << 10

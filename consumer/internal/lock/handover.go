@@ -37,6 +37,8 @@ type handover struct {
 	denialLogged *atomic.Bool
 }
 
+func (handover) hasLease() bool { return false }
+
 func (handover) checkLeaseLocked(*brokerLock, time.Time) {}
 
 func (handover) unlockDuringClose() time.Duration { return 0 }

@@ -29,6 +29,8 @@ type orderly struct {
 	timing *Timing
 }
 
+func (orderly) hasLease() bool { return true }
+
 func (o orderly) checkLeaseLocked(b *brokerLock, now time.Time) {
 	if b.grantedAt.IsZero() {
 		return

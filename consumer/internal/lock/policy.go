@@ -27,6 +27,8 @@ type brokerPolicy struct {
 
 // rules are what differs between the two policies. The locker's goroutine calls the last two, with no mutex held.
 type rules interface {
+	// hasLease reports whether a lock can stop its queue's deliveries.
+	hasLease() bool
 	// checkLeaseLocked marks a lock that has not been renewed in time. The locker's mutex is held.
 	checkLeaseLocked(b *brokerLock, now time.Time)
 	// unlockDuringClose is how long Close waits for a lock to be returned, beyond the first attempt.
@@ -132,6 +134,9 @@ func (b *brokerLock) Abandon() {
 }
 
 func (b *brokerLock) AllowsDelivery(now time.Time) bool {
+	if !b.locker.policy.rules.hasLease() {
+		return true // this is asked for each message, so it spares the mutex
+	}
 	b.locker.mu.Lock()
 	defer b.locker.mu.Unlock()
 	b.locker.policy.rules.checkLeaseLocked(b, now)

@@ -39,6 +39,8 @@ type Options struct {
 	Committer  *offset.Committer
 
 	PullBatchSize int
+	// Recycler is nil unless messages are reused.
+	Recycler *fetch.Recycler
 	// OnRebalance is the user's, and may be nil.
 	OnRebalance func(ctx context.Context, added, removed []rocketmq.Queue)
 	// Rebalance asks for the queues to be divided again. It must not block.
@@ -66,7 +68,7 @@ func NewSet(env *part.Env, opts Options) *Set {
 	s := &Set{
 		env:      env,
 		opts:     opts,
-		fetchers: fetch.NewShared(env, opts.PullBatchSize),
+		fetchers: fetch.NewShared(env, opts.PullBatchSize, opts.Recycler),
 		queues:   map[rocketmq.Queue]*queue{},
 		assigned: map[rocketmq.Queue]*Topic{},
 	}

@@ -170,6 +170,7 @@ func (r reader) push(ctx context.Context) (err error) {
 	opts := consumer.PushOptions{
 		Group: r.group.String(), Broadcast: r.group.broadcasts(), Orderly: r.group.ordered(), Start: rocketmq.Earliest(),
 		MaxAttempts: maxAttempts, RetryPause: 20 * time.Millisecond, DrainTimeout: closePatience,
+		ReuseMessages: r.group == batched || r.group.hasOrderKey(),
 	}
 	s := r.subscription(ctx, &opts)
 	if err := r.plantBug(&opts, &s, func() { c.Pause() }); err != nil {

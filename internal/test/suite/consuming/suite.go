@@ -13,6 +13,7 @@ func Run(t *testing.T, newHarness func(testing.TB) *harness.Harness) {
 	for name, body := range map[string]harness.Body{
 		"push delivers every field once and commits":              pushDeliversAndCommits,
 		"a backlog is drained once":                               backlogIsDrainedOnce,
+		"with ReuseMessages, each handler sees its own message":   reusedMessagesStayApart,
 		"batches are of one queue and ascend":                     batchesAscend,
 		"packed bodies arrive as they were sent":                  packedBodiesArrive,
 		"a body that cannot be unpacked is dead-lettered":         damagedBodyIsDeadLettered,
