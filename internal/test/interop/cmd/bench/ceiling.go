@@ -2,10 +2,13 @@ package main
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/binary"
+	"encoding/hex"
 	"fmt"
 	"net"
-	"strings"
+	"net/netip"
+	"time"
 
 	"github.com/rocketmq/rocketmq/internal/protocol"
 )
@@ -27,17 +30,20 @@ func (m *meter) ceiling() error {
 	// Messages that are in flight together travel in batches of 32.
 	inFlight := max(m.InFlight, m.Callers*m.Batch)
 	batch := min(inFlight, 32)
-	frames := make([][]byte, queues)
-	for q := range frames {
-		if frames[q], err = m.sendFrame(q, batch); err != nil {
+	// The frames go through the same keys as the clients do.
+	ids := protocol.NewIDSource(netip.IPv6Loopback())
+	frames := make([]readyFrame, len(keys)/batch)
+	for i := range frames {
+		frames[i], err = m.sendFrame(i%queues, keys[i*batch:(i+1)*batch], ids)
+		if err != nil {
 			return err
 		}
 	}
-	first, err := m.sendFrame(0, 1)
+	first, err := m.sendFrame(0, keys[:1], ids)
 	if err != nil {
 		return err
 	}
-	if _, err := w.exchange(1, func(i int) ([]byte, bool) { return first, i == 0 }); err != nil {
+	if _, err := w.exchange(1, func(i int) ([]byte, bool) { return first.bytes, i == 0 }); err != nil {
 		return err
 	}
 	m.begin()
@@ -46,27 +52,57 @@ func (m *meter) ceiling() error {
 			return nil, false
 		}
 		m.next.Add(int64(batch))
-		return frames[i%queues], true
+		frame := frames[i%len(frames)]
+		frame.renumber(i)
+		return frame.bytes, true
 	})
 	m.end(int(m.next.Load()), nil)
 	return err
 }
 
-func (m *meter) sendFrame(queue, batch int) ([]byte, error) {
-	properties := protocol.AppendProperty(nil, protocol.PropTag, "tag")
-	properties = protocol.AppendProperty(properties, protocol.PropKeys, keys[queue])
-	properties = protocol.AppendProperty(properties, protocol.PropID, strings.Repeat("0", protocol.IDLength))
+// A readyFrame is an encoded send request.
+type readyFrame struct {
+	bytes []byte
+	ids   [][]byte // the id of each message, inside bytes
+}
+
+// renumber gives the messages ids that no other request has. A broker indexes each id, and a repeated one costs it less.
+func (f readyFrame) renumber(request int) {
+	number := binary.BigEndian.AppendUint32(nil, uint32(request))
+	for _, id := range f.ids {
+		hex.Encode(id, number) // the rest of the id tells the messages of one request apart
+	}
+}
+
+// sendFrame returns a request that has one message for each key.
+func (m *meter) sendFrame(queue int, keys []string, source *protocol.IDSource) (readyFrame, error) {
 	h := &protocol.SendRequest{Group: m.Group, Topic: m.Topic, TemplateTopic: protocol.TemplateTopic, TemplateQueues: 4, QueueID: int32(queue)}
-	if batch == 1 {
-		h.Properties = string(properties)
-		return protocol.NewCommand(protocol.ReqSend, h, m.Body).AppendBinary(nil)
-	}
+	h.Batch = len(keys) > 1
+	var ids []string
 	var body []byte
-	for range batch {
-		body = protocol.Entry{Body: m.Body, Properties: properties}.Append(body, nil)
+	for _, key := range keys {
+		id := source.Next(time.Now())
+		ids = append(ids, id)
+		properties := protocol.AppendProperty(nil, protocol.PropTag, "tag")
+		properties = protocol.AppendProperty(properties, protocol.PropKeys, key)
+		properties = protocol.AppendProperty(properties, protocol.PropID, id)
+		if h.Batch {
+			body = protocol.Entry{Body: m.Body, Properties: properties}.Append(body, nil)
+		} else {
+			body = m.Body
+			h.Properties = string(properties)
+		}
 	}
-	h.Batch = true
-	return protocol.NewCommand(protocol.ReqSend, h, body).AppendBinary(nil)
+	encoded, err := protocol.NewCommand(protocol.ReqSend, h, body).AppendBinary(nil)
+	if err != nil {
+		return readyFrame{}, err
+	}
+	frame := readyFrame{bytes: encoded}
+	for _, id := range ids {
+		at := bytes.Index(encoded, []byte(id))
+		frame.ids = append(frame.ids, encoded[at:at+len(id)])
+	}
+	return frame, nil
 }
 
 func (m *meter) ceilingDrain(w wire) error {

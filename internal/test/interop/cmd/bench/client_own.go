@@ -9,7 +9,7 @@ import (
 	"github.com/rocketmq/rocketmq/remoting/eventloop"
 )
 
-// own is this library, with default options.
+// own is this library, with default options unless a job names one.
 type own struct{ loop *eventloop.Transport }
 
 func newOwn(onGnet bool) own {
@@ -45,6 +45,7 @@ func (c own) newConsumer(j job) (handlerConsumer, error) {
 		return consumer.NewPop(c.config(j), consumer.PopOptions{Group: j.Group, Start: rocketmq.Earliest()})
 	}
 	opts := consumer.PushOptions{Group: j.Group, Start: rocketmq.Earliest(), Orderly: j.Orderly, Concurrency: j.Concurrency}
+	opts.ReuseMessages = j.ReuseMessages
 	return consumer.NewPush(c.config(j), opts)
 }
 

@@ -4,7 +4,8 @@
 // A row starts with rounds that are not counted. Bodies are 1 KiB unless the row says otherwise, with a tag and one key,
 // on 8 queues. A send round lasts 0.7 s or 150,000 messages; a drain is timed from its first message to its last.
 // CPU and allocations are the whole process's, the building of each message included. The run fails unless every
-// message was stored or handled. This library has default options; Java has the binary header, its faster one.
+// message was stored or handled. This library has default options, except in the row drain-reuse. Java has the binary
+// header, its faster one. In the row drain-heap, each Go client's process holds 64 MiB of other live memory.
 // The rows bykey and bykey-cpu drain 1,000 keys in order, and fail if a key's messages overlap or are out of order.
 // The row pop needs -version 5. It is timed until the last acknowledgement is answered, and Java has the JSON header.
 // A full run writes 10 GB or more to the temporary folder.

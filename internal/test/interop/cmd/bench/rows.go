@@ -31,6 +31,7 @@ type job struct {
 	Batch             int // messages in a send, or most in a handler call
 	Keyed, Orderly    bool
 	AutoBatch         bool
+	ReuseMessages     bool // only this library has the option
 
 	// For drainKeys.
 	Keys        int  // message n has the key n % Keys
@@ -90,6 +91,7 @@ type row struct {
 	bodyBytes   int
 	properties  bool // each message of the backlog has three user properties
 	distant     bool // behind a relay that adds 2 ms to a round trip
+	inService   bool // each Go client runs in a process that has a serviceHeap
 	fresh       bool // run once, in a new process, for its peak memory
 }
 
@@ -102,6 +104,9 @@ func (r row) runsOn(line interop.Line) bool { return r.job.Work != drainPop || l
 func (r row) processOf(client string) string {
 	if client == java && r.job.Work == drainPop {
 		return javaJSON
+	}
+	if r.inService && (client == library || client == official) {
+		return client + serviceSuffix
 	}
 	return client
 }
@@ -117,6 +122,8 @@ func allRows() []row {
 	keyed, large := async, async
 	keyed.Keyed, large.Messages = true, 3000
 	backlog := func(n, batch int) job { return job{Work: drain, Messages: n, Batch: batch} }
+	reusing := backlog(200_000, 1)
+	reusing.ReuseMessages = true
 	orderly := backlog(100_000, 1)
 	orderly.Orderly = true
 	instant := job{Work: drainKeys, Messages: 200_000, Batch: 1, Orderly: true, Keys: 1000}
@@ -129,6 +136,8 @@ func allRows() []row {
 		{name: "async", title: "Async, 256 in flight", job: async, clients: and(gnet, autoBatch, ceiling), bodyBytes: kib},
 		{name: "batch", title: "Batches of 32, 8 callers", job: callers(8, 32), clients: and(ceiling), bodyBytes: kib},
 		{name: "drain", title: "Drain, one a handler call", job: backlog(200_000, 1), clients: and(gnet, ceiling), bodyBytes: kib},
+		{name: "drain-heap", title: "Drain, with 64 MiB of live heap", job: backlog(200_000, 1), clients: peers, bodyBytes: kib, inService: true},
+		{name: "drain-reuse", title: "Drain, with ReuseMessages", job: reusing, clients: and(ceiling), bodyBytes: kib},
 		{name: "drain32", title: "Drain, 32 a handler call", job: backlog(200_000, 32), clients: and(ceiling), bodyBytes: kib},
 		{name: "orderly", title: "Drain, orderly", job: orderly, clients: peers, bodyBytes: kib},
 		{name: "properties", title: "Drain, three user properties", job: backlog(100_000, 1), clients: peers, bodyBytes: kib, properties: true},

@@ -52,7 +52,11 @@ var keys = func() (keys [1024]string) {
 }()
 
 // serve answers jobs on standard input until it ends.
-func serve(name string) error {
+func serve(process string) error {
+	name, isService := strings.CutSuffix(process, serviceSuffix)
+	if isService {
+		defer runtime.KeepAlive(newServiceHeap())
+	}
 	if path := os.Getenv(profileVariable); path != "" {
 		f, err := os.Create(path)
 		if err != nil {
