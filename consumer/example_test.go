@@ -13,70 +13,81 @@ import (
 	"github.com/rocketmq/rocketmq/producer"
 )
 
-// clusterWith starts a mock broker whose topic "orders" has one queue that holds these bodies.
-func clusterWith(bodies ...string) *mockbroker.Cluster {
-	cluster, err := mockbroker.Start(mockbroker.Options{})
-	check(err)
-	check(cluster.CreateTopic("orders", 1))
-	p, err := producer.New(cluster.Config(), producer.Options{})
-	check(err)
-	for _, body := range bodies {
-		_, err = p.Send(context.Background(), &rocketmq.Message{Topic: "orders", Body: []byte(body)})
-		check(err)
-	}
-	check(p.Close(context.Background()))
-	return cluster
-}
-
-func check(err error) {
+func ExamplePush() {
+	ctx, stop := context.WithCancel(context.Background()) // in a service, use signal.NotifyContext
+	defer stop()
+	cluster, err := mockbroker.Start(mockbroker.Options{}) // for a real cluster, use a rocketmq.Config
 	if err != nil {
 		log.Fatal(err)
 	}
-}
-
-func ExamplePush() {
-	cluster := clusterWith("one coffee")
 	defer cluster.Close()
-	ctx, stop := context.WithCancel(context.Background()) // in a service, signal.NotifyContext
-	defer stop()
+	p, err := producer.New(cluster.Config(), producer.Options{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer p.Close(context.WithoutCancel(ctx))
+	if _, err := p.Send(ctx, &rocketmq.Message{Topic: "orders", Body: []byte("one coffee")}); err != nil {
+		log.Fatal(err)
+	}
 
 	c, err := consumer.NewPush(cluster.Config(), consumer.PushOptions{Group: "billing", Start: rocketmq.Earliest()})
-	check(err)
-	check(c.Subscribe(ctx, consumer.Subscription{
-		Topic: "orders",
-		Handler: func(_ context.Context, m *rocketmq.Received) error {
-			fmt.Printf("billing %s\n", m.Body)
-			stop()
-			return nil // an error would ask for a retry
-		},
-	}))
-	check(c.Run(ctx))
+	if err != nil {
+		log.Fatal(err)
+	}
+	bill := func(_ context.Context, m *rocketmq.Received) error {
+		fmt.Printf("billing %s\n", m.Body)
+		stop()
+		return nil // an error would ask for a retry
+	}
+	if err := c.Subscribe(ctx, consumer.Subscription{Topic: "orders", Handler: bill}); err != nil {
+		log.Fatal(err)
+	}
+	if err := c.Run(ctx); err != nil {
+		log.Fatal(err)
+	}
 	// Output: billing one coffee
 }
 
 // A batch handler can keep the work that it has done, and fail only the rest.
 func ExampleFailure() {
-	cluster := clusterWith("a", "b", "c")
-	defer cluster.Close()
-	ctx, stop := context.WithCancel(context.Background())
+	ctx, stop := context.WithCancel(context.Background()) // in a service, use signal.NotifyContext
 	defer stop()
+	cluster, err := mockbroker.Start(mockbroker.Options{}) // for a real cluster, use a rocketmq.Config
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer cluster.Close()
+	p, err := producer.New(cluster.Config(), producer.Options{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer p.Close(context.WithoutCancel(ctx))
+	for _, body := range []string{"a", "b", "c"} {
+		if _, err := p.Send(ctx, &rocketmq.Message{Topic: "orders", ShardingKey: "table-7", Body: []byte(body)}); err != nil {
+			log.Fatal(err)
+		}
+	}
 
 	c, err := consumer.NewPush(cluster.Config(), consumer.PushOptions{Group: "ledger", Start: rocketmq.Earliest(), Orderly: true})
-	check(err)
-	check(c.Subscribe(ctx, consumer.Subscription{
-		Topic: "orders",
-		BatchHandler: func(_ context.Context, msgs []*rocketmq.Received) error {
-			for i, m := range msgs {
-				if string(m.Body) == "b" && m.Attempt == 1 {
-					return &consumer.Failure{Err: errors.New("the database is busy"), From: i, Delay: 10 * time.Millisecond}
-				}
-				fmt.Printf("%s on attempt %d\n", m.Body, m.Attempt)
+	if err != nil {
+		log.Fatal(err)
+	}
+	book := func(_ context.Context, msgs []*rocketmq.Received) error {
+		for i, m := range msgs {
+			if string(m.Body) == "b" && m.Attempt == 1 {
+				return &consumer.Failure{Err: errors.New("the database is busy"), From: i, Delay: 10 * time.Millisecond}
 			}
-			stop()
-			return nil
-		},
-	}))
-	check(c.Run(ctx))
+			fmt.Printf("%s on attempt %d\n", m.Body, m.Attempt)
+		}
+		stop()
+		return nil
+	}
+	if err := c.Subscribe(ctx, consumer.Subscription{Topic: "orders", BatchHandler: book}); err != nil {
+		log.Fatal(err)
+	}
+	if err := c.Run(ctx); err != nil {
+		log.Fatal(err)
+	}
 	// Output:
 	// a on attempt 1
 	// b on attempt 2
@@ -84,23 +95,45 @@ func ExampleFailure() {
 }
 
 func ExamplePull() {
-	cluster := clusterWith("a", "b", "c")
-	defer cluster.Close()
 	ctx := context.Background()
+	cluster, err := mockbroker.Start(mockbroker.Options{}) // for a real cluster, use a rocketmq.Config
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer cluster.Close()
+	p, err := producer.New(cluster.Config(), producer.Options{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer p.Close(context.WithoutCancel(ctx))
+	for _, body := range []string{"a", "b", "c"} {
+		if _, err := p.Send(ctx, &rocketmq.Message{Topic: "orders", ShardingKey: "table-7", Body: []byte(body)}); err != nil {
+			log.Fatal(err)
+		}
+	}
 
 	c, err := consumer.NewPull(cluster.Config(), consumer.PullOptions{Group: "export", Start: rocketmq.Earliest(), ManualCommit: true})
-	check(err)
+	if err != nil {
+		log.Fatal(err)
+	}
 	defer c.Close(context.WithoutCancel(ctx))
-	check(c.Subscribe(ctx, "orders", rocketmq.Filter{}))
-	check(c.Start(ctx))
-
+	if err := c.Subscribe(ctx, "orders", rocketmq.Filter{}); err != nil {
+		log.Fatal(err)
+	}
+	if err := c.Start(ctx); err != nil {
+		log.Fatal(err)
+	}
 	for exported := 0; exported < 3; {
 		msgs, err := c.Poll(ctx, 100)
-		check(err)
+		if err != nil {
+			log.Fatal(err)
+		}
 		for _, m := range msgs {
 			fmt.Printf("%d: %s\n", m.Offset, m.Body)
 		}
-		check(c.Commit(ctx, msgs...))
+		if err := c.Commit(ctx, msgs...); err != nil {
+			log.Fatal(err)
+		}
 		exported += len(msgs)
 	}
 	// Output:
@@ -110,10 +143,21 @@ func ExamplePull() {
 }
 
 func ExampleInterceptor() {
-	cluster := clusterWith("one coffee")
-	defer cluster.Close()
-	ctx, stop := context.WithCancel(context.Background())
+	ctx, stop := context.WithCancel(context.Background()) // in a service, use signal.NotifyContext
 	defer stop()
+	cluster, err := mockbroker.Start(mockbroker.Options{}) // for a real cluster, use a rocketmq.Config
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer cluster.Close()
+	p, err := producer.New(cluster.Config(), producer.Options{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer p.Close(context.WithoutCancel(ctx))
+	if _, err := p.Send(ctx, &rocketmq.Message{Topic: "orders", Body: []byte("one coffee")}); err != nil {
+		log.Fatal(err)
+	}
 
 	logCalls := func(ctx context.Context, d *consumer.Delivery, next func(context.Context) error) error {
 		err := next(ctx)
@@ -123,11 +167,18 @@ func ExampleInterceptor() {
 	c, err := consumer.NewPush(cluster.Config(), consumer.PushOptions{
 		Group: "billing", Start: rocketmq.Earliest(), Interceptors: []consumer.Interceptor{logCalls},
 	})
-	check(err)
-	check(c.Subscribe(ctx, consumer.Subscription{
-		Topic:   "orders",
-		Handler: func(context.Context, *rocketmq.Received) error { stop(); return nil },
-	}))
-	check(c.Run(ctx))
+	if err != nil {
+		log.Fatal(err)
+	}
+	bill := func(context.Context, *rocketmq.Received) error {
+		stop()
+		return nil
+	}
+	if err := c.Subscribe(ctx, consumer.Subscription{Topic: "orders", Handler: bill}); err != nil {
+		log.Fatal(err)
+	}
+	if err := c.Run(ctx); err != nil {
+		log.Fatal(err)
+	}
 	// Output: group billing, 1 message, error <nil>
 }

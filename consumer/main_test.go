@@ -1,6 +1,8 @@
 package consumer_test
 
 import (
+	"errors"
+	"log"
 	"os"
 	"testing"
 
@@ -15,10 +17,13 @@ import (
 // TestMain gives broadcasting consumers a home folder of their own.
 func TestMain(m *testing.M) {
 	home, err := os.MkdirTemp("", "consumer-home")
-	check(err)
-	check(os.Setenv("HOME", home))
-	check(os.Setenv("USERPROFILE", home))
-	testrun.Main(m, func() { check(os.RemoveAll(home)) })
+	if err != nil {
+		log.Fatal(err)
+	}
+	if err := errors.Join(os.Setenv("HOME", home), os.Setenv("USERPROFILE", home)); err != nil {
+		log.Fatal(err)
+	}
+	testrun.Main(m, func() { _ = os.RemoveAll(home) })
 }
 
 func TestOnTheMock(t *testing.T) {

@@ -12,22 +12,23 @@ import (
 	"github.com/rocketmq/rocketmq/producer"
 )
 
-func must[T any](value T, err error) T {
+func ExampleCluster_Advance() {
+	ctx := context.Background()
+	cluster, err := mockbroker.Start(mockbroker.Options{}) // in a test, use Run
 	if err != nil {
 		log.Fatal(err)
 	}
-	return value
-}
-
-// In a test, use Run in place of Start and Close.
-func ExampleCluster_Advance() {
-	ctx := context.Background()
-	cluster := must(mockbroker.Start(mockbroker.Options{}))
 	defer cluster.Close()
-	p := must(producer.New(cluster.Config(), producer.Options{}))
+	p, err := producer.New(cluster.Config(), producer.Options{})
+	if err != nil {
+		log.Fatal(err)
+	}
 	defer p.Close(context.WithoutCancel(ctx))
 
-	must(p.Send(ctx, &rocketmq.Message{Topic: "reminders", Body: []byte("pay"), DelayLevel: rocketmq.DelayLevelFor(2 * time.Hour)}))
+	reminder := &rocketmq.Message{Topic: "reminders", Body: []byte("pay"), DelayLevel: rocketmq.DelayLevelFor(2 * time.Hour)}
+	if _, err := p.Send(ctx, reminder); err != nil {
+		log.Fatal(err)
+	}
 	fmt.Println(len(cluster.Scheduled("reminders")), "waiting,", len(cluster.Messages("reminders")), "visible")
 
 	cluster.Advance(2 * time.Hour)
@@ -39,17 +40,25 @@ func ExampleCluster_Advance() {
 
 func ExampleServer_Inject() {
 	ctx := context.Background()
-	cluster := must(mockbroker.Start(mockbroker.Options{}))
+	cluster, err := mockbroker.Start(mockbroker.Options{}) // in a test, use Run
+	if err != nil {
+		log.Fatal(err)
+	}
 	defer cluster.Close()
-	p := must(producer.New(cluster.Config(), producer.Options{}))
+	p, err := producer.New(cluster.Config(), producer.Options{})
+	if err != nil {
+		log.Fatal(err)
+	}
 	defer p.Close(context.WithoutCancel(ctx))
 
 	busy := cluster.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Send, Times: 2, Effect: mockbroker.Busy})
-	must(p.Send(ctx, &rocketmq.Message{Topic: "orders", Body: []byte("first")}))
+	if _, err := p.Send(ctx, &rocketmq.Message{Topic: "orders", Body: []byte("first")}); err != nil {
+		log.Fatal(err)
+	}
 	fmt.Println("stored after", busy.Hits(), "refusals")
 
 	cluster.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Send, Effect: mockbroker.NotDurable})
-	_, err := p.Send(ctx, &rocketmq.Message{Topic: "orders", Body: []byte("second")})
+	_, err = p.Send(ctx, &rocketmq.Message{Topic: "orders", Body: []byte("second")})
 	fmt.Println("not durable:", errors.Is(err, rocketmq.ErrNotDurable))
 	// Output:
 	// stored after 2 refusals

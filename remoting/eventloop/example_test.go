@@ -4,38 +4,32 @@ import (
 	"context"
 	"fmt"
 	"log"
-	"strings"
 
-	"github.com/rocketmq/rocketmq/remoting"
+	"github.com/rocketmq/rocketmq"
+	"github.com/rocketmq/rocketmq/mockbroker"
+	"github.com/rocketmq/rocketmq/producer"
 	"github.com/rocketmq/rocketmq/remoting/eventloop"
 )
 
-func Example() {
-	shout := func(c *remoting.Conn, req *remoting.Command) {
-		if err := c.Reply(req, &remoting.Command{Remark: strings.ToUpper(req.Remark)}); err != nil {
-			log.Print(err)
-		}
-	}
-	server, err := eventloop.Listen("127.0.0.1:0", remoting.Options{Handler: shout}, nil)
+func ExampleTransport() {
+	ctx := context.Background()
+	cluster, err := mockbroker.Start(mockbroker.Options{}) // for a real cluster, use a rocketmq.Config
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer server.Close()
+	defer cluster.Close()
 
 	transport := eventloop.New()
-	defer transport.Close()
-
-	ctx := context.Background()
-	conn, err := remoting.Dial(ctx, server.Addr().String(), remoting.Options{Transport: transport})
+	defer transport.Close() // after the clients that use it
+	cfg := cluster.Config()
+	cfg.Transport = transport
+	p, err := producer.New(cfg, producer.Options{})
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer conn.Close()
+	defer p.Close(context.WithoutCancel(ctx))
 
-	resp, err := conn.Call(ctx, &remoting.Command{Code: 1, Remark: "hello"})
-	if err != nil {
-		log.Fatal(err)
-	}
-	fmt.Println(resp.Remark)
-	// Output: HELLO
+	_, err = p.Send(ctx, &rocketmq.Message{Topic: "orders", Body: []byte("one coffee")})
+	fmt.Println("stored:", err == nil)
+	// Output: stored: true
 }
