@@ -14,49 +14,52 @@ import (
 // traceTopicEnable is on.
 const DefaultTraceTopic = "RMQ_SYS_TRACE_TOPIC"
 
-// Config says how to reach a cluster. One value may serve any number of clients, which share nothing.
-// ParseURL makes one from a single setting.
+// A Config says how to reach a cluster. You may use one value for any number of clients, and they share nothing.
+// [ParseURL] makes a Config from one text.
 type Config struct {
-	// NameServers are host:port addresses, and may begin with http://. An entry may list several, split by ";", "," or
-	// white space. If there are none, the environment variable NAMESRV_ADDR is read.
+	// NameServers are the addresses of the name servers, as host:port. An address may begin with http://. One entry may
+	// list several, with ";", "," or white space between them. The default is the environment variable NAMESRV_ADDR.
 	NameServers []string
-	// Discover supplies the name servers in place of NameServers. It is asked again on each route refresh;
-	// when it fails, its last answer stays in use.
+	// Discover, if not nil, supplies the name servers in place of NameServers. The client calls it each time that it
+	// refreshes its routes. If it fails, the client keeps the last list.
 	Discover func(context.Context) ([]string, error)
 
-	// Namespace is put before every topic and group on the wire, as Java does. The API never shows it.
+	// Namespace is a prefix for every topic and group, as in Java. The API shows names without it. The default is no
+	// namespace.
 	Namespace string
-	// Credentials sign each request. Nil sends them unsigned.
+	// Credentials sign each request. By default, requests are not signed.
 	Credentials CredentialsProvider
-	// TLS, if not nil, secures the connections to name servers and brokers.
+	// TLS encrypts the connections to name servers and brokers. By default, they are not encrypted.
 	TLS *tls.Config
-	// Dial, if not nil, makes every connection to a name server or broker. Use it for a tunnel, or to replace an
-	// address that a broker advertises but this host cannot reach. The network is "tcp", and addr is a host and port.
+	// Dial makes every connection to a name server or a broker. Use it for a tunnel, or to replace a broker's address
+	// that this host cannot reach. The default is a [net.Dialer].
 	//
-	// TLS runs over the connection that Dial returns, and checks the certificate against addr. Dial must return when
-	// ctx ends, but the connection must outlive ctx. Several calls may run at once.
+	// The network is "tcp", and addr is a host and port. Dial must return when ctx ends, but the connection must stay
+	// open after that. Several calls may run at once. TLS runs over the connection, and checks the certificate against
+	// addr.
 	Dial func(ctx context.Context, network, addr string) (net.Conn, error)
-	// Transport carries plain connections. Nil uses net.Conn. The one in package eventloop takes only a
-	// *net.TCPConn from Dial.
+	// Transport reads and writes the connections that have no TLS. The default uses a goroutine for each connection,
+	// and is the fastest. The Transport of package eventloop accepts only a *net.TCPConn from Dial.
 	Transport remoting.Transport
 
-	// RequestTimeout is how long one attempt at a request waits for a silent server. A request to a broker waits
-	// longer while a slow link is carrying data that is ahead of the answer. The default of 6 s outlasts a broker's
-	// wait for a flush.
+	// RequestTimeout is how long one attempt at a request waits for a silent server. The default is 6 s, which is
+	// longer than a broker waits for its disk. A request waits longer while its answer is behind other data on a slow
+	// link.
 	RequestTimeout time.Duration
-	// RouteRefresh is how often routes are fetched and heartbeats sent; 30 s by default. Routes are also fetched
-	// after an error that hints at a stale one, and heartbeats are never more than 30 s apart.
+	// RouteRefresh is how often the client fetches its routes and sends heartbeats. The default is 30 s. Heartbeats are
+	// never more than 30 s apart. The client also fetches a route after an error that suggests that it has changed.
 	RouteRefresh time.Duration
-	// MaxFrameBytes is the largest frame sent or accepted; 16 MiB by default, as in RocketMQ.
-	// A compressed body may unpack to four times this.
+	// MaxFrameBytes is the size of the largest request or answer. The default is 16 MiB, as in RocketMQ. A compressed
+	// body may have four times this size when it is decompressed.
 	MaxFrameBytes int
-	// DelayLevels is the brokers' messageDelayLevel, from level 1 on. Nil is a stock broker's 18 levels.
-	// A producer refuses a Message.DelayLevel beyond it, and a consumer chooses the level of a retry from it.
+	// DelayLevels must equal the brokers' messageDelayLevel, from level 1 on. The default is RocketMQ's 18 levels. A
+	// producer refuses a Message.DelayLevel beyond this list. A consumer chooses the delay of a retry from it.
 	DelayLevels []time.Duration
 
-	// TraceTopic turns on RocketMQ's message trace and names its topic, usually DefaultTraceTopic.
+	// TraceTopic turns on RocketMQ's message trace, and names its topic. That is usually DefaultTraceTopic. By default,
+	// the trace is off.
 	TraceTopic string
-	// Logger hears of background faults that no OnError takes, and of their end. A healthy client logs only at Debug.
-	// Nil uses slog.Default.
+	// Logger gets the failures of handlers, and the background faults of a client that has no OnError. A healthy client
+	// logs only at the level Debug. The default is slog.Default.
 	Logger *slog.Logger
 }

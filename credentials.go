@@ -8,15 +8,17 @@ import (
 	"strconv"
 )
 
-// A CredentialsProvider is asked before every request, so that keys can rotate while a client runs.
-// A producer also asks it for each send, with that send's context, so it may choose keys by the context's values.
-// It must be quick and safe for concurrent use; one that fetches keys should cache them. It must not call the client.
+// A CredentialsProvider gives the keys for each request, so that they can change while a client runs. A producer also
+// asks it for each send, with that send's context. So it may choose the keys by the values in that context.
+//
+// It must be quick, and safe for concurrent use. If it fetches its keys from somewhere, it should cache them. It must
+// not call the client.
 type CredentialsProvider interface {
 	Retrieve(context.Context) (Credentials, error)
 }
 
-// Credentials are 4.9's access and secret keys, or 5.x's user name and password.
-// They are a provider of themselves, and print without their secrets.
+// Credentials are the access key and the secret key of RocketMQ 4.9, or the user name and the password of 5.x. They are
+// a [CredentialsProvider] too. When you print or log them, the secret and the token are left out.
 type Credentials struct{ AccessKey, SecretKey, SecurityToken string }
 
 // Retrieve returns c.

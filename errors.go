@@ -10,30 +10,33 @@ import (
 
 // Errors to test for with errors.Is.
 var (
-	// ErrClosed is a call on a client that is closed, or one that Close cut short.
+	// ErrClosed says that the client is closed, or that Close has ended the call.
 	ErrClosed = errors.New("rocketmq: client is closed")
-	// ErrInvalid is a bad option, name, message or filter.
+	// ErrInvalid says that an option, a name, a message or a filter is wrong.
 	ErrInvalid = errors.New("rocketmq: invalid input")
-	// ErrTooLarge is a message or frame over a limit of the client or the broker.
+	// ErrTooLarge says that a message, a request or an answer is over a limit of the client or the broker.
 	ErrTooLarge = errors.New("rocketmq: too large")
-	// ErrTopicNotFound is a topic that no broker has.
+	// ErrTopicNotFound says that no broker has the topic.
 	ErrTopicNotFound = errors.New("rocketmq: topic not found")
-	// ErrDenied is a refusal by access control, or by a broker's or topic's permissions.
+	// ErrDenied says that access control has refused a request, or that a broker's or a topic's permissions have.
 	ErrDenied = errors.New("rocketmq: denied")
-	// ErrUnsupported is something that this broker, proxy or configuration cannot do.
+	// ErrUnsupported says that this broker, proxy or configuration cannot do what you asked.
 	ErrUnsupported = errors.New("rocketmq: unsupported")
 
-	// ErrOutcomeUnknown says that the message may be stored. A send error that does not match it means that the
-	// message is not. Once one attempt may have stored the message, every later error for it matches.
+	// ErrOutcomeUnknown says that the message may be stored. After any other error of a send, the message is not
+	// stored. If one attempt may have stored the message, the error of the whole send matches ErrOutcomeUnknown.
 	ErrOutcomeUnknown = errors.New("rocketmq: the message may be stored")
-	// ErrNotDurable says that the master holds the message, but flushing or replicating it fell short.
-	// The send's Result is filled in. It also matches ErrOutcomeUnknown.
+	// ErrNotDurable says that the master has the message, but its disk or its replica may not. The send's Result is
+	// filled in. This error also matches ErrOutcomeUnknown.
 	ErrNotDurable = fmt.Errorf("%w: the master has it, but flush or replication fell short", ErrOutcomeUnknown)
 )
 
-// A BrokerError is a refusal by a broker, name server or proxy. It matches the errors above through errors.Is.
+// A BrokerError is a refusal by a broker, a name server or a proxy. With errors.Is, it matches the error of this
+// package that has the same meaning, such as ErrDenied.
 type BrokerError struct {
-	Code         int // RocketMQ's response code
+	// Code is RocketMQ's response code.
+	Code int
+	// Remark is the server's own text, and Addr is the server's address.
 	Remark, Addr string
 }
 
@@ -92,12 +95,17 @@ func (e *BrokerError) mentions(phrases ...string) bool {
 	return false
 }
 
-// An OpError is a fault in background work. It goes to a client's OnError, or else to its logger.
+// An OpError is a background fault: an error in work that no call of yours waits for. It goes to the client's OnError,
+// or else to its logger.
 type OpError struct {
-	Op      string    // what was being done, such as "pull" or "commit"
-	Queue   Queue     // as much of it as applies
-	Message *Received // set when a message was skipped or could not be decoded
-	Err     error
+	// Op says what the client was doing, such as "pull" or "commit".
+	Op string
+	// Queue says where. Only the fields that apply are set.
+	Queue Queue
+	// Message is set if a message was skipped, or could not be decoded.
+	Message *Received
+	// Err is the cause.
+	Err error
 }
 
 func (e *OpError) Error() string {

@@ -38,9 +38,11 @@ func Tags(tags ...string) Filter {
 	return Filter{byTags, strings.Join(slices.Compact(set), " || ")}
 }
 
-// SQL matches messages whose properties satisfy an SQL92 expression, such as "age BETWEEN 0 AND 6".
-// The broker needs enablePropertyFilter. It stops reading at text that it does not know, such as LIKE, so a consumer
-// refuses such a filter.
+// SQL matches the messages whose properties satisfy an SQL92 expression, such as "age BETWEEN 0 AND 6". The brokers
+// need enablePropertyFilter.
+//
+// A broker would silently ignore SQL from the first word that it does not know, such as LIKE. So a consumer refuses
+// such a filter.
 func SQL(expr string) Filter { return Filter{bySQL, strings.TrimSpace(expr)} }
 
 // Type returns RocketMQ's name for the kind of filter: "TAG" or "SQL92".

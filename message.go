@@ -10,64 +10,73 @@ import (
 	"github.com/rocketmq/rocketmq/internal/deadletter"
 )
 
-// A Message is what a producer sends. The library never changes one.
+// A Message is what a producer sends. The library never changes one. It needs a Topic and a Body.
 //
-// Text must be UTF-8 without the bytes 0x01 and 0x02, which separate properties on the wire.
+// Its text must be UTF-8 without the bytes 0x01 and 0x02, which RocketMQ uses as separators.
 type Message struct {
+	// Topic is where the message goes.
 	Topic string
-	// Tag is what a Tags filter matches.
+	// Tag is a label that the filter [Tags] can match.
 	Tag string
-	// Keys are indexed by the broker for look-up. A key is not empty and holds no space.
+	// Keys are texts by which you can find the message later. A key is not empty, and has no space.
 	Keys []string
 	// Body must not be empty.
 	Body []byte
-	// Properties are the user's own, and what an SQL filter reads. A name that RocketMQ reserves is refused,
-	// and so is an empty name or value, which a broker would drop.
+	// Properties are names and values of your own, which the filter [SQL] can read. A name or a value must not be
+	// empty, and a name must not be one that RocketMQ reserves.
 	Properties map[string]string
 
-	// ShardingKey sends messages with the same key to the same queue, in order. It is refused with a delay.
+	// ShardingKey sends all messages with the same key to the same queue, in order. A message cannot have both a
+	// ShardingKey and a delay.
 	ShardingKey string
-	// Target is the queue to send to; its Topic may be left empty. If zero, the producer chooses.
+	// Target is the queue to send to. You may leave its Topic empty. By default, the producer chooses the queue.
 	Target Queue
 
-	// DelayLevel holds the message back; see DelayLevelFor. It goes from 1 to 18, or to the last of Config.DelayLevels.
+	// DelayLevel delays the message by one of the broker's fixed times; see [DelayLevelFor]. The levels go from 1 to
+	// 18, or to the last of Config.DelayLevels. Zero is no delay.
 	DelayLevel int
-	// DeliverAt holds the message back until that time, to the second. A 4.x broker gives ErrUnsupported.
+	// DeliverAt delays the message until that time, and is exact to the second. It needs a 5.x broker. With a 4.x
+	// broker, the send gives ErrUnsupported.
 	DeliverAt time.Time
 
-	// Flag is carried for the application and means nothing to RocketMQ.
+	// Flag is a number of your own. RocketMQ only carries it.
 	Flag int32
-	// NoWaitStore lets the broker answer before it has flushed or replicated the message.
+	// NoWaitStore lets the broker answer before the message is on its disk or on its replica.
 	NoWaitStore bool
 }
 
-// Received is a message read from a broker. It is the receiver's to keep, though keeping it or its Body may keep
-// the whole pull that it came with in memory.
+// A Received is a message that was read from a broker. You may keep it, unless the consumer has ReuseMessages. If you
+// keep it or its Body, the other messages of the same pull may stay in memory too.
 //
-// Its Message can be sent again as it is: it holds no target, delay, transaction or retry state.
+// You can send its Message again as it is. That Message has no Target and no delay, and nothing of a transaction or a
+// retry.
 type Received struct {
 	Message
-	// ID is the producer's id for the message, the same across retries.
+	// ID is the id that the producer gave the message. It is the same in every retry.
 	ID string
-	// Queue is where the message was read: the group's retry queue for a retry.
+	// Queue is the queue that the message was read from. For a retry, that is a queue of the group's retry topic.
 	Queue Queue
-	// Offset is the position in Queue, and LogOffset that in the broker's commit log.
+	// Offset is the message's number in Queue. LogOffset is its place in the broker's commit log.
 	Offset, LogOffset int64
 	// Attempt is 1 on the first delivery. In a dead letter, it is one more than the attempts that were made.
-	Attempt             int
-	BornAt, StoredAt    time.Time
+	Attempt int
+	// BornAt is when the producer sent the message, and StoredAt is when the broker stored it.
+	BornAt, StoredAt time.Time
+	// BornHost is the sender's address, and StoreHost is the broker's.
 	BornHost, StoreHost netip.AddrPort
-	System              SystemProperties
+	// System has all properties of the stored message, also RocketMQ's own.
+	System SystemProperties
 }
 
-// OffsetID is the broker's id for this stored copy: its address and the log offset.
+// OffsetID returns the broker's id for this stored copy. It is made of the broker's address and the LogOffset.
 func (r *Received) OffsetID() string {
 	id := binary.BigEndian.AppendUint32(r.StoreHost.Addr().AsSlice(), uint32(r.StoreHost.Port()))
 	return fmt.Sprintf("%X", binary.BigEndian.AppendUint64(id, uint64(r.LogOffset)))
 }
 
-// DeadLetterReason returns the handler's last error, cut to 1 KiB, if this library dead-lettered the message.
-// It is empty for any other message, and for a dead letter that a broker would take only without its reason.
+// DeadLetterReason returns the handler's last error, if this library made the message a dead letter. The text is cut to
+// 1 KiB. It is empty for any other message. It is also empty if no broker would take the dead letter together with its
+// reason.
 func (r *Received) DeadLetterReason() string {
 	isDeadLetter := strings.HasPrefix(r.Topic, deadletter.TopicPrefix) // or a retry of one
 	if strings.HasPrefix(r.Queue.Topic, deadletter.TopicPrefix) {
@@ -94,7 +103,7 @@ func (s SystemProperties) Get(name string) (value string) {
 	return value
 }
 
-// A Queue is one partition of a topic.
+// A Queue is one ordered part of a topic, on one broker.
 type Queue struct {
 	Topic, Broker string
 	ID            int

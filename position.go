@@ -20,7 +20,7 @@ const (
 	atOffset
 )
 
-// Latest is the end of a queue: only later messages follow it.
+// Latest is the end of a queue. A reader that starts there gets only new messages.
 func Latest() Position { return Position{} }
 
 // Earliest is the oldest message that the broker still holds.

@@ -24,10 +24,10 @@ type Broker struct {
 	Name    string // shared by a master and its replicas
 	ID      int64  // 0 for the master
 	Addr    string // as it has told the name servers
-	// Writable says that it is a master to which the name servers send producers.
+	// Writable says that this is a master, and that the name servers let producers send to it.
 	Writable bool
 
-	// Version is such as "5.5.1".
+	// Version is the version of RocketMQ, such as "5.5.1".
 	Version string
 	// DiskUsed is the used part of the disk that holds the messages, from 0 to 1. It is -1 if the broker does not tell.
 	DiskUsed float64
@@ -37,8 +37,8 @@ type Broker struct {
 	Err error `json:"-"`
 }
 
-// Brokers returns the masters and replicas that the name servers list, sorted by name and id. One that does not answer
-// is listed too. The error joins every Err, and names each broker that has no master.
+// Brokers returns the masters and replicas that the name servers list, sorted by name and id. A server that does not
+// answer is listed with an Err. The returned error joins all those errors, and names each broker that has no master.
 func (c *Client) Brokers(ctx context.Context) ([]Broker, error) {
 	listed, err := c.cluster.AllBrokers(ctx)
 	if err != nil {
@@ -98,11 +98,11 @@ func firstNumber(list string) float64 {
 	return n
 }
 
-// SetWritable takes a broker's write permission away, or gives it back, and returns once a name server routes it so.
-// Consumers go on reading. Producers follow at their next refresh of the routes, which moves sharding keys.
+// SetWritable takes a broker's write permission away, or gives it back. It returns when a name server shows the change.
+// Consumers go on reading. Producers notice it when they next refresh their routes, and their sharding keys then move.
 //
-// It sets brokerPermission on the master, which keeps that over a restart. A replica that becomes the master has its own
-// setting. Giving the permission back also undoes mqadmin wipeWritePerm.
+// It sets brokerPermission on the master, which keeps that over a restart. A replica that becomes the master has its
+// own setting. Giving the permission back also undoes mqadmin wipeWritePerm.
 func (c *Client) SetWritable(ctx context.Context, broker string, writable bool) error {
 	b, err := c.brokerNamed(ctx, broker)
 	if err != nil {

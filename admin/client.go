@@ -1,10 +1,14 @@
-// Package admin manages brokers, topics, groups, offsets and dead letters, and reads messages without consuming them.
+// Package admin manages brokers, topics, groups, offsets and dead letters. It also reads messages without consuming
+// them.
 //
-// Each call asks the name servers afresh. One that spans brokers returns what it got together with the joined errors
-// of the rest; a broker that the name servers no longer list is not noticed. Give the client name servers and not a
-// proxy, which answers most of these requests with ErrUnsupported.
+// Give the client the addresses of name servers, and not that of a proxy. A proxy answers most of these requests with
+// ErrUnsupported.
 //
-// Messages are read as the group TOOLS_CONSUMER, as by RocketMQ's own tools, so access rules must allow that group.
+// Each call first asks the name servers which brokers there are. It cannot notice a broker that they no longer list. If
+// some brokers fail, a call returns what the others gave, and its error names each broker that failed.
+//
+// The client reads messages as the group TOOLS_CONSUMER, as RocketMQ's own tools do. So access rules must allow that
+// group.
 package admin
 
 import (
@@ -25,7 +29,7 @@ import (
 
 const parallelCalls = 16
 
-// A Client is safe for concurrent use.
+// A Client makes the requests of an operator. It is safe for concurrent use.
 type Client struct {
 	cluster *cluster.Client
 	ns      protocol.Namespace
@@ -40,15 +44,15 @@ func New(cfg rocketmq.Config) (*Client, error) {
 	return &Client{c, c.Namespace()}, nil
 }
 
-// Ping checks that a name server answers, and that a broker does and accepts the credentials.
+// Ping checks that a name server answers, and that a broker answers and accepts the credentials.
 func (c *Client) Ping(ctx context.Context) error { return c.cluster.Ping(ctx) }
 
-// Close closes the connections, which fails calls under way with ErrClosed. It may be repeated.
+// Close closes the connections. Calls that are under way fail with ErrClosed. You may call Close more than once.
 func (c *Client) Close(ctx context.Context) error { return c.cluster.Close(ctx) }
 
-// Call sends a request that this package lacks to the broker or name server at addr, and waits up to RequestTimeout.
-// It signs the request, but adds no namespace, and does not retry. It leaves req as it is.
-// An answer whose code is not 0 comes together with a *rocketmq.BrokerError.
+// Call sends any request to the broker or name server at addr. Use it for a request that this package lacks. It waits
+// up to RequestTimeout, and does not retry. It signs the request, but adds no namespace, and does not change req. If
+// the code of the answer is not 0, Call returns the answer together with a *rocketmq.BrokerError.
 func (c *Client) Call(ctx context.Context, addr string, req *remoting.Command) (*remoting.Command, error) {
 	if req == nil {
 		return nil, fmt.Errorf("%w: the request is nil", rocketmq.ErrInvalid)

@@ -28,11 +28,11 @@ const (
 	multiTag  = "MULTI_TAG"
 )
 
-// CreateTopic puts a topic on every master of a cluster, and returns once a name server routes it. It may be repeated,
-// and can add queues, which moves sharding keys. It refuses to remove any, since their messages would go unread.
+// CreateTopic creates a topic on every master of a cluster. It returns when a name server has the topic's route.
 //
-// Where the topic exists, it changes only what opts name. A broker registers a topic that has changed, so that topic gets
-// back a write permission that mqadmin wipeWritePerm took from its route. It changes no static topic.
+// For a topic that exists, it changes only what opts name. It can add queues, which moves sharding keys. It refuses to
+// remove queues, because nobody would read their messages. It does not change a static topic. Any change undoes mqadmin
+// wipeWritePerm for that topic.
 func (c *Client) CreateTopic(ctx context.Context, topic string, opts TopicOptions) error {
 	if err := cmp.Or(c.ns.CheckTopic("topic", topic), opts.check()); err != nil {
 		return err

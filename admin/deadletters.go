@@ -24,11 +24,12 @@ const (
 
 func isDeadLetterTopic(topic string) bool { return strings.HasPrefix(topic, protocol.DeadLetterPrefix) }
 
-// DeadLetters yields the messages that a group gave up on at or after since, or all of them if since is zero.
-// Each comes under its original topic and id; the order is by broker, and then oldest first. Those that arrive
-// meanwhile are left out, so a loop that redrives ends. After an error it goes on with what it can still reach.
+// DeadLetters yields a group's dead letters from the time since on. If since is zero, it yields all of them. Each has
+// its original topic and id. They come broker by broker, oldest first. After an error, it goes on with the brokers that
+// it can reach.
 //
-// Nothing is committed or removed: a dead letter is listed until the broker's retention ends, redriven or not.
+// It leaves out dead letters that arrive during the loop, so a loop that redrives them ends. It removes nothing. A dead
+// letter is listed until the broker deletes it for its age, even after a redrive.
 func (c *Client) DeadLetters(ctx context.Context, group string, since time.Time) iter.Seq2[*rocketmq.Received, error] {
 	return func(yield func(*rocketmq.Received, error) bool) {
 		ends, err := c.deadLetterEnds(ctx, group)
@@ -90,14 +91,12 @@ func (c *Client) scan(ctx context.Context, q rocketmq.Queue, from rocketmq.Posit
 	return err == nil || yield(nil, fmt.Errorf("read %v: %w", q, err))
 }
 
-// Redrive delivers one of a group's dead letters again, to that group only, under the same id and with its attempts
-// counted afresh. Changes made to its body, tag, keys or properties go with it. Errors follow a producer's: one that
-// matches ErrOutcomeUnknown may have been redriven.
+// Redrive delivers one of a group's dead letters again, to that group only. The message keeps its id, and starts again
+// at attempt 1. Your changes to its body, tag, keys or properties go with it. It also works for a group that pops.
+// After an error that matches ErrOutcomeUnknown, the message may have been redriven.
 //
-// A group that pops gets it too, because its members also read the group's retry topic.
-//
-// While an orderly member holds a queue, a 5.x broker puts the message straight back among the dead letters, where
-// it is then listed twice. The error is ErrUnsupported; stop those members and redrive again.
+// On 5.x, stop the group's orderly members first. While one of them holds a lock, the broker makes the message a second
+// dead letter, and the error is ErrUnsupported.
 func (c *Client) Redrive(ctx context.Context, group string, msg *rocketmq.Received) error {
 	req, err := c.redriveRequest(group, msg)
 	if err != nil {

@@ -14,8 +14,8 @@ import (
 	"github.com/rocketmq/rocketmq/internal/protocol"
 )
 
-// ErrGroupNotFound is a group for which no broker has settings, members or offsets. DescribeGroup and Reset return it,
-// and only if every broker has answered.
+// ErrGroupNotFound says that no broker has settings, members or offsets for a group. DescribeGroup and Reset return it,
+// but only if every broker has answered.
 var ErrGroupNotFound = errors.New("rocketmq: group not found")
 
 // GroupInfo describes a consumer group.
@@ -44,8 +44,8 @@ type GroupSettings struct {
 // A GroupQueue is one queue that a group reads.
 type GroupQueue struct {
 	QueueLag
-	// Owners are the members that say that they read the queue. A working group has one, or all if it broadcasts.
-	// There is none for a moment in a rebalance. A member that did not answer may be an owner too.
+	// Owners are the members that say that they read the queue. Normally there is one, and in broadcast there are all.
+	// During a rebalance there is none for a moment. A member that did not answer may be an owner too.
 	Owners []Owner
 	// Popped says that members pop the queue's topic. Such a queue needs no owner.
 	Popped bool
@@ -53,12 +53,12 @@ type GroupQueue struct {
 
 // An Owner is a member's own view of one of its queues.
 type Owner struct {
-	// ID is that of the Member.
+	// ID is the client id of the member.
 	ID string
-	// Offset is what the member would commit now: that of its oldest unfinished message, if it has one.
+	// Offset is what the member would commit now. That is the offset of its oldest unfinished message, if it has one.
 	Offset int64
-	// Attempt and Stuck are the Attempt and the text of the Err in the member's consumer.QueueStats.
-	// Only members of this library tell them. Stuck is empty while the queue moves.
+	// Attempt is the attempt at the oldest unfinished message. Stuck says why the queue is not moving, and is empty
+	// while it moves. Both come from the member's consumer.QueueStats, so only members of this library tell them.
 	Attempt int
 	Stuck   string
 }
@@ -109,8 +109,8 @@ func isBuiltInGroup(name string) bool {
 
 // DescribeGroup returns a group's settings, members and queues. It changes nothing, and does not create the group.
 //
-// It asks all members at once, through the brokers. One that does not answer within RequestTimeout has an Err, which
-// is not part of the call's error.
+// It asks all members at once, through the brokers. A member that does not answer within RequestTimeout has an Err.
+// That is not an error of the call.
 func (c *Client) DescribeGroup(ctx context.Context, group string) (GroupInfo, error) {
 	ctx = rememberOutages(ctx)
 	g, membersErr := c.describe(ctx, group)

@@ -16,7 +16,7 @@ import (
 
 // GroupOptions describe a consumer group.
 type GroupOptions struct {
-	// Cluster may be empty if the name servers know only one.
+	// Cluster names the cluster. It may be empty if the name servers know only one.
 	Cluster string
 	// RetryQueues is the number of retry queues on each broker. The default is 1, or what the group has already.
 	RetryQueues int
@@ -29,9 +29,11 @@ type Member struct {
 	Language string // such as "GO" or "JAVA"
 }
 
-// CreateGroup puts a group on every master of a cluster, for brokers that do not create groups on demand.
-// For a group that exists it changes only what opts name, and keeps the offsets. That needs the right to read the
-// group's settings. Without it, the other settings go back to their defaults.
+// CreateGroup creates a group on every master of a cluster. You need it only for brokers that do not create groups on
+// demand.
+//
+// For a group that exists, it changes only what opts name, and keeps the offsets. That needs the right to read the
+// group's settings. Without that right, the other settings go back to their defaults.
 func (c *Client) CreateGroup(ctx context.Context, group string, opts GroupOptions) error {
 	if err := c.ns.CheckGroup("group", group); err != nil {
 		return err
@@ -109,8 +111,8 @@ func (c *Client) DeleteGroup(ctx context.Context, group string) error {
 	return nil
 }
 
-// Members returns a group's consumers, sorted by id. An id that is listed twice is in use by two of them, which
-// leaves some queues without an owner.
+// Members returns a group's members, sorted by id. If an id is listed twice, two consumers use it. Some queues may then
+// have no owner.
 func (c *Client) Members(ctx context.Context, group string) ([]Member, error) {
 	g, err := c.describe(ctx, group)
 	return g.members(), err

@@ -16,25 +16,26 @@ import (
 // QueueLag is how far a group is behind on one queue.
 type QueueLag struct {
 	Queue rocketmq.Queue
-	// The broker holds the offsets from Start up to, but not including, End. Committed is -1 if the group has stored
-	// none; a 4.x broker says 0 instead while the queue's first message is recent.
+	// The broker holds the offsets from Start up to, but not including, End. Committed is the group's offset, or -1 if
+	// it has committed none. For such a group, a 4.x broker says 0 while the queue's first message is recent.
 	Start, Committed, End int64
-	// OldestAt is when the first waiting message was stored, and zero if none waits or the queue may not be read. With access
-	// control from 5.5.1 on, only its own group may read a retry queue.
+	// OldestAt is when the oldest waiting message was stored. It is zero if no message waits, or if the account may not
+	// read the queue. From 5.5.1 on, access control lets only a group itself read its retry topic.
 	OldestAt time.Time
 
 	gaps int64 // the waiting offsets that have no message
 }
 
-// Waiting is the number of messages that the group has yet to commit, those that its filter will skip included.
-// It leaves out the gap in the offsets that each move of a static topic's queue makes.
+// Waiting returns the number of messages that the group has not yet committed. That includes those that its filter will
+// skip. On a static topic, it does not count the gaps in the offsets.
 func (l QueueLag) Waiting() int64 { return max(l.End-max(l.Start, l.Committed)-l.gaps, 0) }
 
-// Lag covers every queue of the topics that a group has offsets for or subscribes to, and of its retry topic.
-// The group need not be online. One that the brokers know nothing of has no queues, and nor has one that broadcasts.
+// Lag returns how far a group is behind on each queue. It covers the topics that the group has offsets for or
+// subscribes to, and its retry topic. The group may be stopped. The result is empty for a group that the brokers do not
+// know, and for one that broadcasts.
 //
-// For a group that pops, it also covers POP's retry topics, which come last. Such a group's offset moves when a message is
-// handed out. So a message does not count while a member has it, or while it waits for the time of its next attempt.
+// For a group that pops, it also covers POP's retry topics, which come last. Such a group's offset moves when a message
+// is popped. So the lag does not count a message that a member has, or one that waits for its next attempt.
 func (c *Client) Lag(ctx context.Context, group string) ([]QueueLag, error) {
 	ctx = rememberOutages(ctx)
 	g, membersErr := c.describe(ctx, group)

@@ -21,9 +21,9 @@ import (
 // maxHits is the most that a broker's index returns by default.
 const maxHits = 64
 
-// Read returns up to max messages from a position on, and the position after them. Fewer than max, with no error,
-// means the end of the queue. It neither waits nor commits. A message that cannot be decoded is left out, and
-// reported as an *rocketmq.OpError in the error.
+// Read returns up to max messages of a queue from a position on, and the position after them. It does not wait for new
+// messages, and commits nothing. If it returns fewer than max and no error, it has reached the end of the queue. It
+// leaves out a message that cannot be decoded, and the error then has a *rocketmq.OpError for it.
 func (c *Client) Read(ctx context.Context, q rocketmq.Queue, from rocketmq.Position, max int) (msgs []*rocketmq.Received, next rocketmq.Position, err error) {
 	if max <= 0 {
 		return nil, from, fmt.Errorf("%w: max is %d, and must be positive", rocketmq.ErrInvalid, max)
@@ -66,10 +66,11 @@ func (c *Client) openAll(pulled []protocol.Pulled) (msgs []*rocketmq.Received, e
 	return msgs, err
 }
 
-// FindByKey returns the messages that have key among their Keys and were stored between from and to, oldest first.
-// A zero time leaves that end open. A broker returns its newest 64 hits; truncated says to ask for an earlier span too.
+// FindByKey returns the messages that have key among their Keys, oldest first. They were stored between from and to,
+// and a zero time sets no limit. Each broker returns only its newest 64 matches. If truncated is true, there may be
+// more, so ask again for an earlier time.
 //
-// Over TLS a 4.x broker cuts its answer short, so this and FindByID give ErrUnsupported there.
+// Over TLS, a 4.x broker sends incomplete answers. So FindByKey and FindByID give ErrUnsupported there.
 func (c *Client) FindByKey(ctx context.Context, topic, key string, from, to time.Time) (msgs []*rocketmq.Received, truncated bool, err error) {
 	if key == "" || strings.Contains(key, " ") {
 		return nil, false, fmt.Errorf("%w: key %.40q is empty or holds a space, which separates keys", rocketmq.ErrInvalid, key)
@@ -124,9 +125,11 @@ func (c *Client) search(ctx context.Context, route *cluster.Route, topic, key st
 	return msgs, truncated, errors.Join(err, c.showLogicalQueues(ctx, route, msgs))
 }
 
-// FindByID returns a topic's copies of the message with a producer's id, or the one with an offset id. There are none
-// while a message is delayed or undecided. Only the topic's own brokers are asked, whatever address an id holds.
-// From 5.5.1 on, brokers show a retry or a dead letter by its offset id only under its %RETRY% or %DLQ% topic.
+// FindByID returns the stored copies of a message in a topic. id is the message's ID, or its offset id. It finds
+// nothing while the message is delayed, or its transaction is undecided.
+//
+// It asks only the topic's own brokers, even if an offset id has another address. From 5.5.1 on, look for the offset id
+// of a retry or a dead letter under its %RETRY% or %DLQ% topic.
 func (c *Client) FindByID(ctx context.Context, topic, id string) ([]*rocketmq.Received, error) {
 	if id = strings.TrimSpace(id); id == "" {
 		return nil, fmt.Errorf("%w: id is empty", rocketmq.ErrInvalid)

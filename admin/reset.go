@@ -25,8 +25,8 @@ func byQueue(list []queueOffset) map[rocketmq.Queue]int64 {
 	return offsets
 }
 
-// PlanReset returns the offsets that would put a group at a position in each queue of a topic, for SetOffsets.
-// It changes nothing. An offset outside a queue becomes its nearer end.
+// PlanReset returns the offsets that Reset would set, and changes nothing. You can pass them to SetOffsets. An offset
+// outside a queue becomes the queue's start or its end.
 func (c *Client) PlanReset(ctx context.Context, group, topic string, to rocketmq.Position) (map[rocketmq.Queue]int64, error) {
 	if err := c.ns.CheckGroup("group", group); err != nil {
 		return nil, err
@@ -51,14 +51,14 @@ func (c *Client) PlanReset(ctx context.Context, group, topic string, to rocketmq
 	return byQueue(plan), err
 }
 
-// SetOffsets moves a group, and returns the offsets that it had on the queues that were moved, which undo the call.
-// Everything is checked before anything changes. An offset past a queue's end is refused, and one before its start
-// becomes the start.
+// SetOffsets moves a group to these offsets. It returns the offsets that the group had before, with which you can undo
+// the call. It checks everything before it changes anything. It refuses an offset after a queue's end. An offset before
+// a queue's start becomes that start.
 //
 // The group may be running if the brokers have useServerSideResetOffset, as they do by default from 5.2.0. On other
-// brokers it may be running if each of the queues is owned by a Push or a Pull of this library. Any other member would
-// overwrite the change, so the error is then ErrUnsupported, and nothing changes. The same holds for a static topic
-// while the group has any member. A group that broadcasts keeps its offsets in its members' files, and cannot be moved from here.
+// brokers, it may be running only if a Push or a Pull of this library owns each of the queues. Otherwise the error is
+// ErrUnsupported, and nothing changes. On a static topic, the group must be stopped. A group that broadcasts cannot be
+// moved, because its members keep their own offsets.
 func (c *Client) SetOffsets(ctx context.Context, group string, offsets map[rocketmq.Queue]int64) (previous map[rocketmq.Queue]int64, err error) {
 	ctx = rememberOutages(ctx)
 	g, err := c.describe(ctx, group)
@@ -75,12 +75,13 @@ func (c *Client) SetOffsets(ctx context.Context, group string, offsets map[rocke
 	return c.applyMoves(ctx, group, moves)
 }
 
-// Reset moves a group to a position in each queue of a topic, and returns the offsets that it had there. It is PlanReset
-// and then SetOffsets, except that a group which no broker knows gives ErrGroupNotFound.
+// Reset moves a group to a position in each queue of a topic, and returns the offsets that the group had before. It
+// works as PlanReset and then SetOffsets do. For a group that no broker knows, it gives ErrGroupNotFound.
 //
-// It can also move running push consumers of other libraries, such as Java's, on a broker without
-// useServerSideResetOffset, unless the position is an offset. That broker then finds the offsets itself. For a time, a
-// 4.x broker can choose earlier ones than PlanReset does, but no later ones. A Java member needs 10 s to move.
+// Unlike SetOffsets, it can move the running push consumers of Java and other libraries on a broker without
+// useServerSideResetOffset. That does not work with AtOffset, and a Java member needs 10 s or more to move. The broker
+// then finds the offsets itself. For a time, a 4.x broker can choose earlier offsets than PlanReset does, but never
+// later ones.
 func (c *Client) Reset(ctx context.Context, group, topic string, to rocketmq.Position) (previous map[rocketmq.Queue]int64, err error) {
 	ctx = rememberOutages(ctx)
 	g, err := c.describe(ctx, group)

@@ -23,17 +23,16 @@ const (
 	tailBacklogPulls = 8
 )
 
-// Tail yields the messages of all a topic's queues from a position on, and then waits for new ones. Each queue is in
-// order. It joins no group and commits nothing. Its memory does not grow with the backlog, and nothing of it runs on
-// after the loop.
+// Tail yields the messages of all queues of a topic from a position on, and then waits for new ones. The messages of
+// each queue are in order. Tail joins no group, and commits nothing. Its memory does not grow with the backlog, and all
+// its work ends with the loop.
 //
-// It follows a queue or a broker that appears later, within a few seconds. For Latest, that queue is read from the time
-// at which the loop began. AtOffset applies to each queue.
+// AtOffset applies to each queue. Tail finds a new queue or broker within a few seconds. With Latest, it reads that
+// queue from the time at which the loop began.
 //
-// An error that is a *rocketmq.OpError does not end the loop. It is a message that is skipped because it is damaged or
-// has expired, or the start of an outage of a broker or of the name servers. After an outage, Tail goes on where it was.
-// Any other error is the last: bad input, a missing topic or right, a message over Config.MaxFrameBytes, ErrClosed, or
-// the error of ctx.
+// After a *rocketmq.OpError, the loop goes on. That error says that a message is damaged or has expired, or that a
+// server is down. When the server is back, Tail goes on where it was. Any other error ends the loop. That may be bad
+// input, a missing topic or right, a message over Config.MaxFrameBytes, ErrClosed, or the error of ctx.
 func (c *Client) Tail(ctx context.Context, topic string, from rocketmq.Position, filter rocketmq.Filter) iter.Seq2[*rocketmq.Received, error] {
 	return func(yield func(*rocketmq.Received, error) bool) {
 		t, route, err := c.newTail(ctx, topic, from, filter)

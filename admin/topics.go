@@ -24,11 +24,12 @@ const (
 
 // TopicOptions describe a topic.
 type TopicOptions struct {
-	// Cluster may be empty if the name servers know only one.
+	// Cluster names the cluster. It may be empty if the name servers know only one.
 	Cluster string
-	// QueuesPerBroker is 8 by default; on a broker that has the topic already, what it has.
+	// QueuesPerBroker is the number of queues on each broker. The default is 8, or what the topic has already.
 	QueuesPerBroker int
-	// Type is left as it is if empty. A 4.x broker ignores it.
+	// Type is the type of message that a proxy accepts for the topic. By default it is not changed. A 4.x broker
+	// ignores it.
 	Type MessageType
 }
 

@@ -45,11 +45,11 @@ type TraceEvent struct {
 	Outcome string
 }
 
-// Trace returns what clients have recorded of the message of a topic that has a producer's id, oldest first.
-// It reads Config.TraceTopic, or else DefaultTraceTopic. A client records nothing unless its trace is on, and may drop
-// records, so a missing event proves nothing. If the default topic does not exist, there are no events and no error.
+// Trace returns the message trace of one message, oldest event first. id is the message's ID. It reads
+// Config.TraceTopic, or else DefaultTraceTopic. If that default topic does not exist, there are no events and no error.
 //
-// Over TLS a 4.x broker gives ErrUnsupported, as for FindByKey.
+// A missing event proves nothing. A client records events only if its trace is on, and it may drop some. Over TLS, a
+// 4.x broker gives ErrUnsupported.
 func (c *Client) Trace(ctx context.Context, topic, id string) ([]TraceEvent, error) {
 	id = strings.TrimSpace(id)
 	if id == "" {

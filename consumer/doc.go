@@ -1,31 +1,33 @@
-// Package consumer reads messages from RocketMQ, as a member of a group that may also hold Java clients.
+// Package consumer reads messages from RocketMQ, as a member of a group. The group may also have Java members.
 //
-// A [Push] calls your handlers. A [Pull] gives out messages when you poll. Either shares a topic's queues with the rest
-// of its group, or reads them all with Broadcast, and either can keep each queue in order with Orderly.
-// With a Subscription's OrderKey, a Push keeps only each key in order, and handles different keys in parallel.
-// A [Pop] calls handlers too, but owns no queues: a 5.x broker gives each message to whichever member has a free worker.
+// There are three kinds of consumer. Begin with a Push.
 //
-//	c, err := consumer.NewPush(cfg, consumer.PushOptions{Group: "billing"})
-//	...
-//	err = c.Subscribe(ctx, consumer.Subscription{Topic: "orders", Handler: bill})
-//	...
-//	err = c.Run(ctx)
+//   - A [Push] calls your handlers.
+//   - A [Pull] gives you messages when you call Poll.
+//   - A [Pop] calls your handlers too, but owns no queues. A 5.x broker gives each message to a member that has a
+//     free worker.
+//
+// A Push or a Pull shares a topic's queues with the other members of its group. With Broadcast, it reads all queues.
+// With Orderly, it keeps each queue in order. With a Subscription's OrderKey, a Push keeps only each key in order, and
+// handles different keys in parallel.
 //
 // # Delivery
 //
-// Delivery is at least once: a queue's committed offset never passes a message that is neither handled nor safely
-// sent back to the broker. A crash repeats what was handled since the last commit. A graceful restart repeats
-// nothing, because a member drains and commits a queue before the next owner reads its offset; that holds between
-// members that use this library.
+// Delivery is at least once, so a handler must be safe to repeat. A queue's committed offset never passes a message
+// until it is handled, or a broker has taken it back. After a crash, the messages since the last commit come again.
+//
+// A graceful restart repeats nothing, if all members use this library. A queue's next owner waits until the old owner
+// has committed.
 //
 // # Failures
 //
-// A message whose handler returns an error, panics or times out goes back to the broker, and returns later with its
-// Attempt raised. After MaxAttempts it goes to the group's dead-letter queue. Orderly and broadcasting consumers retry
-// in place instead. A [Failure] chooses the delay, dead-letters at once, or fails only the rest of a batch.
-// A [BatchFailure] gives each message of a batch its own result. [JSON] makes a handler that decodes the body.
-// PushOptions.Backoff sets the delays. One of less than a second is also waited out in place.
+// If a handler returns an error, panics or times out, the consumer sends the message back to the broker. It comes again
+// later, with a higher Attempt. An orderly or broadcasting Push retries in place instead: it keeps the message, and
+// calls the handler again. After MaxAttempts, the message becomes a dead letter. With Broadcast, it is skipped.
 //
-// Faults in the background, such as a broker that is down, are retried for as long as it takes, and are reported to
-// OnError once for each run of failures. [Push.Health] says whether the consumer is reading.
+// PushOptions.Backoff sets the delays between attempts. A [Failure] chooses the delay of one retry, or asks for a dead
+// letter at once. A [BatchFailure] gives each message of a batch its own result.
+//
+// After a background fault, such as a broker that is down, the consumer tries again without end. It tells OnError when
+// such a fault begins. [Push.Health] says whether the consumer is reading.
 package consumer

@@ -12,14 +12,16 @@ import (
 
 // A Failure is a handler's error that says how to retry. It may be wrapped.
 type Failure struct {
+	// Err is the cause.
 	Err error
-	// From says that a batch's messages before this index succeeded. The other fields apply to all the rest.
-	// An index outside the batch fails all of it.
+	// From is the index of the first message of a batch that failed. The messages before it succeeded, and the other
+	// fields apply to all the rest. An index outside the batch fails the whole batch.
 	From int
-	// Delay is about how long to wait. For a retry through a broker, it is rounded up to one of Config.DelayLevels.
-	// Zero leaves it to Backoff, or else to the broker's back-off, or to RetryPause for a retry in place.
+	// Delay is about how long to wait before the next attempt. If a Push retries through a broker, it is rounded up to
+	// one of Config.DelayLevels. Zero uses the delay that the options give.
 	Delay time.Duration
-	// DeadLetter asks for no more attempts. With Broadcast the message is skipped, and OnError is told.
+	// DeadLetter makes the message a dead letter at once. With Broadcast the message is skipped instead, and OnError is
+	// told.
 	DeadLetter bool
 }
 
@@ -38,18 +40,17 @@ func (f *Failure) Unwrap() error {
 	return f.Err
 }
 
-// A BatchFailure is a BatchHandler's error that gives each message its own result. It is returned as a pointer, and may
-// be wrapped. If it holds no error, the call has succeeded, and the interceptors get nil.
+// A BatchFailure is an error of a BatchHandler that gives each message its own result. Return it as a pointer. You may
+// wrap it. If it holds no error, the call has succeeded, and the interceptors get nil.
 //
-// If it is joined with another error, as by errors.Join, that error fails the messages that would have succeeded.
-// A *Failure that wraps it gives its Delay and DeadLetter to the failed messages that have no *Failure of their own.
+// With Orderly, a handler that wants to keep the order must also fail the messages after a failed one. With an
+// OrderKey, it must fail only the later messages of the same key.
 //
-// With Orderly, too, each message has its own result. To keep the order, a handler must also fail the messages that
-// follow a failed one, or with an OrderKey those of the same key.
+// If you join it with another error, as errors.Join does, that other error fails the messages whose entry is nil. If a
+// *Failure wraps it, that Delay and DeadLetter apply to each failed message that has no *Failure of its own.
 type BatchFailure struct {
-	// Errs has one entry for each message, in the order in which the handler was given them. An entry is nil where the
-	// message succeeded, and may be a *Failure, whose From is then ignored. Any other length, zero too, fails the
-	// whole batch, and is logged.
+	// Errs has one entry for each message, in the same order. An entry is nil if its message succeeded. It may be a
+	// *Failure, whose From is then ignored. If the length is wrong, the whole batch fails, and the consumer logs that.
 	Errs []error
 }
 

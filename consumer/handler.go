@@ -8,39 +8,46 @@ import (
 	"github.com/rocketmq/rocketmq/consumer/internal/fault"
 )
 
-// A Subscription is a topic, a filter, one of the two handlers, and limits on its calls.
+// A Subscription says which topic to read, and which handler gets its messages. It needs a Topic, and either a Handler
+// or a BatchHandler.
 //
-// A handler that returns nil has finished its messages; an error, a panic or runtime.Goexit asks for a retry, and a
-// *Failure says how. A *BatchFailure gives each message of a batch its own result.
+// A handler returns nil when it has finished its messages. An error, a panic or runtime.Goexit asks for a retry. A
+// *Failure says how to retry, and a *BatchFailure gives each message of a batch its own result.
 //
-// Each call has its own context, which ends when the call returns. It ends earlier at HandlerTimeout, at the loss of an
-// orderly lock, and when draining runs out of time; context.Cause tells which. It has no deadline, so a send inside
-// the handler keeps its own SendTimeout.
+// Each call has its own context, which ends when the call returns. It ends earlier after HandlerTimeout, when an
+// orderly lock is lost, and when the time to drain the queue is over. context.Cause tells which. The context has no
+// deadline, so a send inside the handler uses its own SendTimeout.
 //
 // A handler may call every method of its consumer but Run. It must give Close and Unsubscribe its own context, or one
-// derived from that, or they wait for the handler itself. After it has unsubscribed from its own topic, a Subscribe
-// to that topic waits until the handler has returned, so the handler must not make it.
+// that is derived from it. Otherwise they wait for the handler itself. A handler that has unsubscribed from its own
+// topic must not subscribe to it again.
 type Subscription struct {
-	Topic        string
-	Filter       rocketmq.Filter
-	Handler      func(context.Context, *rocketmq.Received) error
+	// Topic is the topic to read.
+	Topic string
+	// Filter chooses the messages. The default matches all.
+	Filter rocketmq.Filter
+	// Handler gets one message in each call.
+	Handler func(context.Context, *rocketmq.Received) error
+	// BatchHandler gets up to the consumer's BatchSize messages in each call.
 	BatchHandler func(context.Context, []*rocketmq.Received) error
 
-	// OrderKey, if not nil, keeps the order within each key, and not within the whole queue. It needs Orderly.
-	// A key's messages are handled one call at a time and in order, while a queue's other keys go on in parallel.
-	// Messages whose key is empty share one key. A key's messages must all be sent to one queue, as those of a
-	// ShardingKey are.
+	// OrderKey keeps the order only among the messages that have the same key. Different keys then run in parallel. It
+	// needs Orderly. By default, an orderly consumer keeps the order of the whole queue.
 	//
-	// It is called when a message is fetched, from several goroutines. It must be quick, must give the same key each
-	// time, and may call no method of the consumer. A panic or runtime.Goexit in it goes to OnError, and is a failed
-	// attempt at that message, which holds up no key meanwhile.
+	// All messages of one key must be in one queue, as those of a ShardingKey are. All messages with an empty key count
+	// as one key.
+	//
+	// OrderKey is called when a message is fetched, from several goroutines. It must be quick, and must always give the
+	// same key for a message. It must not call the consumer. A panic or runtime.Goexit in it goes to OnError, and is a
+	// failed attempt at that message. Later messages can then pass that one.
 	OrderKey func(*rocketmq.Received) string
 
-	// Concurrency is the most calls at once for this topic, its retries included. PushOptions.Concurrency still
-	// bounds the calls of all topics together. Zero sets no further limit.
+	// Concurrency is the most calls at once for this topic, with its retries. By default, only the consumer's
+	// Concurrency limits them.
 	Concurrency int
-	// Limiter, if not nil, is waited on once for each attempt at a message, before its call begins. A batch begins once
-	// each of its messages has been waited for. The wait is not made on a worker, and is not part of HandlerTimeout.
+	// Limiter sets the rate of this topic's messages. The default is no limit. The consumer waits for it once before
+	// each attempt at a message. A batch begins when all its messages are allowed. That wait uses no worker, and is not
+	// part of HandlerTimeout.
 	Limiter Limiter
 }
 
@@ -79,14 +86,14 @@ func (s Subscription) handler(opts PushOptions) dispatch.Handler {
 	return h
 }
 
-// An Interceptor wraps each handler call and each Poll result. It calls next, with ctx or a context derived from it,
-// and what it returns counts as the handler's result. A handler's panic reaches it as an error.
+// An Interceptor wraps each handler call, or each result of Poll. It calls next, with ctx or with a context that is
+// derived from it. What it returns counts as the handler's result. If the handler panics, next returns an error.
 //
-// On a Push it may call what a handler may. On a Pull it may call every method but Poll, though its messages count as
-// polled only once it has returned, so Commit and SendBack do not take them yet.
+// On a Push or a Pop, it may call the same methods as a handler. On a Pull, it may call every method but Poll. But
+// Commit and SendBack accept its messages only after it has returned.
 type Interceptor func(ctx context.Context, d *Delivery, next func(context.Context) error) error
 
-// A Delivery is what an Interceptor sees. It must not change the slice.
+// A Delivery is the messages of one call, as an Interceptor sees them. The Interceptor must not change the slice.
 type Delivery struct {
 	Group    string
 	Messages []*rocketmq.Received

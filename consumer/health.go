@@ -10,20 +10,22 @@ import (
 
 var errNotStarted = errors.New("rocketmq: the consumer has not started")
 
-// Health returns nil if the consumer has started, and each queue that it should read is being read or is idle.
-// It makes no request, so it suits a readiness probe.
+// Health returns nil if the consumer has started, and can read each of its queues. It makes no request, so use it for a
+// readiness probe.
 //
-// Otherwise the error wraps the cause: the consumer is closed, a topic does not exist, or pulls, locks, commits or
-// rebalances keep failing. That means for 5 s, or at once if they are denied. A failing handler shows only in
-// QueueStats.Err. An outage of the name servers alone does not make a consumer unhealthy.
+// Otherwise the error wraps the cause. The consumer may be closed, or a topic may not exist. Or its pulls, locks,
+// commits or rebalances are denied, or have failed for 5 s.
+//
+// A failing handler does not make the consumer unhealthy. It shows in QueueStats.Err. Nor is the consumer unhealthy
+// while only the name servers are down.
 func (c *Push) Health() error { return c.core.health() }
 
-// Health returns nil if the consumer has started, and each queue that it should read is being read or is idle.
-// It makes no request. [Push.Health] lists the errors.
+// Health returns nil if the consumer has started, and can read each of its queues. It makes no request, so use it for a
+// readiness probe. [Push.Health] lists the errors.
 func (c *Pull) Health() error { return c.core.health() }
 
-// Health returns nil if the consumer has started, and each broker that it should pop from is being read or is idle.
-// It makes no request. [Push.Health] lists the errors. Here they also cover pops and acknowledgements that keep failing.
+// Health returns nil if the consumer has started, and can pop from each broker of its topics. It makes no request, so
+// use it for a readiness probe. [Push.Health] lists the errors. Pops and acknowledgements that keep failing count too.
 func (c *Pop) Health() error { return c.push.Health() }
 
 func (c *core) health() error {

@@ -16,12 +16,13 @@ import (
 // contentTypeProperty is where rocketmq-spring's template names the kind of its payload.
 const contentTypeProperty = "contentType"
 
-// JSON makes a Handler of f. It decodes each body into a new T, by the rules of encoding/json. A body that does not
-// decode never reaches f, and is dead-lettered at once. So is null, if T is a pointer.
+// JSON makes a Handler that decodes each body into a new T, and then calls f. It follows the rules of encoding/json. A
+// body that does not decode never reaches f, and becomes a dead letter at once. So does the body null, if T is a
+// pointer.
 //
-// It reads what rocketmq-spring's template sends. That template sends a String or a byte[] without quotes, so a T of
-// string or []byte gets the body as it is. The exception is a body that is a JSON string, unless the property
-// "contentType" names a type other than JSON, as the template's does for those payloads.
+// It also reads what rocketmq-spring's template sends. That template sends a String or a byte[] without quotes. So if T
+// is string or []byte, f gets the body as it is. A body that is a JSON string in quotes is decoded, unless the property
+// "contentType" names another type than JSON.
 func JSON[T any](f func(context.Context, T, *rocketmq.Received) error) func(context.Context, *rocketmq.Received) error {
 	if f == nil {
 		return nil // which Subscribe refuses

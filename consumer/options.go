@@ -20,126 +20,180 @@ const Unlimited = -1
 
 // PushOptions configure a Push. Only Group is required.
 type PushOptions struct {
-	// Group shares the queues among its members, which must all have the same subscriptions and Strategy.
+	// Group is the name of the consumer group, and is required. Its members share the queues. They must all have the
+	// same subscriptions and the same Strategy.
 	Group string
-	// Instance is the client id after "@". It is unique by default, and "DEFAULT" with Broadcast, where it names the
-	// offset file.
+	// Instance is the part of the client id after "@". By default it is unique. With Broadcast the default is
+	// "DEFAULT", and it is part of the path of the offset file.
 	Instance string
-	// Broadcast gives every member every message. Failures are retried in place, and then reported and skipped.
+	// Broadcast gives every message to every member. A failed message is retried in place. After its last attempt, it
+	// is reported and skipped. By default, the members share the messages.
 	Broadcast bool
-	// Orderly handles each queue one call at a time, under the broker's lock, and retries failures in place.
-	// With a Subscription's OrderKey, it handles each key one call at a time.
+	// Orderly handles each queue one call at a time, while it holds the broker's lock on that queue. With a
+	// Subscription's OrderKey, it handles each key one call at a time. A failed message is retried in place. By
+	// default, there is no order.
 	Orderly bool
-	// Start is where a group that is new to a topic begins. Retry queues, and queues that appear later, begin at
-	// their first message.
+	// Start is where the group begins if it has no offset for the topic. The default is rocketmq.Latest. The retry
+	// topic, and any queue that is created later, are read from their first message.
 	Start rocketmq.Position
-	// Strategy divides the queues; rebalance.Average by default.
-	// Its Assign may call what OnError may. A panic or runtime.Goexit in it counts as an error.
+	// Strategy divides the queues among the members. The default is rebalance.Average.
+	//
+	// Its Assign may call the same methods as OnError. A panic or runtime.Goexit in it counts as an error.
 	Strategy rebalance.Strategy
-	// Offsets keeps the progress. Nil keeps it on the brokers, or in an offsetstore.LocalFile with Broadcast.
-	// Its methods may call what OnError may. A panic or runtime.Goexit in them counts as an error.
+	// Offsets keeps the group's offsets. By default they are on the brokers, or with Broadcast in an
+	// offsetstore.LocalFile.
+	//
+	// Its methods may call the same methods as OnError. A panic or runtime.Goexit in them counts as an error.
 	Offsets offsetstore.Store
-	// CommitInterval is how often changed offsets are stored; 1 s by default.
+	// CommitInterval is how often the consumer commits the offsets that have changed. The default is 1 s.
 	CommitInterval time.Duration
-	// PullBatchSize is the most messages asked for at once; 32 by default, which is also what a stock broker gives.
+	// PullBatchSize is the most messages that one pull asks for. The default is 32, which is also the most that a
+	// broker gives by default.
 	PullBatchSize int
-	// MaxBufferedBytes bounds the messages fetched and not yet finished, unpacked, over all queues; 64 MiB by default.
-	// One pull at a time may exceed it. If unfinished messages fill it and so stop a queue, OnError is told.
+	// MaxBufferedBytes limits the memory of the messages that are fetched and not yet finished, for all queues
+	// together. The default is 64 MiB. A compressed message counts with its decompressed size too. One pull at a time
+	// may exceed the limit. If unfinished messages fill it and so stop a queue, OnError is told.
 	MaxBufferedBytes int
-	// MaxAttempts is how often a message is delivered before it is dead-lettered: Java's maxReconsumeTimes + 1.
-	// By default it is 17, Unlimited if Orderly, and otherwise 1 with Broadcast.
+	// MaxAttempts is how many times a message is delivered before it becomes a dead letter. It is Java's
+	// maxReconsumeTimes + 1. The default is 17. With Orderly it is Unlimited, and otherwise with Broadcast it is 1.
 	MaxAttempts int
-	// HandoverWait is how long a member waits for a queue's previous owner to commit; 5 s by default.
-	// Shortly before that, the previous owner sends back the messages that keep it from committing, so all members
-	// need the same value. A negative value turns the hand-over off.
+	// HandoverWait is how long a queue's new owner waits for the old owner to commit. The default is 5 s. A negative
+	// value turns this wait off.
+	//
+	// Give all members the same value. Shortly before that time, the old owner sends back the unfinished messages that
+	// keep it from committing.
 	HandoverWait time.Duration
-	// OnRebalance hears of queues before their first delivery, and again once they are drained but still locked.
-	// Queues that are ready within moments of each other share a call, so one rebalance may take several.
-	// Calls do not overlap, and those queues wait for it. A panic or runtime.Goexit in it goes to OnError.
+	// OnRebalance is called when the consumer gets queues or gives them up. The default is no call. It gets a new queue
+	// before that queue's first delivery. It gets a removed queue after its last call, while the consumer still holds
+	// the lock.
 	//
-	// It may call Stats, Health, Pause, Resume and Ping, and a Pull's Commit, SendBack, Seek and Queues. It may call Close and
-	// Unsubscribe with its own context, and they then do not wait. Start, Subscribe, Assign and Poll would wait for it.
+	// One rebalance may take several calls. Calls do not overlap, and the queues of a call wait until it returns. A
+	// panic or runtime.Goexit in it goes to OnError.
+	//
+	// It may call Stats, Health, Pause, Resume and Ping. On a Pull, it may also call Commit, SendBack, Seek and Queues.
+	// It may call Close and Unsubscribe with its own context, and they then do not wait. It must not call Start,
+	// Subscribe, Assign or Poll, which would wait for it.
 	OnRebalance func(context.Context, Change)
-	// Interceptors wrap each handler call, the first outermost.
+	// Interceptors wrap each handler call. The first is the outermost. The default is none.
 	Interceptors []Interceptor
-	// OnError gets background faults, each a *rocketmq.OpError, in place of the logger. It may be called from several
-	// goroutines, and should return quickly. A panic or runtime.Goexit in it goes to the logger.
+	// OnError gets each background fault as a *rocketmq.OpError. By default, those go to Config.Logger.
 	//
-	// It may call Stats, Health, Pause, Resume and Ping. Any other method may wait for the work that has failed, and so needs a
-	// goroutine of its own.
+	// It may be called from several goroutines, and should return quickly. It may call Stats, Health, Pause, Resume and
+	// Ping. Call any other method on a new goroutine, because that method may wait for OnError. A panic or
+	// runtime.Goexit in it is logged.
 	OnError func(error)
 
-	// Concurrency is the most handler calls at once; 20 by default. The topics share them: a free worker goes to the
-	// topic that has the fewest calls.
+	// Concurrency is the number of workers, and so the most handler calls at once. The default is 20. All topics share
+	// the workers. A free worker goes to the topic that has the fewest running calls.
 	Concurrency int
-	// BatchSize is the most messages in a BatchHandler call, all from one queue and ascending; 32 by default.
+	// BatchSize is the most messages in one call of a BatchHandler. The default is 32. They are all from one queue, in
+	// the order of their offsets.
 	BatchSize int
-	// BatchWait is how long a message may wait for its batch to fill.
+	// BatchWait is how long a message may wait for its batch to fill. By default it does not wait.
 	BatchWait time.Duration
-	// RetryPause lies between the attempts of an Orderly or Broadcast consumer; 1 s by default.
+	// RetryPause is the delay between two attempts, with Orderly or Broadcast. The default is 1 s.
 	RetryPause time.Duration
-	// Backoff returns the delay after a failed attempt, of which the first is 1. It replaces the broker's back-off and
-	// RetryPause, but not the Delay of a Failure. A result that is not positive is no delay.
+	// Backoff returns the delay after a failed attempt. The first attempt is 1. A result that is not positive means no
+	// delay. The Delay of a Failure comes before Backoff. By default the delays grow from 10 s to 2 h, or are
+	// RetryPause with Orderly or Broadcast.
 	//
-	// A delay under a second is waited out in this process, without a worker, and so is any delay with Orderly or
-	// Broadcast. A 5.x broker keeps a longer one to the second. A 4.x broker, or a 5.x broker whose timer refuses the
-	// message, gets it rounded up to one of Config.DelayLevels.
+	// The message waits in this process if the delay is under a second, and always with Orderly or Broadcast. That uses
+	// no worker. Otherwise a broker holds it. On 5.x, that delay is exact to the second. On 4.x, or if the broker's
+	// timer refuses the message, it is rounded up to one of Config.DelayLevels.
 	//
-	// It is called once for each failed message that has attempts left, from several goroutines. It may call what
-	// OnError may. A panic or runtime.Goexit in it goes to OnError, and that message is delayed as if Backoff were nil.
+	// Backoff is called once for each failed message that has attempts left, from several goroutines. It may call the
+	// same methods as OnError. A panic or runtime.Goexit in it goes to OnError, and that message gets the default
+	// delay.
 	Backoff func(attempt int) time.Duration
-	// OnDeadLetter hears of each message that this consumer has dead-lettered, after the broker has taken it. It gets
-	// the message as it was received, with the number of its last attempt, and that attempt's error.
+	// OnDeadLetter is called for each dead letter of this consumer, after a broker has taken it. It gets the message as
+	// it was received, with the number of its last attempt, and the error of that attempt. The default is no call.
 	//
-	// It may be called from several goroutines, and may call what OnError may. It should return quickly, because the
-	// message's offset is not committed until it has. A panic or runtime.Goexit in it goes to OnError.
+	// It may be called from several goroutines, and may call the same methods as OnError. It should return quickly,
+	// because the message is finished only then. A panic or runtime.Goexit in it goes to OnError.
 	OnDeadLetter func(*rocketmq.Received, error)
-	// HandlerTimeout cancels a handler's context and fails the call; 15 minutes by default.
+	// HandlerTimeout is how long one handler call may run. Then its context ends, and the call has failed. The default
+	// is 15 minutes.
 	HandlerTimeout time.Duration
-	// DrainTimeout is how long running handlers get when a queue is given up and when Run ends; 30 s by default.
+	// DrainTimeout is how long running handlers may go on when the consumer gives up their queue, and when Run ends.
+	// The default is 30 s.
 	DrainTimeout time.Duration
-	// MaxAhead is how many messages past a queue's oldest unfinished one may start. So it bounds what one stuck message
-	// makes a crash repeat. Zero is no limit, or 10,000 for a Subscription that has an OrderKey.
+	// MaxAhead is how many messages after a queue's oldest unfinished one may start. It limits how many messages come
+	// again if the process crashes while one is stuck. By default there is no limit, or 10,000 for a Subscription that
+	// has an OrderKey.
 	MaxAhead int
 
-	// ReuseMessages makes a consumer faster, because later messages use the memory of earlier ones. It is off by default.
+	// ReuseMessages makes a busy consumer faster, because later messages use the memory of earlier ones. It is off by
+	// default.
 	//
 	// A Received is then valid only until its handler returns, and so are its Body, Keys and Properties. Copy what you
-	// keep. Its strings, such as ID, stay valid. The same holds for OrderKey, and for an Interceptor, which must not
-	// return before its next has returned.
+	// keep. Its strings, such as ID, stay valid. The same rule holds for OrderKey and for an Interceptor. An
+	// Interceptor must not return before its next has returned.
 	//
-	// In a build with -race, the consumer overwrites the messages that it is done with, so that a test finds a handler
+	// In a build with -race, the consumer overwrites the messages that it is done with. A test then finds a handler
 	// that keeps one.
 	ReuseMessages bool
 }
 
-// PullOptions configure a Pull. Only Group is required, and all but ManualCommit are as in PushOptions.
+// PullOptions configure a Pull. Only Group is required.
 type PullOptions struct {
-	Group     string
-	Instance  string
+	// Group is the name of the consumer group, and is required. Its members share the queues. They must all have the
+	// same subscriptions and the same Strategy.
+	Group string
+	// Instance is the part of the client id after "@". By default it is unique. With Broadcast the default is
+	// "DEFAULT", and it is part of the path of the offset file.
+	Instance string
+	// Broadcast gives every message to every member. SendBack does not work with it. By default, the members share the
+	// messages.
 	Broadcast bool
-	// Orderly holds the broker's lock on each queue, so that no other orderly member reads it at the same time.
-	Orderly          bool
-	Start            rocketmq.Position
-	Strategy         rebalance.Strategy
-	Offsets          offsetstore.Store
-	CommitInterval   time.Duration
-	PullBatchSize    int
+	// Orderly holds the broker's lock on each queue, so that no other orderly member reads that queue at the same time.
+	// It is off by default.
+	Orderly bool
+	// Start is where the group begins if it has no offset for the topic. The default is rocketmq.Latest. The retry
+	// topic, and any queue that is created later, are read from their first message.
+	Start rocketmq.Position
+	// Strategy divides the queues among the members. The default is rebalance.Average.
+	//
+	// Its Assign may call the same methods as OnError. A panic or runtime.Goexit in it counts as an error.
+	Strategy rebalance.Strategy
+	// Offsets keeps the group's offsets. By default they are on the brokers, or with Broadcast in an
+	// offsetstore.LocalFile.
+	//
+	// Its methods may call the same methods as OnError. A panic or runtime.Goexit in them counts as an error.
+	Offsets offsetstore.Store
+	// CommitInterval is how often the consumer commits the offsets that have changed. The default is 1 s.
+	CommitInterval time.Duration
+	// PullBatchSize is the most messages that one pull asks for. The default is 32, which is also the most that a
+	// broker gives by default.
+	PullBatchSize int
+	// MaxBufferedBytes limits the memory of the messages that are fetched and not yet polled, for all queues together.
+	// The default is 64 MiB.
 	MaxBufferedBytes int
-	MaxAttempts      int
-	// HandoverWait is also how long a queue that moves to another member waits for polled messages to be done.
+	// MaxAttempts is how many times a message is delivered before SendBack makes it a dead letter. The default is 17,
+	// or Unlimited with Orderly.
+	MaxAttempts int
+	// HandoverWait is how long a queue's new owner waits for the old owner to commit. The old owner waits as long for
+	// you to finish the polled messages of that queue. The default is 5 s. A negative value turns off the new owner's
+	// wait.
 	HandoverWait time.Duration
-	OnRebalance  func(context.Context, Change)
-	// Interceptors wrap each result of Poll. If one fails, so does Poll, and the messages are polled again.
+	// OnRebalance is called when the consumer gets queues or gives them up. The default is no call.
+	// [PushOptions.OnRebalance] says which methods it may call.
+	OnRebalance func(context.Context, Change)
+	// Interceptors wrap each result of Poll. The first is the outermost. If one returns an error, Poll fails, and the
+	// messages are polled again. The default is none.
 	Interceptors []Interceptor
-	OnError      func(error)
+	// OnError gets each background fault as a *rocketmq.OpError. By default, those go to Config.Logger.
+	//
+	// It may be called from several goroutines, and should return quickly. It may call Stats, Health, Pause, Resume and
+	// Ping. Call any other method on a new goroutine, because that method may wait for OnError. A panic or
+	// runtime.Goexit in it is logged.
+	OnError func(error)
 
-	// ManualCommit leaves it to Commit and SendBack to mark messages as done. Otherwise each Poll does so for what the
-	// one before it returned. Close never does.
+	// ManualCommit says that only Commit and SendBack mark messages as finished. By default, each Poll also marks the
+	// messages of the Poll before it. Close never marks any.
 	ManualCommit bool
 }
 
-// A Change lists queues that a consumer has won or given up, retry queues among them.
+// A Change lists the queues that a consumer has got or has given up. It includes the queues of the retry topic.
 type Change struct{ Added, Removed []rocketmq.Queue }
 
 const defaultHandoverWait = 5 * time.Second

@@ -18,28 +18,53 @@ const (
 	mostInvisibleTime    = 24 * time.Hour
 )
 
-// PopOptions configure a Pop. Only Group is required, and all but InvisibleTime are as in PushOptions.
+// PopOptions configure a Pop. Only Group is required.
 type PopOptions struct {
-	// Group shares the messages among its members, which must all pop, and have the same subscriptions.
-	Group    string
+	// Group is the name of the consumer group, and is required. Its members share the messages. They must all pop, and
+	// have the same subscriptions.
+	Group string
+	// Instance is the part of the client id after "@". By default it is unique.
 	Instance string
-	Start    rocketmq.Position
-	// Concurrency also sets how much the member takes: it pops only what its workers can begin soon.
-	Concurrency      int
-	BatchSize        int
-	MaxAttempts      int
+	// Start is where the group begins if it has no offset for the topic. The default is rocketmq.Latest.
+	Start rocketmq.Position
+	// Concurrency is the number of workers, and so the most handler calls at once. The default is 20. The member pops
+	// only as many messages as its workers can begin soon.
+	Concurrency int
+	// BatchSize is the most messages in one call of a BatchHandler. The default is 32.
+	BatchSize int
+	// MaxAttempts is how many times a message is delivered before it becomes a dead letter. The default is 17.
+	MaxAttempts int
+	// MaxBufferedBytes limits the memory of the messages that are fetched and not yet finished. The default is 64 MiB.
+	// A popped message counts with twice its stored size.
 	MaxBufferedBytes int
-	HandlerTimeout   time.Duration
-	// DrainTimeout is how long running handlers get after Unsubscribe and when Run ends; 30 s by default.
+	// HandlerTimeout is how long one handler call may run. Then its context ends, and the call has failed. The default
+	// is 15 minutes.
+	HandlerTimeout time.Duration
+	// DrainTimeout is how long running handlers may go on after Unsubscribe, and when Run ends. The default is 30 s.
 	DrainTimeout time.Duration
-	Backoff      func(attempt int) time.Duration
+	// Backoff returns the delay after a failed attempt. The first attempt is 1. By default the delays grow from 10 s to
+	// 2 h. [PushOptions.Backoff] says how it is called.
+	Backoff func(attempt int) time.Duration
+	// OnDeadLetter is called for each dead letter of this consumer, after a broker has taken it. It gets the message as
+	// it was received, with the number of its last attempt, and the error of that attempt. The default is no call.
+	//
+	// It may be called from several goroutines, and may call the same methods as OnError. It should return quickly,
+	// because the message is finished only then. A panic or runtime.Goexit in it goes to OnError.
 	OnDeadLetter func(*rocketmq.Received, error)
+	// Interceptors wrap each handler call. The first is the outermost. The default is none.
 	Interceptors []Interceptor
-	OnError      func(error)
+	// OnError gets each background fault as a *rocketmq.OpError. By default, those go to Config.Logger.
+	//
+	// It may be called from several goroutines, and should return quickly. It may call Stats, Health and Ping. Call any
+	// other method on a new goroutine, because that method may wait for OnError. A panic or runtime.Goexit in it is
+	// logged.
+	OnError func(error)
 
-	// InvisibleTime is how long the broker hides a popped message from the other members; 60 s by default, and from
-	// 1 s to 24 h. It is renewed while the handler runs. So it does not limit a handler, but sets how soon the messages
-	// of a member that has crashed come again.
+	// InvisibleTime is how long the broker hides a popped message from the other members. The default is 60 s, and it
+	// may be from 1 s to 24 h.
+	//
+	// The consumer renews it while the handler runs, so it does not limit a handler. It sets how soon the messages of a
+	// crashed member come again.
 	InvisibleTime time.Duration
 }
 
@@ -85,8 +110,9 @@ func (o PopOptions) asPush() PushOptions {
 	}
 }
 
-// Subscribe adds a topic, or replaces its filter, handler and limits. After Start it returns as Start does; if it then
-// fails, a new topic is not added. It refuses an OrderKey.
+// Subscribe adds a topic. If the consumer has that topic already, it replaces the filter, the handler and the limits.
+// On a running consumer, it returns once no later message of the topic can be missed. If it fails then, a new topic is
+// not added. It refuses an OrderKey.
 func (c *Pop) Subscribe(ctx context.Context, s Subscription) error {
 	if s.OrderKey != nil {
 		return fault.Invalid("the Subscription has an OrderKey, but POP keeps no order; use a Push with Orderly")
@@ -106,21 +132,23 @@ func (c *Pop) Unsubscribe(ctx context.Context, topic string) error {
 	return c.push.Unsubscribe(ctx, topic)
 }
 
-// Start joins the group, and returns once no later message can be missed. A broker that is down does not hold it up.
-// ctx bounds only this. A topic that does not exist is reported, and read once it does. On RocketMQ 4.9, and through the
-// proxy, the error matches rocketmq.ErrUnsupported.
+// Start joins the group. No message that is sent after it has returned can be missed. It does not wait for a broker
+// that is down. ctx limits only this call. If a topic does not exist, OnError is told, and the consumer reads it once
+// it exists.
 //
-// After an error the consumer reads nothing; call Start again, or Close.
+// On RocketMQ 4.9, and through the proxy, the error matches rocketmq.ErrUnsupported. After an error, the consumer reads
+// nothing. Call Start again, or Close.
 func (c *Pop) Start(ctx context.Context) error { return c.push.Start(ctx) }
 
-// Run starts the consumer, waits for ctx to end or for Close, and closes it within DrainTimeout.
-// It returns nil after a clean stop.
+// Run starts the consumer, and runs until ctx ends or Close is called. It then closes the consumer, which may take up
+// to DrainTimeout. It returns nil after a clean stop.
 func (c *Pop) Run(ctx context.Context) error { return c.push.Run(ctx) }
 
 // Stats returns the consumer's counts, and what it holds from each broker. It makes no request.
 func (c *Pop) Stats() Stats { return c.push.Stats() }
 
-// Ping checks that a name server answers, and that a broker does and accepts the credentials.
+// Ping checks that a name server answers, and that a broker answers and accepts the credentials. Use it at start-up,
+// and use Health for a readiness probe.
 func (c *Pop) Ping(ctx context.Context) error { return c.push.Ping(ctx) }
 
 // Close releases the messages that no handler has begun, which uses up no attempt. It waits for running handlers,
@@ -129,5 +157,5 @@ func (c *Pop) Ping(ctx context.Context) error { return c.push.Ping(ctx) }
 // If ctx ends first, Close cancels the handlers, makes one short try to release their messages, frees everything and
 // returns the context's error. It also returns an error if a handled message could not be acknowledged.
 //
-// A handler may call Close with its own context, as on a Push; see [Push.Close].
+// A handler may call Close with its own context. Close then does not wait for that handler; see [Push.Close].
 func (c *Pop) Close(ctx context.Context) error { return c.push.Close(ctx) }

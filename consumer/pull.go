@@ -13,7 +13,8 @@ import (
 	"github.com/rocketmq/rocketmq/internal/protocol"
 )
 
-// ErrNotAssigned is a queue that is not this consumer's, or is no longer. Its owner gets what was not committed.
+// ErrNotAssigned says that a queue does not belong to this consumer, or no longer does. The queue's owner gets the
+// messages that were not committed.
 var ErrNotAssigned = queue.ErrNotAssigned
 
 // A Pull fetches in the background and gives out messages when asked. It is safe for concurrent use.
@@ -42,7 +43,8 @@ func (c *Pull) newRequest(topic string, f rocketmq.Filter) (request, error) {
 	return c.core.subs.newRequest(topic, f, dispatch.Handler{BatchSize: math.MaxInt})
 }
 
-// Subscribe adds a topic, or replaces its filter, as on a Push: the group shares its queues, and retries come too.
+// Subscribe adds a topic, or replaces its filter. The group's members share the topic's queues. Poll also returns the
+// retries of its messages. On a running consumer, Subscribe returns once no later message of the topic can be missed.
 func (c *Pull) Subscribe(ctx context.Context, topic string, f rocketmq.Filter) error {
 	r, err := c.newRequest(topic, f)
 	if err != nil {
@@ -51,8 +53,8 @@ func (c *Pull) Subscribe(ctx context.Context, topic string, f rocketmq.Filter) e
 	return c.core.subs.subscribe(ctx, c.subscribeMode, r)
 }
 
-// Assign reads exactly these queues, in place of those assigned before. The consumer uses the group's offsets without
-// becoming a member. It cannot be mixed with Subscribe.
+// Assign reads exactly these queues, in place of those that were assigned before. The consumer uses the group's
+// offsets, but does not become a member. You cannot use both Assign and Subscribe on one consumer.
 func (c *Pull) Assign(ctx context.Context, f rocketmq.Filter, queues ...rocketmq.Queue) error {
 	byTopic := map[string][]rocketmq.Queue{}
 	for _, q := range queues {
@@ -74,8 +76,8 @@ func (c *Pull) Assign(ctx context.Context, f rocketmq.Filter, queues ...rocketmq
 	return c.core.subs.subscribe(ctx, c.assignMode, requests...)
 }
 
-// Unsubscribe gives up a topic's queues, and waits until they are committed. Messages not yet done are not waited for.
-// With the context of OnRebalance, it waits for no queue.
+// Unsubscribe gives up a topic's queues, and waits until they are committed. It does not wait for polled messages that
+// are unfinished. With the context of OnRebalance, it waits for no queue.
 func (c *Pull) Unsubscribe(ctx context.Context, topic string) error {
 	reader, err := c.core.subs.unsubscribe(ctx, topic)
 	if err != nil || c.core.isInOnRebalance(ctx) {
@@ -84,14 +86,16 @@ func (c *Pull) Unsubscribe(ctx context.Context, topic string) error {
 	return reader.AwaitVacated(ctx)
 }
 
-// Start joins the group, and returns once its queues have offsets. ctx bounds only this call.
-// After an error the consumer reads nothing; call Start again, or Close.
+// Start joins the group, and returns once its queues have offsets. ctx limits only this call.
+//
+// After an error, the consumer reads nothing. Call Start again, or Close.
 func (c *Pull) Start(ctx context.Context) error { return c.core.subs.start(ctx) }
 
-// Poll waits for messages and returns at most max of them, each queue's in order. It returns either some messages or
-// an error, which is the context's when that ends first. The topics that have messages take turns.
+// Poll waits for messages, and returns at most max of them. It returns either some messages or an error. If ctx ends
+// first, that is the context's error. The messages of each queue are in order, and the topics take turns.
 //
-// Unless ManualCommit is set, it first marks what the Poll before it returned as done, and refuses to run beside another.
+// Without ManualCommit, Poll first marks the messages of the Poll before it as finished. Only one Poll may then run at
+// a time.
 func (c *Pull) Poll(ctx context.Context, max int) ([]*rocketmq.Received, error) {
 	if max < 1 {
 		return nil, fault.Invalid("Poll needs a max of at least 1, not %d", max)
@@ -105,10 +109,11 @@ func (c *Pull) Poll(ctx context.Context, max int) ([]*rocketmq.Received, error) 
 	return c.poller.Poll(ctx, max)
 }
 
-// Commit marks exactly these messages as done, and then stores each queue's lowest offset that is not.
-// It waits only for the queues of these messages, or for all queues if it is given none.
+// Commit marks exactly these messages as finished. It then commits each queue up to its oldest unfinished message. It
+// waits only for the queues of these messages. If you give no message, it waits for all queues.
 //
-// If some messages are of queues that have moved away, it commits the others and returns ErrNotAssigned.
+// If the queues of some messages have gone to another member, it commits the other messages, and returns
+// ErrNotAssigned.
 func (c *Pull) Commit(ctx context.Context, msgs ...*rocketmq.Received) error {
 	if slices.Contains(msgs, nil) {
 		return fault.Invalid("Commit was given a nil message")
@@ -116,15 +121,18 @@ func (c *Pull) Commit(ctx context.Context, msgs ...*rocketmq.Received) error {
 	return c.core.queues.Commit(ctx, msgs)
 }
 
-// SendBack has a broker deliver a polled message again later, or dead-letter it after MaxAttempts, and marks it as
-// done. A reason that is a *Failure says how, and its text is a dead letter's DeadLetterReason. Of a *BatchFailure, pass
-// the message's own entry. SendBack is refused with Assign or Broadcast.
-// msg must have the Queue, Offset, LogOffset, StoredAt, Topic and Attempt with which it was polled. Changes to its
-// other fields do not reach the retry.
+// SendBack gives a polled message back to a broker, which delivers it again later. After MaxAttempts, the message
+// becomes a dead letter instead. SendBack marks the message as finished. It does not work with Assign or Broadcast.
 //
-// If no broker takes it, the error is returned, and the consumer keeps the message. It goes on offering it to the
-// brokers, and a Poll returns it again if none has taken it by the time of its retry. After a broker has let one
-// request time out, SendBack does not wait for that broker until it answers again.
+// reason is why the message failed, and its text becomes a dead letter's DeadLetterReason. If it is a *Failure, it also
+// says how to retry. From a *BatchFailure, pass only this message's entry.
+//
+// msg must still have the Queue, Offset, LogOffset, StoredAt, Topic and Attempt that Poll gave it. Changes to its other
+// fields do not reach the retry.
+//
+// If no broker takes the message, SendBack returns the error, and the consumer goes on trying. If the retry is due
+// before a broker takes it, Poll returns the message again. After a broker has timed out once, SendBack does not wait
+// for that broker until it answers again.
 func (c *Pull) SendBack(ctx context.Context, msg *rocketmq.Received, reason error) error {
 	if msg == nil {
 		return fault.Invalid("SendBack was given a nil message")
@@ -139,7 +147,8 @@ func (c *Pull) SendBack(ctx context.Context, msg *rocketmq.Received, reason erro
 	return c.core.queues.SendBack(ctx, msg, how)
 }
 
-// Seek moves a queue of this consumer's to a position, and commits that. What was fetched from it is forgotten.
+// Seek moves one of this consumer's queues to a position, and commits that. The consumer drops the messages that it had
+// fetched from that queue.
 func (c *Pull) Seek(ctx context.Context, id rocketmq.Queue, to rocketmq.Position) error {
 	return c.core.queues.Seek(ctx, id, to)
 }
@@ -156,18 +165,24 @@ func (c *Pull) Queues(ctx context.Context, topic string) ([]rocketmq.Queue, erro
 	return route.Read, nil
 }
 
-// Pause keeps Poll from returning messages of these queues, or of any if none is given. It is otherwise as on a Push.
+// Pause keeps Poll from returning messages of these queues, until Resume. The consumer stays in its group, keeps its
+// locks, and goes on committing. A queue stays paused if it moves to another member and comes back.
+//
+// Warning: if you give no queue, Pause pauses all queues. So check that a list which you have computed is not empty.
 func (c *Pull) Pause(queues ...rocketmq.Queue) { c.core.queues.SetPaused(true, queues) }
 
-// Resume undoes Pause for these queues, or for all if none is given.
+// Resume undoes Pause for these queues. If you give no queue, it resumes all queues.
 func (c *Pull) Resume(queues ...rocketmq.Queue) { c.core.queues.SetPaused(false, queues) }
 
 // Stats returns the consumer's counts and queues. It makes no request.
 func (c *Pull) Stats() Stats { return c.core.stats() }
 
-// Ping checks that a name server answers, and that a broker does and accepts the credentials.
+// Ping checks that a name server answers, and that a broker answers and accepts the credentials. Use it at start-up,
+// and use Health for a readiness probe.
 func (c *Pull) Ping(ctx context.Context) error { return c.core.env.Cluster.Ping(ctx) }
 
-// Close commits what is done, unlocks and leaves the group. It marks nothing as done, so Commit the last Poll's
-// messages first. It may be repeated, and treats ctx as a Push does.
+// Close commits the finished messages, unlocks the queues and leaves the group. It marks no message as finished, so
+// first Commit the messages of the last Poll. You may call Close more than once.
+//
+// If ctx ends first, Close tries once more to commit, frees everything, and returns the context's error.
 func (c *Pull) Close(ctx context.Context) error { return c.core.close(ctx) }

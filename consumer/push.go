@@ -52,8 +52,9 @@ func (c *Push) callFor(topic string) operator.Call {
 	return func(msg *rocketmq.Received) error { return c.pool.CallDirectly(h, msg) }
 }
 
-// Subscribe adds a topic, or replaces its filter, handler and limits. After Start it returns as Start does; if it then
-// fails, a new topic is not added.
+// Subscribe adds a topic. If the consumer has that topic already, it replaces the filter, the handler and the limits.
+// On a running consumer, it returns once no later message of the topic can be missed. If it fails then, a new topic is
+// not added.
 func (c *Push) Subscribe(ctx context.Context, s Subscription) error {
 	if err := s.check(c.core.opts); err != nil {
 		return err
@@ -65,11 +66,11 @@ func (c *Push) Subscribe(ctx context.Context, s Subscription) error {
 	return c.core.subs.subscribe(ctx, c.mode, r)
 }
 
-// Unsubscribe stops a topic's deliveries, and waits until its queues are drained, committed and unlocked.
-// If ctx ends first, that goes on in the background.
+// Unsubscribe stops the deliveries of a topic. It waits until the running calls have ended, and the queues are
+// committed and unlocked. If ctx ends first, that goes on in the background.
 //
-// A handler may call it with its own context, or one derived from that. It then does not wait for that call, whose
-// queue is finished once it has returned. With the context of OnRebalance, it waits for no queue.
+// A handler may call Unsubscribe with its own context, or one that is derived from it. Unsubscribe then does not wait
+// for that handler, whose queue is given up when it returns. With the context of OnRebalance, it waits for no queue.
 func (c *Push) Unsubscribe(ctx context.Context, topic string) error {
 	reader, err := c.core.subs.unsubscribe(ctx, topic)
 	if err != nil || c.core.isInOnRebalance(ctx) {
@@ -88,14 +89,14 @@ func (c *Push) Unsubscribe(ctx context.Context, topic string) error {
 	return reader.AwaitVacated(ctx)
 }
 
-// Start joins the group, and returns once the queues won so far have their offsets, so that no later message can be
-// missed. ctx bounds only this. A topic that does not exist is reported, and read once it does.
+// Start joins the group, and returns once its queues have offsets. No message that is sent after that can be missed.
+// ctx limits only this call. If a topic does not exist, OnError is told, and the consumer reads it once it exists.
 //
-// After an error the consumer reads nothing; call Start again, or Close.
+// After an error, the consumer reads nothing. Call Start again, or Close.
 func (c *Push) Start(ctx context.Context) error { return c.core.subs.start(ctx) }
 
-// Run starts the consumer, waits for ctx to end or for Close, and closes it within DrainTimeout.
-// It returns nil after a clean stop.
+// Run starts the consumer, and runs until ctx ends or Close is called. It then closes the consumer, which may take up
+// to DrainTimeout. It returns nil after a clean stop.
 func (c *Push) Run(ctx context.Context) error {
 	wasOpen := !c.core.env.Life.Closing()
 	err := c.Start(ctx)
@@ -118,36 +119,40 @@ func (c *Push) Run(ctx context.Context) error {
 	return err
 }
 
-// Pause starts no new call for these queues, or for any if none is given. Membership, locks and commits go on.
-// A queue stays paused if it moves away and comes back.
+// Pause starts no new handler call for these queues, until Resume. The consumer stays in its group, keeps its locks,
+// and goes on committing. A queue stays paused if it moves to another member and comes back.
+//
+// Warning: if you give no queue, Pause pauses all queues. So check that a list which you have computed is not empty.
 func (c *Push) Pause(queues ...rocketmq.Queue) { c.core.queues.SetPaused(true, queues) }
 
-// Resume undoes Pause for these queues, or for all if none is given.
+// Resume undoes Pause for these queues. If you give no queue, it resumes all queues.
 func (c *Push) Resume(queues ...rocketmq.Queue) { c.core.queues.SetPaused(false, queues) }
 
 // Stats returns the consumer's counts and queues. It makes no request.
 func (c *Push) Stats() Stats { return c.core.stats() }
 
-// Ping checks that a name server answers, and that a broker does and accepts the credentials.
+// Ping checks that a name server answers, and that a broker answers and accepts the credentials. Use it at start-up,
+// and use Health for a readiness probe.
 func (c *Push) Ping(ctx context.Context) error { return c.core.env.Cluster.Ping(ctx) }
 
-// Close waits for running handlers, commits, unlocks and leaves the group. Messages that no handler has begun are
-// left to their next owner. It may be repeated.
+// Close waits for the running handlers, commits, unlocks the queues and leaves the group. Messages that no handler has
+// begun are left for the next owner. You may call Close more than once.
 //
-// With an OrderKey or Broadcast, a queue first goes on with the messages below its highest finished one, because the next
-// start would repeat the finished ones. That takes at most DrainTimeout, and at most three quarters of the time
-// that ctx has left. A failed message gets the attempts that are due
-// within half of DrainTimeout, and within half of the time that ctx has left.
+// If ctx ends first, Close cancels the handlers, tries once more to commit, frees everything, and returns the context's
+// error. Without Orderly or Broadcast, it first sends back the unfinished messages that lie before finished ones. That
+// uses up no attempt.
 //
-// If ctx ends first, Close cancels the handlers, makes one short try to commit what is finished, frees everything and
-// returns the context's error. Without Orderly or Broadcast, that try includes sending back the unfinished messages
-// that lie before finished ones, which uses up no attempt.
+// With an OrderKey or Broadcast, a queue first handles the unfinished messages that lie before its last finished one.
+// Otherwise the finished ones would come again. That takes at most DrainTimeout, and at most three quarters of the time
+// that ctx has left. A failed message is retried for at most half of DrainTimeout, and half of the time that ctx has
+// left.
 //
-// A handler may call Close with its own context, or one derived from that. Close then waits for the other calls,
-// commits what is finished, and returns. The handler's result counts as usual: the rest of Close follows when the
-// handler returns, or after DrainTimeout. With the context of OnRebalance, Close only begins, and returns at once.
-// In both cases Run, or a Close with another context, waits for the end. So a goroutine that a handler starts, and that
-// must wait for the end, needs a context that does not come from the handler's.
+// A handler may call Close with its own context, or one that is derived from it. Close then waits for the other calls,
+// commits what is finished, and returns. The consumer finishes closing when that handler returns, or after
+// DrainTimeout. The handler's result counts as usual. With the context of OnRebalance, Close returns at once.
+//
+// In those two cases, wait for the end with Run, or with a Close that has another context. That context must not be
+// derived from a handler's.
 func (c *Push) Close(ctx context.Context) error {
 	if end, isOwn := c.pool.Excuse(ctx); isOwn {
 		defer end()

@@ -7,40 +7,43 @@ import (
 	"github.com/rocketmq/rocketmq/consumer/internal/fetch"
 )
 
-// Stats describe a consumer at one moment. The counts are of messages, since it was made.
+// Stats describe a consumer at one moment. The counts are numbers of messages, since the consumer was made.
 type Stats struct {
-	// Handled were finished by a handler or marked as done, and Failed counts each failed attempt.
+	// Handled counts the messages that have succeeded. Failed counts each failed attempt.
 	Handled, Failed int64
-	// DeadLettered were sent to the dead-letter queue by this consumer.
+	// DeadLettered counts the dead letters of this consumer.
 	DeadLettered int64
-	// Queues are those that it owns and has an offset for, retry queues among them, sorted.
-	// Before them, a Pop lists one for each topic and broker that it pops from.
+	// Queues are the queues that the consumer owns and has an offset for, sorted. They include those of the retry
+	// topic. A Pop first lists one entry for each topic and broker that it pops from.
 	Queues []QueueStats
 }
 
-// QueueStats describe one queue. Its lag is End - Committed, unless End is -1. On a static topic, that includes the gap
-// in the offsets that a move leaves, until the group has committed past it.
+// QueueStats describe one queue. Its lag is End - Committed. If End is -1, the lag is unknown.
 //
 // A Pop describes all of a topic's queues on one broker together, with the queue id -1. Committed is then 0, and End is
 // how many messages that broker had left for the group at the last pop.
+//
+// On a static topic, a move leaves a gap in the offsets. The lag includes that gap until the group has committed past
+// it.
 type QueueStats struct {
 	Queue rocketmq.Queue
-	// Committed is the offset last stored. A message that blocks the queue shows as one that does not move.
+	// Committed is the offset that was last committed. It does not move while a message is stuck.
 	Committed int64
-	// End is the offset that the queue's next message will get. It stays fresh while the consumer is paused or full.
-	// It is -1 while the broker does not tell it, so that an unknown lag does not look like 0.
+	// End is the offset that the queue's next message will get. The consumer also keeps it up to date while it is
+	// paused, or while its memory is full. It is -1 while the broker does not tell it.
 	End int64
-	// Buffered messages wait here for a delivery. InFlight ones are with a handler, or polled and not yet done.
+	// Buffered counts the messages that wait in this consumer. InFlight counts those that a handler has, or that are
+	// polled and unfinished.
 	Buffered, InFlight int
-	// OldestPending is when the oldest of those was stored, or zero if there is none.
+	// OldestPending is when the oldest unfinished message in this consumer was stored. It is zero if there is none.
 	OldestPending time.Time
 	// LastFetch is when a pull was last answered, with or without messages.
 	LastFetch time.Time
-	// Err is why the queue is not moving, or nil. It is a *rocketmq.OpError that wraps a background fault, or the
-	// handler's last error on the oldest unfinished message.
+	// Err says why the queue is not moving, or is nil. It is a *rocketmq.OpError. It wraps a background fault, or else
+	// the handler's last error on the oldest unfinished message.
 	Err error `json:"-"`
-	// Attempt is that of the oldest unfinished message: the one under way, or else the last that has failed.
-	// It is zero if there is no such message, or if it still waits for its first call.
+	// Attempt is the running attempt at the oldest unfinished message, or else its last failed attempt. It is zero if
+	// there is no such message, or if that message still waits for its first call.
 	Attempt int
 }
 

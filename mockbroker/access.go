@@ -16,7 +16,7 @@ type Account struct {
 	AccessKey, SecretKey string
 	// Admin may do everything, including what no Right allows, such as creating a topic.
 	Admin bool
-	// Topics and Groups give the rights on each wire name. The entry "*" covers names that are not listed.
+	// Topics and Groups give the rights on each name, with any namespace. The entry "*" covers names that are not listed.
 	// A retry topic counts as its group. So the retry topic of POP counts as a group named "group_topic".
 	Topics, Groups map[string]Right
 }

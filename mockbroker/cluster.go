@@ -150,8 +150,8 @@ func (c *Cluster) shutDown() (err error) {
 	return err
 }
 
-// Config returns the name servers' addresses, and with [Options.InMemory] the Dial that reaches them.
-// With [Options.TLS] or [Options.Accounts], add the client's side of them.
+// Config returns a Config that connects a client to this cluster. If you use Options.TLS or Options.Accounts, add the
+// client's TLS and Credentials to it.
 func (c *Cluster) Config() rocketmq.Config {
 	var cfg rocketmq.Config
 	if c.opts.InMemory {
@@ -217,11 +217,12 @@ func (c *Cluster) onClock(realTime time.Time) time.Time {
 	return realTime.Add(time.Duration(c.skew.Load())).Round(0)
 }
 
-// Advance moves the clock forward, and returns once what fell due on the running brokers is visible: delayed messages
-// and retries are delivered, popped messages whose invisible time is over return, and expired ones are deleted. If a round
-// of transaction checks fell due, it runs once, and Advance waits up to 2 s for the producers' answers.
+// Advance moves the cluster's clock forward by d. It returns when the running brokers have done what became due.
+// Delayed messages and retries can then be consumed, popped messages whose invisible time is over come again, and
+// expired messages are deleted. If a round of transaction checks became due, it runs once, and Advance waits up to 2 s
+// for the answers.
 //
-// Connected clients keep their locks, their membership and their waiting pulls and pops. A negative d does nothing.
+// Connected clients keep their locks, their membership, and their waiting pulls and pops. A negative d does nothing.
 func (c *Cluster) Advance(d time.Duration) {
 	d = max(d, 0)
 	c.advancing <- struct{}{}

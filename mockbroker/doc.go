@@ -14,7 +14,7 @@
 //
 // "Real time" here is what [time.Now] gives, so inside a bubble it is the bubble's time.
 //
-// Topics and groups have their wire names here, so with a namespace they are "namespace%name".
+// Give topics and groups their full names here. With a namespace, that is "namespace%name".
 //
 // The mock is not for production: it never syncs its files, and its replicas share their master's disk.
 package mockbroker

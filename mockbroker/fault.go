@@ -45,24 +45,32 @@ const (
 	NotDurable               // stores a send or send-back, and answers that the flush timed out
 )
 
-// A Fault picks out requests and spoils them.
+// A Fault chooses requests, and makes them fail or wait.
 //
-// A Delay reorders a connection's requests, as a real broker's threads do. Later requests overtake the delayed one, and
-// so does the closing of the connection. A delayed heartbeat thus registers a client that has already unregistered or
-// disconnected, and that client stays a member until [Options.MemberTimeout].
+// With a Delay, later requests overtake the delayed one, as they can on a real broker. The closing of the connection
+// can overtake it too. So a delayed heartbeat can register a client that has already left. That client then stays a
+// member until Options.MemberTimeout.
 type Fault struct {
+	// Op is the kind of request. The default is any kind.
 	Op Op
-	// Topic and Group are wire names, and empty matches any. A request must name them to match, so a pull of
-	// retries has the topic "%RETRY%group". For Send and EndTransaction, Group is the producer's.
-	// A single ack or a change of a retried message has the topic "%RETRY%group_topic", and a batch ack the plain one.
+	// Topic and Group limit the fault to the requests that name them. The default is any topic and any group. Give the
+	// full names, with any namespace.
+	//
+	// A pull of retries has the topic "%RETRY%group". For Send and EndTransaction, Group is the producer's. With POP, a
+	// request about one retried message has the topic "%RETRY%group_topic", but a batch of acknowledgements has the
+	// plain topic.
 	Topic, Group string
-	Skip         int           // matching requests to let through first
-	Times        int           // requests to hit; 0 is all until the fault is cleared
-	Delay        time.Duration // real time before the request meets the Effect; later requests may overtake it
-	Effect       Effect
+	// Skip is how many matching requests to let through first. The default is none.
+	Skip int
+	// Times is how many requests the fault hits. By default it hits all, until you clear it.
+	Times int
+	// Delay is how long a request waits before the Effect, in real time. The default is no delay.
+	Delay time.Duration
+	// Effect is what happens to the request. The default is NoEffect.
+	Effect Effect
 }
 
-// An Injection is a fault in force. It is safe for concurrent use.
+// An Injection is a Fault that has been injected into a server. It is safe for concurrent use.
 type Injection struct {
 	server *Server
 	fault  Fault
@@ -72,8 +80,8 @@ type Injection struct {
 	hit     chan struct{} // closed at the next hit; nil while nobody waits
 }
 
-// Inject applies a fault to this server until it is cleared or used up, even across a restart.
-// Where several hit one request, their delays add up and the earliest with an effect wins.
+// Inject applies a fault to this server, until the fault is cleared or has hit its Times. It also lasts through a
+// restart. If several faults hit one request, their delays add up, and the oldest one that has an Effect decides.
 func (s *Server) Inject(f Fault) *Injection {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -16,7 +16,7 @@ import (
 
 // Messages returns the messages of a topic that a consumer could read, consumed or not, by store time. Those
 // with the same store time are listed broker by broker, and each broker's in the order in which it stored them.
-// Compressed bodies are unpacked; one that cannot be is left as it is.
+// Bodies are decompressed, unless they are damaged.
 func (c *Cluster) Messages(topic string) []*rocketmq.Received {
 	return c.collect(func(s *shard) (msgs []*rocketmq.Received, err error) {
 		for _, q := range s.store.Queues(topic) {

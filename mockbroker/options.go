@@ -12,10 +12,10 @@ import (
 	"github.com/rocketmq/rocketmq"
 )
 
-// Version is the line of RocketMQ to imitate, where the two differ.
+// A Version is the RocketMQ that the mock behaves as.
 type Version int
 
-// The lines.
+// The versions.
 const (
 	V5 Version = iota // 5.5.1
 	V4                // 4.9.7
@@ -37,44 +37,65 @@ func pick[T any](v Version, v4, v5 T) T {
 // Options describe a cluster. The zero value is one name server and one 5.x broker on free loopback ports, with
 // RocketMQ's defaults, except that SQL92 filters, the trace topic and recall are on.
 type Options struct {
-	Brokers     int  // masters, named broker-a, broker-b and so on; 1
-	NameServers int  // 1
-	Replicas    bool // gives each master a read replica, which has every message at once; see [Cluster.Failover]
-	Version     Version
-	Dir         string // holds a store for each master; empty is a temporary folder, removed on Close
+	// Brokers is the number of masters, which are named broker-a, broker-b and so on. The default is 1.
+	Brokers int
+	// NameServers is the number of name servers. The default is 1.
+	NameServers int
+	// Replicas gives each master a replica, which has every message at once; see [Cluster.Failover]. By default there
+	// are none.
+	Replicas bool
+	// Version is the RocketMQ that the mock behaves as. The default is V5.
+	Version Version
+	// Dir is the folder for the brokers' data. The default is a temporary folder, which Close removes.
+	Dir string
 
-	// InMemory puts the servers on a network of their own, with no sockets. Only the Dial in [Cluster.Config] reaches
-	// it. The cluster then works inside a [testing/synctest] bubble, on the bubble's clock. The stores stay on disk.
+	// InMemory makes the cluster use no sockets, so that it works inside a [testing/synctest] bubble. Only the Dial of
+	// [Cluster.Config] can then reach it. Its data is still on disk. It is off by default.
 	InMemory bool
-	// Addr is the first name server's host and port; "127.0.0.1:0". All servers listen on its host.
-	// With InMemory, the host is an IP address. Unless the port is 0, further name servers take the ports after it.
+	// Addr is the host and port of the first name server. The default is "127.0.0.1:0", which is a free port. All
+	// servers listen on this host. If the port is not 0, further name servers take the ports after it. With InMemory,
+	// the host must be an IP address.
 	Addr string
-	// BrokerPort is the first broker's port, with the other masters and then the replicas after it. Zero picks free ones.
+	// BrokerPort is the port of the first broker. The other masters and then the replicas take the ports after it. The
+	// default is free ports.
 	BrokerPort int
-	// Advertise turns a broker's own address into the one that routes give out, for brokers behind a relay or
-	// in a container. It is called once for each broker.
+	// Advertise returns the address that the routes give for a broker, from the broker's own address. Use it behind a
+	// relay, or in a container. It is called once for each broker. By default, the routes have the broker's own
+	// address.
 	Advertise func(addr string) string
-	// TLS makes every server speak TLS. Its ClientAuth asks for client certificates.
+	// TLS makes every server use TLS. Its ClientAuth asks for client certificates. By default there is no TLS.
 	TLS *tls.Config
-	// AllowPlain accepts connections without TLS on the same ports.
+	// AllowPlain also accepts connections without TLS, on the same ports. It is off by default.
 	AllowPlain bool
-	// Accounts, if there are any, turn on access control on the brokers.
+	// Accounts turn on access control on the brokers. By default, every client may do everything.
 	Accounts []Account
 
-	DisableTopicCreation bool            // a send no longer creates its topic
-	DisableGroupCreation bool            // a consumer no longer creates its group
-	DisableSQL           bool            // refuse SQL92 filters, as a real broker does by default
-	DelayLevels          []time.Duration // from level 1; RocketMQ's 18
-	MaxMessageBytes      int             // of a body or batch; 4 MiB
-	Retention            time.Duration   // 72 h
-	LockLifetime         time.Duration   // of a queue lock that is not renewed; 60 s
-	MemberTimeout        time.Duration   // real time without a heartbeat after which a client is dropped; 120 s
+	// DisableTopicCreation refuses a send to a topic that does not exist. By default, the send creates it.
+	DisableTopicCreation bool
+	// DisableGroupCreation refuses a consumer whose group does not exist. By default, the consumer creates it.
+	DisableGroupCreation bool
+	// DisableSQL refuses SQL filters, as a real broker does by default. The mock accepts them by default.
+	DisableSQL bool
+	// DelayLevels are the delays from level 1 on. The default is RocketMQ's 18 levels.
+	DelayLevels []time.Duration
+	// MaxMessageBytes is the size of the largest body or batch. The default is 4 MiB.
+	MaxMessageBytes int
+	// Retention is how long the brokers keep a message. The default is 72 h.
+	Retention time.Duration
+	// LockLifetime is how long a queue lock lasts if it is not renewed. The default is 60 s.
+	LockLifetime time.Duration
+	// MemberTimeout is how long a broker keeps a client that sends no heartbeat, in real time. The default is 120 s.
+	MemberTimeout time.Duration
 
-	CheckAfter    time.Duration // the age at which an undecided transaction is first checked; 6 s
-	CheckInterval time.Duration // between rounds of checks; 30 s, or 60 s on V4
-	MaxChecks     int           // before a transaction is given up; 15
+	// CheckAfter is the age at which an undecided transaction is first checked. The default is 6 s.
+	CheckAfter time.Duration
+	// CheckInterval is the time between two rounds of transaction checks. The default is 30 s, or 60 s with V4.
+	CheckInterval time.Duration
+	// MaxChecks is how many times a transaction is checked before it is dropped. The default is 15.
+	MaxChecks int
 
-	Logger *slog.Logger // hears of disk errors that no request can report; slog.Default
+	// Logger gets the disk errors that no answer can report. The default is slog.Default.
+	Logger *slog.Logger
 }
 
 const maxBrokers = 26 // one for each letter

@@ -20,12 +20,14 @@ import (
 
 // FileOptions place a LocalFile at Dir/ClientID/Group/offsets.json.
 type FileOptions struct {
-	// Dir is .rocketmq_offsets in the user's home by default, as in Java.
+	// Dir is the top folder. The default is .rocketmq_offsets in the user's home folder, as in Java.
 	Dir string
-	// ClientID is hostname@DEFAULT by default. To take over from a Java consumer, give its id, ip@DEFAULT.
+	// ClientID names a folder in Dir. The default is hostname@DEFAULT. To take over from a Java consumer, give its id,
+	// which is ip@DEFAULT.
 	ClientID string
-	Group    string
-	// Namespace is the consumer's Config.Namespace.
+	// Group is the consumer's group, and is required.
+	Group string
+	// Namespace must equal the consumer's Config.Namespace. The default is no namespace.
 	Namespace string
 }
 
@@ -40,9 +42,9 @@ type LocalFile struct {
 	offsets table
 }
 
-// OpenLocalFile reads the file, and locks it until Close against other users of this library; Java takes no lock.
-// A missing or damaged file falls back to its .bak. If there is damage and neither can be read, the error names the
-// file and nothing is overwritten.
+// OpenLocalFile reads the file, and locks it until Close. The lock keeps out other users of this library, but not Java.
+// If the file is missing or damaged, it reads offsets.json.bak. If one is damaged and neither can be read, the error
+// names the file, and nothing is overwritten.
 func OpenLocalFile(opts FileOptions) (*LocalFile, error) {
 	dir, err := opts.folder()
 	if err != nil {

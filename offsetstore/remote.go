@@ -31,7 +31,8 @@ func NewRemoteBroker(cfg rocketmq.Config, group string) (*RemoteBroker, error) {
 	return &RemoteBroker{c, group}, nil
 }
 
-// Load asks q's master. For a group that never committed, a 4.x broker answers 0 while q's first message is recent.
+// Load asks q's master for the group's offset. A 4.x broker can answer 0 for a group that has never committed. It does
+// so while the queue's first message is recent.
 func (r *RemoteBroker) Load(ctx context.Context, q rocketmq.Queue) (offset int64, found bool, err error) {
 	addr, err := r.cluster.Master(ctx, q)
 	if err == nil {
@@ -66,7 +67,7 @@ func (r *RemoteBroker) Save(ctx context.Context, offsets map[rocketmq.Queue]int6
 	return commits.Wait()
 }
 
-// Ping checks that a name server answers, and that a broker does and accepts the credentials.
+// Ping checks that a name server answers, and that a broker answers and accepts the credentials.
 func (r *RemoteBroker) Ping(ctx context.Context) error { return r.cluster.Ping(ctx) }
 
 // Close closes the connections. It may be repeated.

@@ -13,13 +13,16 @@ import (
 	"github.com/rocketmq/rocketmq/internal/protocol"
 )
 
-// A Store serves one consumer, and is closed by whoever opened it. An offset is that of the next message to handle.
-// Its methods may be called from several goroutines.
+// A Store keeps the offsets of one consumer. An offset is that of the next message to handle. The methods may be called
+// from several goroutines. The consumer does not close its Store.
 type Store interface {
-	// Load is asked each time a queue is won. Members that share queues also ask it every 30 s and before some Saves,
-	// to see whether another member has written. It must return an error, and not "not found", when it cannot tell.
+	// Load returns the stored offset of q. If it cannot tell whether there is one, it must return an error, and not
+	// "not found".
+	//
+	// The consumer calls it each time that it gets a queue. Members that share queues also call it every 30 s and
+	// before some calls of Save, to see whether another member has committed.
 	Load(ctx context.Context, q rocketmq.Queue) (offset int64, found bool, err error)
-	// Save stores these offsets, even lower ones, and keeps those of other queues.
+	// Save stores these offsets, even if they are lower than the stored ones. It keeps the offsets of other queues.
 	Save(ctx context.Context, offsets map[rocketmq.Queue]int64) error
 }
 

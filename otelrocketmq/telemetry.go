@@ -28,12 +28,14 @@ const scope = "github.com/rocketmq/rocketmq/otelrocketmq"
 
 // Options configure a Telemetry. The zero value works.
 type Options struct {
-	// The providers are OpenTelemetry's global ones by default.
+	// TracerProvider makes the spans. The default is OpenTelemetry's global one.
 	TracerProvider trace.TracerProvider
-	MeterProvider  metric.MeterProvider
-	// Propagator writes and reads message properties; W3C trace context and baggage by default.
+	// MeterProvider makes the metrics. The default is OpenTelemetry's global one.
+	MeterProvider metric.MeterProvider
+	// Propagator writes the trace context into a message's properties, and reads it. The default is W3C trace context
+	// and baggage.
 	Propagator propagation.TextMapPropagator
-	// Namespace is the clients' Config.Namespace.
+	// Namespace must equal the clients' Config.Namespace. The default is no namespace.
 	Namespace string
 }
 

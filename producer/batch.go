@@ -13,8 +13,8 @@ import (
 // only 65,536 different ids can be made from one reading.
 const messagesPerClockRead = 64
 
-// SendBatch stores any number of messages, of any topics. It uses as few requests as it can, each within
-// MaxMessageBytes and 1,024 messages. Pinned messages keep their order.
+// SendBatch stores any number of messages, of any topics. It uses as few requests as it can. A request has at most
+// MaxMessageBytes and 1,024 messages. Messages with the same ShardingKey or Target keep their order.
 //
 // SendBatch is not atomic. It returns a Result for each message. If any message failed, the error is a *BatchError.
 func (p *Producer) SendBatch(ctx context.Context, msgs []*rocketmq.Message) ([]Result, error) {

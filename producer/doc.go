@@ -1,20 +1,22 @@
-// Package producer sends messages to Apache RocketMQ: one at a time, asynchronously, one-way, in batches, in order,
-// delayed, or as part of a transaction. On RocketMQ 5.x, it can also recall a message that is not yet due.
+// Package producer sends messages to Apache RocketMQ. Make one [Producer] for your program, and share it.
 //
-// Every mode goes through one pipeline. Messages that wait while a request is in flight leave together in the next
-// request. So a single send waits for nothing, and a busy producer is as fast as one that sends batches. Each message
-// keeps its own id, properties and result.
+// A message can be sent synchronously, asynchronously, one-way, in a batch, in order, with a delay, or as part of a
+// transaction. On RocketMQ 5.x, you can also recall a message that is not yet due.
+//
+// Sends that wait while a request is under way leave together in the next request. So a single send waits for nothing,
+// and a busy producer is as fast as one that sends batches. Each message keeps its own id, properties and result.
 //
 // # Errors
 //
-// A nil error means that the message is stored. An error that matches [rocketmq.ErrOutcomeUnknown] means that it may
-// be stored. Any other error means that it is not. A retry keeps the message's id, so a consumer can recognise a
-// duplicate.
+// A nil error means that the message is stored. An error that matches [rocketmq.ErrOutcomeUnknown] means that it may be
+// stored. Any other error means that it is not. A retry keeps the message's id, so a consumer can recognise a repeat.
 //
 // # Order
 //
-// A message is pinned to a queue by its ShardingKey, by its Target, by a custom [Selector], or because its topic has
-// only one queue. Pinned messages are stored in the order in which they were accepted, and a retry goes to the same
-// queue. When a pinned message finally fails, the messages that wait behind it with the same ShardingKey fail with
-// [ErrAborted]. While a broker's master is away, its keys stay with it and their sends fail; see [Options.MoveKeysAfter].
+// Messages with the same ShardingKey go to the same queue. Such a message is pinned to its queue. A message is also
+// pinned if it has a Target, if your own [Selector] chooses its queue, or if its topic has only one queue.
+//
+// Pinned messages are stored in the order in which the producer accepted them, and a retry goes to the same queue. If a
+// message fails its last attempt, the waiting messages with the same ShardingKey fail with [ErrAborted]. While a broker
+// has no master, the sends of its keys fail; see [Options.MoveKeysAfter].
 package producer

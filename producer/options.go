@@ -12,60 +12,69 @@ import (
 
 // Options configure a Producer. The zero value works.
 type Options struct {
-	// Group names the producers that answer each other's transaction checks. Only transactions need it.
+	// Group names the producers that answer each other's transaction checks. Only transactions need it. The default is
+	// no group.
 	Group string
-	// Topics are topics whose brokers the producer connects to before its first send. Transactions need them, so that
-	// checks reach a producer that has restarted and has sent nothing yet. The producer never forgets their routes.
+	// Topics makes the producer connect to the brokers of these topics at once, and keep their routes. Transactions
+	// need it, so that checks reach a producer that has restarted and has sent nothing yet. By default, the producer
+	// connects at its first send.
 	Topics []string
 	// Selector chooses the queue of a message that has no Target. The default is HashJava.
 	Selector Selector
-	// MoveKeysAfter is how long a broker keeps its sharding keys while a topic's route has no master for it. Until then,
-	// their sends fail. After that, the Selector gets only the other brokers' queues, until the master is back. Each move
-	// can change the queue of any key, and a key's order is not kept across it. The default, zero, never moves keys.
+	// MoveKeysAfter is how long a broker may have no master before its sharding keys move to other brokers. Until then,
+	// the sends of those keys fail. The keys move back when the master returns. Each move can change the queue of any
+	// key, so order is not kept across it. By default, keys never move.
 	MoveKeysAfter time.Duration
 
 	// MaxAttempts is how many times a message is tried. The default is 3. A one-way message is always tried once.
 	// It applies to Recall too, and so does SendTimeout.
 	MaxAttempts int
-	// SendTimeout bounds a whole send, with its retries, if its context has no deadline. The default is 30 s.
+	// SendTimeout limits a whole send, with its retries, if its context has no deadline. The default is 30 s.
 	SendTimeout time.Duration
 	// MaxMessageBytes is the size of the largest body, before compression. It is also the size at which batches are
 	// split. The default is 4 MiB, the same as a broker's.
 	MaxMessageBytes int
-	// MaxBufferedBytes bounds the memory of the messages that are accepted and not yet finished. The default is 32 MiB.
-	// A send waits until there is room. A message that is larger than the limit waits until it is the only one.
-	// A message needs room for its uncompressed size, until it has been compressed.
+	// MaxBufferedBytes limits the memory of the messages that are accepted and not yet finished. The default is 32 MiB.
+	// A send waits until there is room. A message needs room for its whole size until it is compressed. A message that
+	// is larger than the limit waits until it is the only one.
 	//
-	// While some brokers fail and others work, the messages for the failing ones get half of this limit together. Those
-	// beyond that half fail at once, so that they hold up no other message.
+	// While some brokers fail and others work, the messages for the failing brokers get half of this limit together.
+	// Any further message for them fails at once, so that it holds up no other.
 	//
-	// If a broker stops reading, its connection holds more: copies of about 4.5 MiB of requests, or of one larger request.
+	// If a broker stops reading, its connection also holds copies of requests. Those are about 4.5 MiB, or one larger
+	// request.
 	MaxBufferedBytes int
 
-	// Compression is the codec for bodies of CompressFrom bytes or more. The default of CompressFrom is 4096. A body is
-	// sent as it is if compression does not make it smaller.
-	Compression  Compression
+	// Compression is the codec for large bodies. The default is Zlib. A body is sent as it is if compression does not
+	// make it smaller.
+	Compression Compression
+	// CompressFrom is the size in bytes from which a body is compressed. The default is 4096.
 	CompressFrom int
-	// DisableCoalescing sends one request for each message, except in SendBatch.
+	// DisableCoalescing sends one request for each message, except in SendBatch. By default, sends that wait at the
+	// same time share a request.
 	DisableCoalescing bool
 	// NewTopicQueues is how many queues each broker gives to a topic that a send creates. The default is 4.
 	NewTopicQueues int
 
-	// CheckTransaction tells the broker how a transaction ended, when the broker has not got the decision. Any producer
-	// of the group may have begun that transaction. So the function must look at durable state, and return TxUnknown
-	// while it cannot tell. Its error goes to OnError. Transactions need it.
+	// CheckTransaction tells a broker how a transaction ended, if the broker has not got the decision. SendTransaction
+	// needs it, and there is no default.
 	//
-	// Up to 16 calls run at once, on goroutines of the producer. It may call any method but Close, which would wait for it.
+	// Any producer of the group may have begun that transaction. So the function must look in a durable store, and
+	// return TxUnknown while it cannot tell. Its error goes to OnError.
+	//
+	// Up to 16 calls run at once, on goroutines of the producer. The function may call any method but Close, which
+	// would wait for it.
 	CheckTransaction func(context.Context, *rocketmq.Received) (TxState, error)
-	// CheckAfter is how old a transaction must be before the broker checks it. It is rounded up to whole seconds. Zero
-	// leaves it to the broker, whose default is 6 s.
+	// CheckAfter is how old a transaction must be before a broker checks it. It is rounded up to whole seconds. The
+	// default is the broker's setting, which is usually 6 s.
 	CheckAfter time.Duration
 
-	// Interceptors see each message, in this order.
+	// Interceptors see each message before it is sent, in this order. The default is none.
 	Interceptors []Interceptor
-	// OnError gets each background fault as a *rocketmq.OpError, in place of the logger. It may be called from several
-	// goroutines at once, and holds up the work that failed until it returns. It may send, but must not call Flush or
-	// Close, which may wait for it.
+	// OnError gets each background fault as a *rocketmq.OpError. By default, those go to Config.Logger.
+	//
+	// It may be called from several goroutines at once. The work that has failed waits until it returns. It may send,
+	// but it must not call Flush or Close, which may wait for it.
 	OnError func(error)
 }
 

@@ -69,7 +69,8 @@ type counters struct {
 	dropped, maybeStored atomic.Int64
 }
 
-// New returns a producer. It does not wait for the cluster, and connects only for Options.Topics.
+// New checks its arguments and returns a producer. It does not wait for the cluster. It begins to connect only to the
+// brokers of Options.Topics.
 func New(cfg rocketmq.Config, opts Options) (*Producer, error) {
 	p := &Producer{ids: protocol.NewIDSource(cluster.LocalIP()), provider: variableProvider(cfg.Credentials)}
 	var err error
@@ -143,7 +144,7 @@ func (p *Producer) serve(req *cluster.Request) bool {
 	return true
 }
 
-// Queues returns the queues that a Selector would get for a topic. The topic must exist.
+// Queues returns the queues of a topic that a Selector chooses from. The topic must exist.
 func (p *Producer) Queues(ctx context.Context, topic string) ([]rocketmq.Queue, error) {
 	if p.isStopped() {
 		return nil, rocketmq.ErrClosed
@@ -193,18 +194,19 @@ func (p *Producer) Flush(ctx context.Context) error {
 	return p.sends.wait(ctx)
 }
 
-// Close refuses new sends, flushes, waits for running transactions, and frees the producer.
+// Close refuses new sends, waits for the accepted sends and the running transactions, and frees the producer.
 //
 // If ctx ends first, the remaining sends fail with rocketmq.ErrClosed. Close then still frees everything, logs how many
-// messages it has dropped, and returns the context's error. A signal's context has ended by the time that a program shuts
-// down, so do not pass that one:
+// messages it has dropped, and returns the context's error. The context of signal.NotifyContext has already ended when
+// a program shuts down, so do not pass that one. Write this instead:
 //
 //	defer p.Close(context.WithoutCancel(ctx))
 //
 // That waits for each send until its deadline, which is Options.SendTimeout by default.
 //
-// Close waits for all of the user's functions that the producer runs. So one that calls Close waits for itself, until ctx
-// ends; it should start a goroutine for that. Close logs a warning if it has waited 10 to 20 s for such a function.
+// Close also waits for your functions that the producer runs, such as callbacks. So if one of them calls Close, it
+// blocks until ctx ends. It should start a goroutine for that. Close logs a warning if it has waited 10 to 20 s for
+// such a function.
 func (p *Producer) Close(ctx context.Context) error {
 	stopWatching := p.warnIfStuck("Close")
 	defer stopWatching()

@@ -16,9 +16,9 @@ import (
 	"github.com/rocketmq/rocketmq/remoting"
 )
 
-// Request sends msg, and waits until a consumer of it calls Reply, or replies with the Java client. It waits until ctx
-// ends, or for SendTimeout if ctx has no deadline. An error after the message was stored matches
-// rocketmq.ErrOutcomeUnknown.
+// Request sends msg, and waits until a consumer replies. That consumer calls Reply, or uses the Java client. Request
+// waits until ctx ends, or for SendTimeout if ctx has no deadline. If msg was stored but no reply arrived, the error
+// matches rocketmq.ErrOutcomeUnknown.
 func (p *Producer) Request(ctx context.Context, msg *rocketmq.Message) (*rocketmq.Received, error) {
 	gen, err := p.sends.enter()
 	if err != nil {

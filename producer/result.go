@@ -8,8 +8,8 @@ import (
 	"github.com/rocketmq/rocketmq"
 )
 
-// A Result says where a message was stored. After rocketmq.ErrNotDurable it is complete. After any other error
-// from storing the message, only ID may be set.
+// A Result says where a message was stored. It is also complete after rocketmq.ErrNotDurable. After any other error, at
+// most its ID is set.
 type Result struct {
 	// ID is what consumers see as Received.ID.
 	ID    string

@@ -8,10 +8,11 @@ import (
 	"github.com/rocketmq/rocketmq/internal/protocol"
 )
 
-// A Selector pins a message to one of queues. That list is never empty, and has the same order as in the Java client.
-// If the Selector returns the zero Queue, the message is not pinned, and may go to any broker that works well.
-// A Selector must change neither msg nor queues. It runs on the caller's goroutine, and must not call Flush or Close,
-// which would wait for it.
+// A Selector chooses the queue of a message, from queues. That list is never empty, and has the same order as in the
+// Java client. If the Selector returns the zero Queue, the producer chooses a queue itself.
+//
+// A Selector must not change msg or queues. It runs on the caller's goroutine. It must not call Flush or Close, which
+// would wait for it.
 type Selector func(ctx context.Context, msg *rocketmq.Message, queues []rocketmq.Queue) (rocketmq.Queue, error)
 
 // HashJava pins a message that has a ShardingKey to the queue that Java's SelectMessageQueueByHash picks for that

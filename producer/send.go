@@ -8,7 +8,10 @@ import (
 	"github.com/rocketmq/rocketmq"
 )
 
-// Send stores msg, and returns where it is stored. If the topic does not exist, a broker creates it if it is allowed to.
+// Send stores msg, and returns where it is stored. If the topic does not exist, a broker that has autoCreateTopicEnable
+// creates it.
+//
+// After an error that matches rocketmq.ErrOutcomeUnknown, the message may be stored. After any other error, it is not.
 func (p *Producer) Send(ctx context.Context, msg *rocketmq.Message) (Result, error) {
 	return p.send(ctx, ModeSync, msg, nil)
 }
@@ -61,15 +64,16 @@ func (p *Producer) reject(m *pending, err error) {
 	m.err = err
 }
 
-// SendAsync accepts msg and returns, or else returns an error. For an accepted message it calls done exactly once. If
-// done is nil, a failure goes to OnError. The message is copied, so the caller may reuse it at once.
+// SendAsync returns as soon as the producer has accepted msg. It then calls done exactly once, with the result. If done
+// is nil, a failure goes to OnError. If SendAsync returns an error, it does not call done. The message is copied, so
+// you may change it at once.
 //
-// ctx bounds the wait for room in MaxBufferedBytes, and for a new topic's route. Once accepted, the send keeps ctx's
+// ctx limits the wait for room in MaxBufferedBytes, and for a new topic's route. Once accepted, the send keeps ctx's
 // deadline but ignores its cancellation, so an HTTP handler may return.
 //
-// Callbacks run one at a time, in order for each queue, on a goroutine of the producer. If they fall far behind,
-// SendAsync waits for them. A callback may call any method but Flush and Close, which would wait for it. If it panics or
-// calls runtime.Goexit, that goes to OnError, and the later callbacks still run.
+// Callbacks run one at a time, on a goroutine of the producer. Those of one queue run in order. If they fall far
+// behind, SendAsync waits for them. A callback may call any method but Flush and Close, which would wait for it. If it
+// panics or calls runtime.Goexit, OnError is told, and the later callbacks still run.
 func (p *Producer) SendAsync(ctx context.Context, msg *rocketmq.Message, done func(Result, error)) error {
 	gen, err := p.sends.enter()
 	if err != nil {

@@ -47,8 +47,8 @@ func (s TxState) sysFlag() int32 {
 	}
 }
 
-// A TxError says that the local transaction did not commit. With TxUnknown it matches rocketmq.ErrOutcomeUnknown,
-// because a check may still commit the message.
+// A TxError says that the local function of SendTransaction did not return TxCommit. If its State is TxUnknown, it
+// matches rocketmq.ErrOutcomeUnknown, because a transaction check may still commit the message.
 type TxError struct {
 	State TxState
 	Err   error // what the local function returned, or its panic; may be nil

@@ -1,7 +1,7 @@
-// Package rebalance holds the ways in which a consumer group shares a topic's queues.
+// Package rebalance holds the strategies by which a consumer group divides a topic's queues.
 //
-// There is no leader: each member works out its own share, so every member of a group, in any language, must use
-// the same strategy. Apart from Fixed, each gives what the Java class of the same Name gives.
+// Each member works out its own share. So all members of a group must use the same strategy, also the Java members.
+// Each strategy but Fixed gives the same result as Java's strategy with the same Name.
 package rebalance
 
 import (
@@ -10,7 +10,7 @@ import (
 	"github.com/rocketmq/rocketmq"
 )
 
-// A Strategy picks one member's share of a topic. Consumers take the zero Strategy for Average.
+// A Strategy chooses one member's share of a topic's queues. A consumer treats the zero Strategy as Average.
 type Strategy struct {
 	// Name is Java's, such as "AVG".
 	Name string
@@ -18,13 +18,16 @@ type Strategy struct {
 	Assign func(Input) ([]rocketmq.Queue, error)
 }
 
-// Input is what every member of the group sees, and which of them is asking. Both lists are sorted as Java sorts.
+// An Input is what a Strategy needs to work out one share. Members and Queues are sorted in the same way as in Java.
 type Input struct {
+	// Namespace, Group and Topic say what is divided. Self is the client id of the member that asks.
 	Namespace, Group, Topic, Self string
-	Members                       []string // client ids
-	Queues                        []rocketmq.Queue
-	// Listing tells which of its places in Members is meant, from 0, if the broker lists Self more than once.
-	// The member asks for each, and reads all that it gets.
+	// Members are the client ids of the group's members.
+	Members []string
+	// Queues are the topic's queues.
+	Queues []rocketmq.Queue
+	// Listing is normally 0. A broker can list Self more than once in Members. The member then asks once for each of
+	// those places, with Listing 0, 1 and so on, and reads all the shares.
 	Listing int
 }
 
@@ -64,8 +67,8 @@ func Circle() Strategy {
 	})
 }
 
-// Fixed gives this member those of the listed queues that exist, whoever else is in the group. Topics that it does
-// not list, the retry topic among them, are shared as by Average.
+// Fixed gives this member the listed queues, if they exist. It ignores the other members. A topic that is not listed,
+// such as the retry topic, is divided as by Average.
 func Fixed(queues ...rocketmq.Queue) Strategy {
 	listed, topics := map[rocketmq.Queue]bool{}, map[string]bool{}
 	for _, q := range queues {

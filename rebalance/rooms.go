@@ -10,7 +10,8 @@ import (
 	"github.com/rocketmq/rocketmq/internal/protocol"
 )
 
-// MachineRoom shares out only the queues of brokers named "room@name" for one of the rooms. Nobody reads the rest.
+// MachineRoom divides only the queues of the brokers in these rooms. A broker is in a room if its name is "room@name".
+// Nobody reads the other queues.
 func MachineRoom(rooms ...string) Strategy {
 	rooms = slices.Clone(rooms)
 	return forMembers("MACHINE_ROOM", func(in Input, self int) ([]rocketmq.Queue, error) {
@@ -30,8 +31,9 @@ func MachineRoom(rooms ...string) Strategy {
 	})
 }
 
-// Nearby shares each room's queues among the members in that room, or among all if it has none, by the inner
-// strategy. The two functions say where a queue and a client id are; an empty room is an error.
+// Nearby divides each room's queues among the members in that room, with the inner strategy. If a room has no member,
+// all members share its queues. queueRoom and memberRoom return the room of a queue and of a client id. An empty room
+// name is an error.
 func Nearby(inner Strategy, queueRoom func(rocketmq.Queue) string, memberRoom func(clientID string) string) Strategy {
 	if inner.Assign == nil {
 		inner = Average()

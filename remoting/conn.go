@@ -30,19 +30,21 @@ var (
 
 // Options configure a connection. The zero value works.
 type Options struct {
-	// Dial, if not nil, makes the connection for the function [Dial], in place of a [net.Dialer]. TLS runs over the
-	// connection that it returns.
+	// Dial makes the connection for the function [Dial]. TLS runs over the connection that it returns. The default is a
+	// [net.Dialer].
 	Dial func(ctx context.Context, network, addr string) (net.Conn, error)
-	// Transport moves the bytes. Nil uses a net.Conn, and so does every TLS connection.
+	// Transport reads and writes the connection. The default is a goroutine that reads the net.Conn. A TLS connection
+	// always uses that default.
 	Transport Transport
-	// TLS turns on TLS. Dial takes an empty ServerName from the address.
+	// TLS turns on TLS, which is off by default. If its ServerName is empty, Dial uses the host of the address.
 	TLS *tls.Config
-	// MaxFrameBytes limits a frame in either direction, its length prefix included. Zero is 16 MiB, as in RocketMQ.
+	// MaxFrameBytes limits a frame in each direction, with its length prefix. The default is 16 MiB, as in RocketMQ.
 	MaxFrameBytes int
-	// SkipLargeResponses makes a response over MaxFrameBytes fail only its own call. Its body is read and thrown
-	// away. A frame that is more than 64 MiB over the limit still closes the connection.
+	// SkipLargeResponses makes a response over MaxFrameBytes fail only its own call. Its body is read and thrown away.
+	// A frame that is more than 64 MiB over the limit still closes the connection. By default, any frame over the limit
+	// closes it.
 	SkipLargeResponses bool
-	// Handler serves the peer's requests. Nil answers each with code 3, "not supported".
+	// Handler serves the requests of the other end. By default, each gets the code 3, "not supported".
 	Handler Handler
 }
 
