@@ -28,7 +28,9 @@ func TestManualCompiles(t *testing.T) {
 	blocks, err := manual.ReadBlocks(".")
 	require.NoError(t, err)
 	// The other modules compile their own.
-	blocks = slices.DeleteFunc(blocks, func(b manual.Block) bool { return b.Needs("otelrocketmq") || b.Needs("sqltx") })
+	blocks = slices.DeleteFunc(blocks, func(b manual.Block) bool {
+		return b.Needs("otelrocketmq") || b.Needs("sqltx") || b.Needs("primitive")
+	})
 	require.NotEmpty(t, blocks)
 	assert.NoError(t, manual.Compile(t.Context(), blocks))
 }
