@@ -38,13 +38,13 @@ type Config struct {
 	// open after that. Several calls may run at once. TLS runs over the connection, and checks the certificate against
 	// addr.
 	Dial func(ctx context.Context, network, addr string) (net.Conn, error)
-	// Transport reads and writes the connections that have no TLS. The default uses a goroutine for each connection,
-	// and is the fastest. The Transport of package eventloop accepts only a *net.TCPConn from Dial.
+	// Transport reads and writes the connections that have no TLS. The default uses a goroutine for each connection.
+	// The Transport of package eventloop is no faster, and accepts only a *net.TCPConn from Dial.
 	Transport remoting.Transport
 
 	// RequestTimeout is how long one attempt at a request waits for a silent server. The default is 6 s, which is
-	// longer than a broker waits for its disk. A request waits longer while its answer is behind other data on a slow
-	// link.
+	// longer than a broker waits for its disk. A request to a broker waits longer while its answer is behind other data
+	// on a slow link.
 	RequestTimeout time.Duration
 	// RouteRefresh is how often the client fetches its routes and sends heartbeats. The default is 30 s. Heartbeats are
 	// never more than 30 s apart. The client also fetches a route after an error that suggests that it has changed.
@@ -59,7 +59,7 @@ type Config struct {
 	// TraceTopic turns on RocketMQ's message trace, and names its topic. That is usually DefaultTraceTopic. By default,
 	// the trace is off.
 	TraceTopic string
-	// Logger gets the failures of handlers, and the background faults of a client that has no OnError. A healthy client
-	// logs only at the level Debug. The default is slog.Default.
+	// Logger gets the failures of handlers, and the dead letters. If a client has no OnError, Logger also gets its
+	// background faults. A healthy client logs only at the level Debug. The default is slog.Default.
 	Logger *slog.Logger
 }

@@ -36,7 +36,8 @@ type Message struct {
 	// 18, or to the last of Config.DelayLevels. Zero is no delay.
 	DelayLevel int
 	// DeliverAt delays the message until that time, and is exact to the second. It needs a 5.x broker. With a 4.x
-	// broker, the send gives ErrUnsupported.
+	// broker, the send gives ErrUnsupported. By default, a broker refuses a delay of more than 3 days. A message cannot
+	// have both DeliverAt and a DelayLevel.
 	DeliverAt time.Time
 
 	// Flag is a number of your own. RocketMQ only carries it.

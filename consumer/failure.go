@@ -15,10 +15,11 @@ type Failure struct {
 	// Err is the cause.
 	Err error
 	// From is the index of the first message of a batch that failed. The messages before it succeeded, and the other
-	// fields apply to all the rest. An index outside the batch fails the whole batch.
+	// fields apply to all the rest. If From equals the length of the batch, all messages have succeeded. If it is
+	// negative or larger, the whole batch fails.
 	From int
-	// Delay is about how long to wait before the next attempt. If a Push retries through a broker, it is rounded up to
-	// one of Config.DelayLevels. Zero uses the delay that the options give.
+	// Delay is about how long to wait before the next attempt. If a Push or a Pull retries through a broker, it is
+	// rounded up to one of Config.DelayLevels. Zero uses the delay that the options give.
 	Delay time.Duration
 	// DeadLetter makes the message a dead letter at once. With Broadcast the message is skipped instead, and OnError is
 	// told.

@@ -18,7 +18,7 @@ const contentTypeProperty = "contentType"
 
 // JSON makes a Handler that decodes each body into a new T, and then calls f. It follows the rules of encoding/json. A
 // body that does not decode never reaches f, and becomes a dead letter at once. So does the body null, if T is a
-// pointer.
+// pointer. With Broadcast, such a message is skipped instead.
 //
 // It also reads what rocketmq-spring's template sends. That template sends a String or a byte[] without quotes. So if T
 // is string or []byte, f gets the body as it is. A body that is a JSON string in quotes is decoded, unless the property

@@ -29,9 +29,9 @@ type PushOptions struct {
 	// Broadcast gives every message to every member. A failed message is retried in place. After its last attempt, it
 	// is reported and skipped. By default, the members share the messages.
 	Broadcast bool
-	// Orderly handles each queue one call at a time, while it holds the broker's lock on that queue. With a
-	// Subscription's OrderKey, it handles each key one call at a time. A failed message is retried in place. By
-	// default, there is no order.
+	// Orderly handles each queue one call at a time. Without Broadcast, the consumer holds the broker's lock on that
+	// queue meanwhile. With a Subscription's OrderKey, it handles each key one call at a time. A failed message is
+	// retried in place. By default, there is no order.
 	Orderly bool
 	// Start is where the group begins if it has no offset for the topic. The default is rocketmq.Latest. The retry
 	// topic, and any queue that is created later, are read from their first message.
@@ -58,7 +58,7 @@ type PushOptions struct {
 	// maxReconsumeTimes + 1. The default is 17. With Orderly it is Unlimited, and otherwise with Broadcast it is 1.
 	MaxAttempts int
 	// HandoverWait is how long a queue's new owner waits for the old owner to commit. The default is 5 s. A negative
-	// value turns this wait off.
+	// value turns this wait off. It has no effect with Orderly or Broadcast.
 	//
 	// Give all members the same value. Shortly before that time, the old owner sends back the unfinished messages that
 	// keep it from committing.
@@ -146,10 +146,11 @@ type PullOptions struct {
 	// messages.
 	Broadcast bool
 	// Orderly holds the broker's lock on each queue, so that no other orderly member reads that queue at the same time.
-	// It is off by default.
+	// With Broadcast, it takes no lock. It is off by default.
 	Orderly bool
 	// Start is where the group begins if it has no offset for the topic. The default is rocketmq.Latest. The retry
-	// topic, and any queue that is created later, are read from their first message.
+	// topic, and any queue that is created later, are read from their first message. With Assign, Start applies to each
+	// queue that has no offset.
 	Start rocketmq.Position
 	// Strategy divides the queues among the members. The default is rebalance.Average.
 	//

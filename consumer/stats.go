@@ -9,7 +9,8 @@ import (
 
 // Stats describe a consumer at one moment. The counts are numbers of messages, since the consumer was made.
 type Stats struct {
-	// Handled counts the messages that have succeeded. Failed counts each failed attempt.
+	// Handled counts the messages that have succeeded. On a Pull, those are the messages that Poll or Commit has marked
+	// as finished. Failed counts each failed attempt.
 	Handled, Failed int64
 	// DeadLettered counts the dead letters of this consumer.
 	DeadLettered int64

@@ -16,7 +16,7 @@
 // Messages with the same ShardingKey go to the same queue. Such a message is pinned to its queue. A message is also
 // pinned if it has a Target, if your own [Selector] chooses its queue, or if its topic has only one queue.
 //
-// Pinned messages are stored in the order in which the producer accepted them, and a retry goes to the same queue. If a
-// message fails its last attempt, the waiting messages with the same ShardingKey fail with [ErrAborted]. While a broker
-// has no master, the sends of its keys fail; see [Options.MoveKeysAfter].
+// Pinned messages are stored in the order in which the producer accepted them, and a retry goes to the same queue. If
+// the send of a message ends in an error, the waiting messages with the same ShardingKey fail with [ErrAborted]. While
+// a broker has no master, the sends of its keys fail; see [Options.MoveKeysAfter].
 package producer

@@ -8,8 +8,8 @@ import (
 	"github.com/rocketmq/rocketmq"
 )
 
-// A Result says where a message was stored. It is also complete after rocketmq.ErrNotDurable. After any other error, at
-// most its ID is set.
+// A Result says where a message was stored. It is also complete after rocketmq.ErrNotDurable. After any other error
+// from storing the message, at most its ID is set. With a *TxError, it is complete and describes the half message.
 type Result struct {
 	// ID is what consumers see as Received.ID.
 	ID    string
