@@ -58,7 +58,7 @@ type PushOptions struct {
 	// maxReconsumeTimes + 1. The default is 17. With Orderly it is Unlimited, and otherwise with Broadcast it is 1.
 	MaxAttempts int
 	// HandoverWait is how long a queue's new owner waits for the old owner to commit. The default is 5 s. A negative
-	// value turns this wait off. It has no effect with Orderly or Broadcast.
+	// value turns this wait off. With Orderly or Broadcast, there is no such wait.
 	//
 	// Give all members the same value. Shortly before that time, the old owner sends back the unfinished messages that
 	// keep it from committing.

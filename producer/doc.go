@@ -17,6 +17,7 @@
 // pinned if it has a Target, if your own [Selector] chooses its queue, or if its topic has only one queue.
 //
 // Pinned messages are stored in the order in which the producer accepted them, and a retry goes to the same queue. If
-// the send of a message ends in an error, the waiting messages with the same ShardingKey fail with [ErrAborted]. While
-// a broker has no master, the sends of its keys fail; see [Options.MoveKeysAfter].
+// the send of a message ends in an error, the waiting messages with the same ShardingKey fail with [ErrAborted].
+// [rocketmq.ErrNotDurable] does not cause that. While a broker has no master, the sends of its keys fail; see
+// [Options.MoveKeysAfter].
 package producer
