@@ -20,10 +20,14 @@ import (
 
 // A Broker is one server: a master or a replica.
 type Broker struct {
+	// Cluster is the name of the broker's cluster.
 	Cluster string
-	Name    string // shared by a master and its replicas
-	ID      int64  // 0 for the master
-	Addr    string // as it has told the name servers
+	// Name is the broker's name. A master and its replicas share it.
+	Name string
+	// ID is 0 for the master. A replica has another id.
+	ID int64
+	// Addr is the address that the server has given to the name servers.
+	Addr string
 	// Writable says that this is a master, and that the name servers let producers send to it.
 	Writable bool
 

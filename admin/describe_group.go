@@ -33,10 +33,12 @@ type GroupInfo struct {
 
 // GroupSettings are a group's settings on one broker.
 type GroupSettings struct {
+	// Broker is the name of the broker.
 	Broker string
 	// CanConsume and CanBroadcast are RocketMQ's consumeEnable and consumeBroadcastEnable.
 	CanConsume, CanBroadcast bool
-	RetryQueues              int
+	// RetryQueues is the number of the group's retry queues on this broker.
+	RetryQueues int
 	// MaxRetries is retryMaxTimes. It counts only for a member that names no limit of its own.
 	MaxRetries int
 }

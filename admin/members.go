@@ -15,7 +15,7 @@ import (
 // A Mode is how a member gets its messages.
 type Mode string
 
-// The modes.
+// These modes stand for a push consumer, a pull consumer and a consumer that pops.
 const (
 	PushMode Mode = "push"
 	PullMode Mode = "pull"
@@ -25,7 +25,9 @@ const (
 // MemberInfo is what a member says of itself.
 type MemberInfo struct {
 	Member
-	Mode    Mode
+	// Mode is how the member gets its messages.
+	Mode Mode
+	// Orderly says that the member is an orderly consumer.
 	Orderly bool
 	// Subscriptions are the member's own, sorted by topic, without the group's retry topic.
 	Subscriptions []Subscription

@@ -55,6 +55,8 @@ func (c *Client) PlanReset(ctx context.Context, group, topic string, to rocketmq
 // the call. It checks everything before it changes anything. It refuses an offset after a queue's end. An offset before
 // a queue's start becomes that start.
 //
+// The result has only the queues that were moved. It leaves out a queue on which the group had no offset.
+//
 // The group may be running if the brokers have useServerSideResetOffset, as they do by default from 5.2.0. On other
 // brokers, it may be running only if a Push or a Pull of this library owns each of the queues. Otherwise the error is
 // ErrUnsupported, and nothing changes. On a static topic, the group must be stopped. A group that broadcasts cannot be
@@ -80,7 +82,7 @@ func (c *Client) SetOffsets(ctx context.Context, group string, offsets map[rocke
 //
 // Unlike SetOffsets, it can move the running push consumers of Java and other libraries on a broker without
 // useServerSideResetOffset. That does not work with AtOffset, and a Java member needs 10 s or more to move. The broker
-// then finds the offsets itself. For a time, a 4.x broker can choose earlier offsets than PlanReset does, but never
+// then finds the offsets itself. With AtTime, a 4.x broker can choose earlier offsets than PlanReset does, but never
 // later ones.
 func (c *Client) Reset(ctx context.Context, group, topic string, to rocketmq.Position) (previous map[rocketmq.Queue]int64, err error) {
 	ctx = rememberOutages(ctx)

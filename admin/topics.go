@@ -13,7 +13,7 @@ import (
 // A MessageType is what a 5.x proxy lets producers send to a topic. Brokers themselves take any type in any topic.
 type MessageType string
 
-// The types.
+// These are the message types that CreateTopic can give to a topic.
 const (
 	Normal      MessageType = "NORMAL"
 	FIFO        MessageType = "FIFO" // messages with a ShardingKey

@@ -20,7 +20,7 @@ import (
 // A TraceKind is what a client did with a message.
 type TraceKind string
 
-// The kinds.
+// These are the kinds of event in a message trace.
 const (
 	TraceSend     TraceKind = "send"
 	TraceDecision TraceKind = "decision" // of a transaction

@@ -150,8 +150,9 @@ func (c *Cluster) shutDown() (err error) {
 	return err
 }
 
-// Config returns a Config that connects a client to this cluster. If you use Options.TLS or Options.Accounts, add the
-// client's TLS and Credentials to it.
+// Config returns a Config that connects a client to this cluster. It has the name servers' addresses. With
+// Options.InMemory, it also has the Dial that reaches them. If you use Options.TLS or Options.Accounts, add the client's
+// TLS and Credentials to it.
 func (c *Cluster) Config() rocketmq.Config {
 	var cfg rocketmq.Config
 	if c.opts.InMemory {

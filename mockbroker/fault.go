@@ -33,7 +33,7 @@ const (
 // Effect is what a fault does to a request.
 type Effect int
 
-// The effects. Only NoEffect, LoseReply and NotDurable let the request be carried out.
+// These are the effects of a fault. Only NoEffect, LoseReply and NotDurable let the request be carried out.
 const (
 	NoEffect   Effect = iota // counts the request, and applies the fault's Delay
 	Busy                     // answers "system busy", code 2

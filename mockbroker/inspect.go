@@ -29,11 +29,11 @@ func (c *Cluster) Messages(topic string) []*rocketmq.Received {
 	})
 }
 
-// Scheduled returns the messages of a topic that wait for their time: delayed and timed ones, and the retries of any
-// group. DeliverAt is when each is due, on the clock of [Cluster.Now]. Queue is where it will appear; its offsets and
-// store time will be new then.
+// Scheduled returns the messages of a topic that are not yet due. Those are the messages with a DelayLevel or a
+// DeliverAt, and the retries of any group. DeliverAt is when each is due, on the clock of [Cluster.Now]. Queue is where
+// it will appear. Its offsets and store time will be new then.
 //
-// A popped message is listed from its pop until its ack, as the retry that it becomes when its invisible time is over.
+// A popped message is listed until it is acknowledged, as the retry that it becomes when its invisible time is over.
 // A recalled message is not listed.
 func (c *Cluster) Scheduled(topic string) []*rocketmq.Received {
 	return c.collect(func(s *shard) (msgs []*rocketmq.Received, err error) {

@@ -15,7 +15,7 @@ import (
 // A Version is the RocketMQ that the mock behaves as.
 type Version int
 
-// The versions.
+// These are the versions of RocketMQ that the mock can behave as.
 const (
 	V5 Version = iota // 5.5.1
 	V4                // 4.9.7

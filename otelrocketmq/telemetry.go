@@ -35,7 +35,8 @@ type Options struct {
 	// Propagator writes the trace context into a message's properties, and reads it. The default is W3C trace context
 	// and baggage.
 	Propagator propagation.TextMapPropagator
-	// Namespace must equal the clients' Config.Namespace. The default is no namespace.
+	// Namespace is the value of the attribute messaging.rocketmq.namespace. Set it to the clients' Config.Namespace.
+	// By default, that attribute is left out.
 	Namespace string
 }
 
