@@ -17,9 +17,6 @@ import (
 )
 
 func TestMQAdminShowsAndSteersOurClients(t *testing.T) {
-	if testing.Short() {
-		t.Skip("this starts mqadmin many times, which takes most of a minute")
-	}
 	OnBothLines(t, func(t *testing.T, h *harness.Harness) {
 		group := testenv.Name("group")
 		h.Config.TraceTopic = rocketmq.DefaultTraceTopic
