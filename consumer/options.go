@@ -51,7 +51,7 @@ type PushOptions struct {
 	// broker gives by default.
 	PullBatchSize int
 	// MaxBufferedBytes limits the memory of the messages that are fetched and not yet finished, for all queues
-	// together. The default is 64 MiB. A compressed message counts with its decompressed size too. One pull at a time
+	// together. The default is 64 MiB. The decompressed size of a body counts too. One pull at a time
 	// may exceed the limit. If unfinished messages fill it and so stop a queue, OnError is told.
 	MaxBufferedBytes int
 	// MaxAttempts is how many times a message is delivered before it becomes a dead letter. It is Java's

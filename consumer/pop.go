@@ -35,7 +35,7 @@ type PopOptions struct {
 	// MaxAttempts is how many times a message is delivered before it becomes a dead letter. The default is 17.
 	MaxAttempts int
 	// MaxBufferedBytes limits the memory of the messages that are fetched and not yet finished. The default is 64 MiB.
-	// A popped message counts with twice its stored size.
+	// A popped message needs twice its stored size.
 	MaxBufferedBytes int
 	// HandlerTimeout is how long one handler call may run. Then its context ends, and the call has failed. The default
 	// is 15 minutes.

@@ -34,7 +34,7 @@ func New(flags *flag.FlagSet) *Command {
 	flags.BoolVar(&opts.Replicas, "replicas", false, "give each master a read replica")
 	flags.DurationVar(&opts.Retention, "retention", 72*time.Hour, "how long messages are kept")
 	flags.DurationVar(&opts.CheckInterval, "check-interval", 0, "between rounds of transaction checks (default 30s, or 60s for version 4)")
-	flags.Func("version", "the RocketMQ `line` to imitate: 4 or 5 (default 5)", func(line string) error {
+	flags.Func("version", "the major `version` of RocketMQ to behave as: 4 or 5 (default 5)", func(line string) error {
 		v, ok := map[string]mockbroker.Version{"4": mockbroker.V4, "5": mockbroker.V5}[line]
 		opts.Version = v
 		if !ok {
@@ -52,7 +52,7 @@ func New(flags *flag.FlagSet) *Command {
 		}
 		return nil
 	})
-	flags.Func("advertise", "the `host` at which clients reach the brokers, if not the one in -addr", func(host string) error {
+	flags.Func("advertise", "the `host` at which clients reach the brokers, if it is not the host of the name server", func(host string) error {
 		opts.Advertise = func(addr string) string { return host + addr[strings.LastIndexByte(addr, ':'):] }
 		return nil
 	})

@@ -125,7 +125,7 @@ func (g *groupExam) reportStuck(found []symptom, info admin.GroupInfo) {
 		advice := "look for that text in docs/troubleshooting.md"
 		if strings.HasPrefix(owner.Stuck, "handle ") {
 			text += fmt.Sprintf(" (attempt %d)", owner.Attempt)
-			advice = "repair the handler, or set MaxAttempts; rocketmq group skip passes this one message"
+			advice = "repair the handler, or set MaxAttempts; rocketmq group skip skips this one message"
 		}
 		g.add(problem, "stuck-queue", text, advice)
 	}
