@@ -60,7 +60,7 @@ func (e *noRouteError) Error() string {
 	if e.topic != "" {
 		topic = fmt.Sprintf("%q", e.topic)
 	}
-	return fmt.Sprintf("%v: the name server at %s has no route for %s; create the topic, or check its name and Config.Namespace",
+	return fmt.Sprintf("%v: the name server at %s has no route for %s; create the topic, or check its name, Config.Namespace, and that its brokers run",
 		rocketmq.ErrTopicNotFound, e.refusal.Addr, topic)
 }
 
