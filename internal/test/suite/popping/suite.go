@@ -87,6 +87,13 @@ func finalCalls(h *harness.Harness) []harness.Call {
 		}
 	}
 	isSentinel := func(c harness.Call) bool { return string(c.Body) == sentinel }
+	h.T.Cleanup(func() {
+		if h.T.Failed() {
+			for _, c := range h.Calls.All() {
+				h.T.Logf("%v: attempt %d at %.20q, from %v", c.Began.Format(time.StampMilli), c.Attempt, c.Body, c.Queue)
+			}
+		}
+	})
 	h.Await("each sentinel's retry", func() bool {
 		return count(h.Calls.All(), func(c harness.Call) bool { return isSentinel(c) && c.Attempt > 1 }) >= brokers
 	})
