@@ -23,7 +23,11 @@ func TestMain(m *testing.M) {
 	if err := errors.Join(os.Setenv("HOME", home), os.Setenv("USERPROFILE", home)); err != nil {
 		log.Fatal(err)
 	}
-	testrun.Main(m, func() { _ = os.RemoveAll(home) })
+	testrun.Main(m, func() {
+		if err := os.RemoveAll(home); err != nil {
+			log.Fatal(err)
+		}
+	})
 }
 
 func TestOnTheMock(t *testing.T) {
