@@ -1,7 +1,6 @@
 package rocketmq_test
 
 import (
-	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -9,10 +8,11 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/rocketmq/rocketmq/internal/test/manual"
 )
 
 var (
-	codeBlock   = regexp.MustCompile("(?ms)^```.*?^```")
 	codeComment = regexp.MustCompile(`(?m) +(//|#) .*$`)
 	inlineCode  = regexp.MustCompile("`[^`\n]+`")
 	linkTarget  = regexp.MustCompile(`\]\([^)#][^)]*\)`) // without those within the page, whose headings are translated
@@ -20,16 +20,16 @@ var (
 	rate        = regexp.MustCompile(`\d+,\d{3}`)
 )
 
-func readPage(t *testing.T, path string) string {
+func readPage(t *testing.T, path string) manual.Page {
 	t.Helper()
-	text, err := os.ReadFile(path)
+	page, err := manual.ReadPage(path)
 	require.NoError(t, err)
-	return strings.ReplaceAll(string(text), "\r\n", "\n")
+	return page
 }
 
 // codeOf returns a page's blocks without their comments, which are translated.
-func codeOf(page string) []string {
-	blocks := codeBlock.FindAllString(page, -1)
+func codeOf(page manual.Page) []string {
+	blocks := page.Fenced()
 	for i, block := range blocks {
 		blocks[i] = codeComment.ReplaceAllString(block, "")
 	}
@@ -38,9 +38,8 @@ func codeOf(page string) []string {
 
 // matchesByPart returns the sorted matches in each paragraph, list item and table row that has any. A translation may
 // change the order within a sentence, but must not move a figure to another row.
-func matchesByPart(pattern *regexp.Regexp, page string) (matches [][]string) {
-	prose := codeBlock.ReplaceAllString(page, "")
-	for _, part := range regexp.MustCompile(`\n\n|\n- |\n\|`).Split(prose, -1) {
+func matchesByPart(pattern *regexp.Regexp, page manual.Page) (matches [][]string) {
+	for _, part := range regexp.MustCompile(`\n\n|\n- |\n\|`).Split(page.Prose(), -1) {
 		if found := pattern.FindAllString(part, -1); found != nil {
 			if !strings.HasSuffix(part, "|") { // the cells of a row keep their order
 				slices.Sort(found)
@@ -53,7 +52,8 @@ func matchesByPart(pattern *regexp.Regexp, page string) (matches [][]string) {
 
 func TestTheChineseReadmeHasTheSameCodeLinksAndFigures(t *testing.T) {
 	t.Parallel()
-	english := strings.Replace(readPage(t, "README.md"), "(README.zh-CN.md)", "(README.md)", 1) // each links to the other
+	english := readPage(t, "README.md")
+	english.Text = strings.Replace(english.Text, "(README.zh-CN.md)", "(README.md)", 1) // each links to the other
 	chinese := readPage(t, "README.zh-CN.md")
 	require.NotEmpty(t, codeOf(english))
 	assert.Equal(t, codeOf(english), codeOf(chinese))
@@ -66,8 +66,8 @@ func TestTheChineseReadmeHasTheSameCodeLinksAndFigures(t *testing.T) {
 
 func TestTheReadmesRatesAreThoseOfThePerformancePage(t *testing.T) {
 	t.Parallel()
-	_, speed, _ := strings.Cut(readPage(t, "README.md"), "## Speed")
+	_, speed, _ := strings.Cut(readPage(t, "README.md").Text, "## Speed")
 	rates := rate.FindAllString(speed, -1)
 	require.NotEmpty(t, rates)
-	assert.Subset(t, rate.FindAllString(readPage(t, "docs/performance.md"), -1), rates)
+	assert.Subset(t, rate.FindAllString(readPage(t, "docs/performance.md").Text, -1), rates)
 }

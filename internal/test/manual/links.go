@@ -9,7 +9,6 @@ import (
 )
 
 var (
-	fenced      = regexp.MustCompile("(?ms)^ *```.*?^ *```")
 	inlineCode  = regexp.MustCompile("`[^`\n]*`")
 	link        = regexp.MustCompile(`\]\(([^)\s]+)[^)]*\)|src="([^"]+)"`)
 	heading     = regexp.MustCompile(`(?m)^#+ +(.*?) *$`)
@@ -19,7 +18,7 @@ var (
 // BrokenLinks returns the page's relative links that lead to no file, or to no heading in it.
 func (p Page) BrokenLinks() []string {
 	var broken []string
-	prose := inlineCode.ReplaceAllString(fenced.ReplaceAllString(p.Text, ""), "")
+	prose := inlineCode.ReplaceAllString(p.Prose(), "")
 	for _, match := range link.FindAllStringSubmatch(prose, -1) {
 		if target := match[1] + match[2]; !strings.Contains(target, ":") && !p.resolves(target) {
 			broken = append(broken, target)
@@ -38,14 +37,14 @@ func (p Page) resolves(target string) bool {
 		_, err := os.Stat(path)
 		return err == nil
 	}
-	other, err := readPage(path)
+	other, err := ReadPage(path)
 	return err == nil && slices.Contains(other.anchors(), anchor)
 }
 
 // anchors names the headings as GitHub does.
 func (p Page) anchors() []string {
 	var names []string
-	for _, match := range heading.FindAllStringSubmatch(fenced.ReplaceAllString(p.Text, ""), -1) {
+	for _, match := range heading.FindAllStringSubmatch(p.Prose(), -1) {
 		names = append(names, strings.ReplaceAll(notInAnchor.ReplaceAllString(strings.ToLower(match[1]), ""), " ", "-"))
 	}
 	return names

@@ -31,7 +31,7 @@ func Read(root string) ([]Page, error) {
 			return nil, err
 		}
 		for _, path := range paths {
-			page, err := readPage(path)
+			page, err := ReadPage(path)
 			if err != nil {
 				return nil, err
 			}
@@ -54,10 +54,19 @@ func ReadBlocks(root string) ([]Block, error) {
 	return blocks, nil
 }
 
-func readPage(path string) (Page, error) {
+// ReadPage returns one page, with LF at the ends of its lines.
+func ReadPage(path string) (Page, error) {
 	text, err := os.ReadFile(path)
 	return Page{path, strings.ReplaceAll(string(text), "\r\n", "\n")}, err
 }
+
+var fenced = regexp.MustCompile("(?ms)^ *```.*?^ *```")
+
+// Fenced returns the page's code blocks of every language, with their fences.
+func (p Page) Fenced() []string { return fenced.FindAllString(p.Text, -1) }
+
+// Prose returns the page's text without those blocks.
+func (p Page) Prose() string { return fenced.ReplaceAllString(p.Text, "") }
 
 // A Block is Go code from a page.
 type Block struct {
