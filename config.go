@@ -21,7 +21,8 @@ type Config struct {
 	// list several, with ";", "," or white space between them. The default is the environment variable NAMESRV_ADDR.
 	NameServers []string
 	// Discover, if not nil, supplies the name servers in place of NameServers. The client calls it each time that it
-	// refreshes its routes. If it fails, the client keeps the last list.
+	// refreshes its routes. A client that has no routes calls it once in each RouteRefresh. If it fails, the client keeps
+	// the last list.
 	Discover func(context.Context) ([]string, error)
 
 	// Namespace is a prefix for every topic and group, as in Java. The API shows names without it. The default is no

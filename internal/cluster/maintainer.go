@@ -3,6 +3,7 @@ package cluster
 import (
 	"errors"
 	"maps"
+	"math"
 	"sync"
 	"time"
 
@@ -23,14 +24,16 @@ const (
 // opRoute is the rocketmq.OpError.Op of a refresh.
 const opRoute = "route"
 
-// The maintainer is the client's background goroutine. It refreshes routes, forgets idle topics, keeps a connection to
-// each broker of a watched topic, and retires the connections to brokers that are gone. Its methods need no lock.
+// The maintainer is the client's background goroutine. It refreshes routes and name servers, forgets idle topics, keeps a
+// connection to each broker of a watched topic, and retires the connections to brokers that are gone. Its methods need no lock.
 type maintainer struct {
 	client    *Client
 	startOnce sync.Once
 	wake      chan struct{}
 	dials     map[string]dialHistory // by address; only the goroutine uses it
 	probed    map[string]bool        // the topics of addrsToProbe; only the goroutine uses it
+	// refreshedAt is when the last refresh ended. Only the goroutine uses it.
+	refreshedAt time.Time
 }
 
 // A dialHistory records the maintainer's recent dials of one broker.
@@ -52,6 +55,7 @@ func (m *maintainer) start() {
 func (m *maintainer) wakeUp() { signal(m.wake) }
 
 func (m *maintainer) run() {
+	m.refreshedAt = time.Now()
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	for {
@@ -65,8 +69,17 @@ func (m *maintainer) run() {
 		m.refreshDueRoutes()
 		m.retireUnusedConnections()
 		untilNextDial := m.dialMissingBrokers() // last, because the new routes may list new brokers
-		timer.Reset(min(untilNextDial, m.client.routes.untilNextRefresh()))
+		timer.Reset(min(untilNextDial, m.client.routes.untilNextRefresh(), m.untilNextDiscovery()))
 	}
+}
+
+// untilNextDiscovery returns the time until Config.Discover is due, even if no route is. An admin client keeps no routes.
+func (m *maintainer) untilNextDiscovery() time.Duration {
+	cfg := &m.client.cfg
+	if cfg.Discover == nil {
+		return math.MaxInt64
+	}
+	return cfg.RouteRefresh - time.Since(m.refreshedAt)
 }
 
 // forgetIdleTopics runs between the refreshes, so that none of them can bring a topic back.
@@ -81,11 +94,11 @@ func (m *maintainer) forgetIdleTopics() {
 	}
 }
 
-// refreshDueRoutes fetches every route whose time has come, and waits for the answers. It goes on dialling meanwhile,
-// because the name servers may be slow.
+// refreshDueRoutes asks Config.Discover, fetches every route whose time has come, and waits for the answers. It goes on
+// dialling meanwhile, because the name servers may be slow.
 func (m *maintainer) refreshDueRoutes() {
 	topics := m.client.routes.takeDue()
-	if len(topics) == 0 {
+	if len(topics) == 0 && m.untilNextDiscovery() > 0 {
 		return
 	}
 	refreshed := make(chan struct{})
@@ -98,6 +111,7 @@ func (m *maintainer) refreshDueRoutes() {
 	for {
 		select {
 		case <-refreshed:
+			m.refreshedAt = time.Now()
 			return
 		case <-m.wake:
 		case <-timer.C:

@@ -23,6 +23,7 @@ func (c *Client) NameServers(ctx context.Context) ([]string, error) {
 	if addrs := c.nameServers.get(); len(addrs) > 0 {
 		return addrs, nil
 	}
+	c.maintainer.start() // it asks again from time to time
 	return c.discover(ctx)
 }
 

@@ -68,6 +68,28 @@ func TestDiscoverIsFollowedAndItsLastAnswerKept(t *testing.T) {
 	harness.SendOne(t, p, harness.Text(CreateTopic(h, ""), "x"))
 }
 
+// An admin client keeps no routes, so it has no refresh of routes that would call Discover.
+func TestAnAdminClientFollowsDiscover(t *testing.T) {
+	t.Parallel()
+	harness.InBubble(t, mockbroker.Options{NameServers: 2}, func(t *testing.T, h *harness.Harness) {
+		topic := h.NewTopic(1)
+		var current atomic.Int32
+		h.Operator.NameServers = nil
+		h.Operator.Discover = func(context.Context) ([]string, error) {
+			return []string{h.NameServers[current.Load()]}, nil
+		}
+		operator := h.Admin()
+		_, err := operator.DescribeTopic(h.Ctx, topic)
+		require.NoError(t, err)
+
+		current.Store(1)
+		h.Mock.NameServer(0).Stop()
+		harness.Sleep(31 * time.Second)
+		_, err = operator.DescribeTopic(h.Ctx, topic)
+		require.NoError(t, err)
+	})
+}
+
 // resolveTo makes every name that is not in the hosts file stand for *addr, without a packet leaving the process.
 func resolveTo(t *testing.T, addr *atomic.Pointer[netip.Addr]) {
 	system := net.DefaultResolver
