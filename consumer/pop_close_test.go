@@ -119,7 +119,7 @@ func TestAPopTakesNothingAfterUnsubscribe(t *testing.T) {
 		h.AwaitCalls(1)
 		began := time.Now()
 		require.NoError(t, c.Unsubscribe(h.Ctx, h.Topic))
-		assert.Equal(t, 30*time.Second, time.Since(began))
+		assert.Equal(t, 30*time.Second, time.Since(began).Truncate(100*time.Millisecond), "DrainTimeout, and then the release")
 		h.Send(1)
 		harness.Sleep(time.Second)
 		require.Len(t, h.Calls.All(), 1)

@@ -277,3 +277,51 @@ func TestAPopsSubscribeForgetsTheErrorOfAnOldFilter(t *testing.T) {
 		assert.NoError(t, c.Subscribe(h.Ctx, sub))
 	})
 }
+
+// The default engine would take a change in the millisecond of the pop for that pop, and lose the message.
+func TestPopChangesNoReceiptOfTheSameMillisecond(t *testing.T) {
+	inBubble(t, 1, func(t *testing.T, h *harness.Harness) {
+		h.Send(1)
+		h.Pop(consumer.PopOptions{Backoff: func(int) time.Duration { return time.Minute }}, harness.FailFirst(1))
+		popped := h.AwaitCalls(1)[0].Began
+		harness.Sleep(time.Second)
+		retries := h.Mock.Scheduled(h.Topic)
+		require.Len(t, retries, 1)
+		assert.Greater(t, retries[0].DeliverAt.Sub(popped), time.Minute+time.Millisecond)
+	})
+}
+
+// The KV engine of 5.3.3 forgets a message after a change that leaves the end of its invisible time as it was.
+func TestPopRepeatsAChangeThatEndsWhenThePopDoes(t *testing.T) {
+	for name, c := range map[string]struct {
+		delay   time.Duration
+		refused int // after the first change
+		changes int // with the refused ones
+	}{
+		"the same end":              {delay: 40 * time.Second, changes: 2},
+		"and the repeat is refused": {delay: 40 * time.Second, refused: 1, changes: 3},
+		"a millisecond earlier":     {delay: 40*time.Second - time.Millisecond, changes: 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inBubble(t, 1, func(t *testing.T, h *harness.Harness) {
+				h.Faults.Allow("change invisible time")
+				if c.refused > 0 {
+					h.Mock.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Ack, Effect: mockbroker.Busy, Skip: 1, Times: c.refused})
+				}
+				passed := h.Mock.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Ack})
+				h.Send(1)
+				h.Pop(consumer.PopOptions{}, func(_ context.Context, m *rocketmq.Received) error {
+					if m.Attempt > 1 {
+						return nil
+					}
+					time.Sleep(20 * time.Second)
+					return &consumer.Failure{Err: harness.ErrRefused, Delay: c.delay}
+				})
+				harness.Sleep(50 * time.Second)
+				assert.Equal(t, c.changes, passed.Hits())
+				harness.Sleep(5 * time.Minute)
+				assert.Equal(t, []string{"0#1", "0#2"}, deliveries(h))
+			})
+		})
+	}
+}

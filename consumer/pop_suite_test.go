@@ -14,6 +14,7 @@ func TestPopOnTheMock(t *testing.T) {
 	t.Parallel()
 	bodies := popping.Bodies()
 	bodies["colliding retries stay apart"] = popping.CollidingRetriesStayApart
+	bodies["quick failures come again"] = func(t *testing.T, h *harness.Harness) { popping.QuickFailuresComeAgain(t, h, 40) }
 	for name, body := range bodies {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

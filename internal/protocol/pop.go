@@ -148,6 +148,9 @@ type Checkpoint struct {
 	ReviveQueue     int32
 }
 
+// EndMillis is when the invisible time ends, on the broker's clock.
+func (c Checkpoint) EndMillis() int64 { return c.PopTime + c.InvisibleMillis }
+
 func (h *Checkpoint) visit(v *visitor) {
 	number(v, "popTime", &h.PopTime, required)
 	number(v, "invisibleTime", &h.InvisibleMillis, required)

@@ -59,6 +59,7 @@ type rawAnswer struct {
 	header        protocol.PopResponse
 	records       []byte
 	sentAt        time.Time
+	receivedAt    time.Time
 	filter        *filter.Filter
 	reservedBytes int
 }
@@ -103,7 +104,7 @@ func (r *answerReader) read(p rawAnswer) (*answer, error) {
 			err = cmp.Or(err, receiptErr)
 			continue
 		}
-		a.entries = append(a.entries, r.newEntry(a, m, receipt, p.sentAt))
+		a.entries = append(a.entries, r.newEntry(a, m, receipt, &p))
 		e := &a.entries[len(a.entries)-1]
 		a.largest = max(a.largest, protocol.MinRecordBytes+len(m.Body)+len(m.System)+len(m.Queue.Topic))
 		e.fate = r.fateOf(e, m, p.filter, &unpacking)
@@ -115,7 +116,7 @@ func (r *answerReader) read(p rawAnswer) (*answer, error) {
 	return a, err
 }
 
-func (r *answerReader) newEntry(a *answer, m *protocol.Pulled, receipt protocol.Receipt, sentAt time.Time) entry {
+func (r *answerReader) newEntry(a *answer, m *protocol.Pulled, receipt protocol.Receipt, p *rawAnswer) entry {
 	m.Topic = r.broker.id.Topic
 	m.Queue.Topic = r.topics[receipt.Marker]
 	attempt := m.Attempt
@@ -129,7 +130,8 @@ func (r *answerReader) newEntry(a *answer, m *protocol.Pulled, receipt protocol.
 		hasDelayLevel: m.System.Get(protocol.PropDelayLevel) != "",
 		lease: lease{
 			receipt:    receipt,
-			deadline:   sentAt.Add(r.broker.set.opts.InvisibleTime),
+			receivedAt: p.receivedAt,
+			deadline:   p.sentAt.Add(r.broker.set.opts.InvisibleTime),
 			mayChange:  r.mayChange(receipt.Marker),
 			maySuspend: r.hasSuspend.Load(),
 		},

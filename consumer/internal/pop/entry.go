@@ -64,7 +64,8 @@ type entry struct {
 
 // A lease is a member's hold on a popped message.
 type lease struct {
-	receipt protocol.Receipt
+	receipt    protocol.Receipt
+	receivedAt time.Time // when the receipt arrived
 	// deadline is the earliest time at which the message may come again, on this host's clock.
 	deadline time.Time
 	// isBusy says that a request about the message waits or is under way. Only one may be, as each can replace the receipt.
@@ -77,6 +78,13 @@ type lease struct {
 
 	mayChange  bool // by access control
 	maySuspend bool // by the broker's version
+}
+
+// replace takes the receipt that a change has brought.
+func (l *lease) replace(receipt protocol.Receipt, receivedAt, deadline time.Time) {
+	l.receipt = receipt
+	l.receivedAt = receivedAt
+	l.deadline = deadline
 }
 
 // A way is a request that can settle a message.

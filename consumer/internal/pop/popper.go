@@ -201,7 +201,9 @@ func (p *popper) popOnce(ctx context.Context) (popResult, error) {
 	}
 	p.noteAnswer(header, len(records) > 0, sentAt)
 
-	a, err := p.reader.read(rawAnswer{header: header, records: records, sentAt: sentAt, filter: subscribed, reservedBytes: g.count * g.perMessage})
+	a, err := p.reader.read(rawAnswer{
+		header: header, records: records, sentAt: sentAt, receivedAt: time.Now(), filter: subscribed, reservedBytes: g.count * g.perMessage,
+	})
 	if len(a.entries) == 0 && err != nil {
 		return popResult{}, err
 	}

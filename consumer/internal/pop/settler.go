@@ -8,7 +8,6 @@ import (
 	"github.com/rocketmq/rocketmq"
 	"github.com/rocketmq/rocketmq/consumer/internal/fault"
 	"github.com/rocketmq/rocketmq/consumer/internal/part"
-	"github.com/rocketmq/rocketmq/internal/cluster"
 	"github.com/rocketmq/rocketmq/internal/protocol"
 )
 
@@ -173,12 +172,13 @@ func (s *settler) requestLocked(e *entry) {
 
 // A request is a copy of what is needed to ask the broker about one message, with no lock held.
 type request struct {
-	entry     *entry
-	receipt   protocol.Receipt
-	deadline  time.Time
-	isAck     bool
-	isRenewal bool
-	change    change
+	entry      *entry
+	receipt    protocol.Receipt
+	receivedAt time.Time
+	deadline   time.Time
+	isAck      bool
+	isRenewal  bool
+	change     change
 }
 
 func (s *settler) keepRequesting() {
@@ -213,7 +213,7 @@ func (s *settler) takeRequest() (request, bool) {
 
 // requestForLocked looks at the message again, because it may have changed while it waited for its turn.
 func (s *settler) requestForLocked(e *entry) (r request, isNeeded bool) {
-	r = request{entry: e, receipt: e.lease.receipt, deadline: e.lease.deadline}
+	r = request{entry: e, receipt: e.lease.receipt, receivedAt: e.lease.receivedAt, deadline: e.lease.deadline}
 	if e.state == absent {
 		return r, false
 	}
@@ -239,51 +239,6 @@ func (s *settler) requestForLocked(e *entry) (r request, isNeeded bool) {
 		s.proceedLocked(e)
 	}
 	return r, false
-}
-
-// makeChange waits for the answer until the deadline, because only the answer has the new receipt.
-func (s *settler) makeChange(r request) {
-	sentAt := time.Now()
-	limit := max(s.env.RequestTimeout(), r.deadline.Sub(sentAt))
-	receipt, err := s.link.change(s.broker.requests, r.receipt, r.change, limit)
-	s.note(fault.OpChange, err)
-
-	s.buffer.mu.Lock()
-	defer s.buffer.mu.Unlock()
-	e := r.entry
-	e.lease.isBusy = false
-	e.lease.hasFailedChange = err != nil
-	switch {
-	case e.state == absent:
-		return
-	case err == nil && !r.isRenewal:
-		s.succeeded++
-		s.buffer.removeLocked(e)
-		return
-	case err == nil:
-		e.lease.receipt = receipt
-		e.lease.deadline = sentAt.Add(r.change.after)
-	case mayHaveChanged(err, time.Since(sentAt)):
-		e.lease.isLapsed = true
-	case errors.Is(err, rocketmq.ErrDenied):
-		e.lease.mayChange = false
-	case !r.isRenewal:
-		return // until the next tick
-	}
-	if e.state == settling {
-		s.chooseAgainLocked(e)
-		s.proceedLocked(e)
-	}
-}
-
-// mayHaveChanged reports whether a broker may have run a change that ended in err after that long.
-//
-// A broker gives SystemError at once if its store refuses, as that of a former master does. It gives the same answer when
-// it has waited for its store in vain, and the change may then still be stored.
-func mayHaveChanged(err error, took time.Duration) bool {
-	const brokerWaitsForStore = 3 * time.Second
-	code, _ := cluster.Code(err)
-	return fault.IsUnanswered(err) || code == protocol.SystemError && took >= brokerWaitsForStore
 }
 
 // chooseAgainLocked follows a request that has failed. If access control has denied a change, the message is sent back.

@@ -59,6 +59,21 @@ func TestPop(t *testing.T) {
 	running.Wait()
 }
 
+// It is not parallel, because only a broker that is not starved is quick enough to lose a message.
+func TestQuickPopFailuresComeAgain(t *testing.T) {
+	const messages = 2000
+	t.Run("default engine", func(t *testing.T) { popping.QuickFailuresComeAgain(t, Shared(t, V5), messages) })
+
+	// The KV engine came with 5.3.2. That of the pinned release tells its checkpoints apart by itself.
+	if !V5.Before("5.3.2") && V5.Before("5.5.1") {
+		t.Run("KV engine", func(t *testing.T) {
+			kv := map[string]string{"popConsumerKVServiceInit": "true", "popConsumerKVServiceEnable": "true"}
+			h, _ := Private(t, Options{Line: V5, Brokers: 1, BrokerProperties: kv})
+			popping.QuickFailuresComeAgain(t, h, messages)
+		})
+	}
+}
+
 // otherEngines returns a harness for each other form that the answer to a pop can have. The shared cluster has the revive
 // log, retry names of the first version, and shows a retry under its first topic.
 func otherEngines(t *testing.T) map[string]*harness.Harness {
