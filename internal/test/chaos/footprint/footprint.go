@@ -5,15 +5,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"os"
 	"runtime"
+	"strings"
 	"time"
 
 	"github.com/rocketmq/rocketmq"
 	"github.com/rocketmq/rocketmq/consumer"
 	"github.com/rocketmq/rocketmq/internal/backoff"
 	"github.com/rocketmq/rocketmq/internal/test/chaos/child"
+	"github.com/rocketmq/rocketmq/internal/test/harness"
 	"github.com/rocketmq/rocketmq/internal/test/testenv"
 	"github.com/rocketmq/rocketmq/producer"
 )
@@ -25,7 +28,7 @@ const QueuesPerTopic = 10
 type Usage struct {
 	Bytes      int // of heap and stacks
 	Goroutines int
-	Log        string        // of the clients' whole life, at every level
+	Log        string        // what the clients logged while they were idle, at every level
 	CPU        time.Duration // of the process's whole life, so with its start and end
 	Idle       time.Duration
 }
@@ -73,13 +76,15 @@ func Measure(ctx context.Context, env testenv.Env, topics int, idle time.Duratio
 	if err := p.Stop(); err != nil {
 		return Usage{}, err
 	}
-	u.CPU, u.Log = p.CPUTime(), p.Output()
+	u.CPU = p.CPUTime()
 	return u, nil
 }
 
 func idle(ctx context.Context, s spec, emit func(Usage)) (err error) {
 	before := inUse()
-	cfg := rocketmq.Config{NameServers: s.NameServers, Logger: slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelDebug}))}
+	var log harness.Lines
+	handler := slog.NewTextHandler(io.MultiWriter(os.Stderr, &log), &slog.HandlerOptions{Level: slog.LevelDebug})
+	cfg := rocketmq.Config{NameServers: s.NameServers, Logger: slog.New(handler)}
 	p, err := producer.New(cfg, producer.Options{Topics: s.Topics})
 	if err != nil {
 		return err
@@ -93,12 +98,17 @@ func idle(ctx context.Context, s spec, emit func(Usage)) (err error) {
 		return err
 	}
 
+	linesBefore := len(log.All())
 	emit(Usage{})
 	if err := backoff.Sleep(ctx, s.Idle); err != nil {
 		return err
 	}
 	after := inUse()
-	emit(Usage{Bytes: after.Bytes - before.Bytes, Goroutines: after.Goroutines - before.Goroutines})
+	emit(Usage{
+		Bytes:      after.Bytes - before.Bytes,
+		Goroutines: after.Goroutines - before.Goroutines,
+		Log:        strings.Join(log.All()[linesBefore:], ""),
+	})
 	return nil
 }
 

@@ -1,5 +1,5 @@
 // Command idle measures a producer and a consumer that have nothing to do, on two real brokers. It fails if, with 10
-// topics and 100 queues, they log anything or use 1% of a core.
+// topics and 100 queues, they log anything while they are idle, or use 1% of a core.
 package main
 
 import (
