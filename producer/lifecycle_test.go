@@ -3,6 +3,7 @@ package producer_test
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -266,18 +267,24 @@ func TestABlockedCallbackPushesBackOnSenders(t *testing.T) {
 func TestMoreRequestsStartOnlyWhenMuchWaits(t *testing.T) {
 	t.Parallel()
 	h := onOwnMock(t, mockbroker.Options{})
-	h.SetQueues(topic, 8)
+	h.SetQueues(topic, 16)
 	p, hung := newProducer(h, producer.Options{Compression: producer.NoCompression}), injectSend(h, 0, mockbroker.Fault{Effect: mockbroker.Hang})
 	var all []<-chan completion
 	// A message that must wait is known by its leaving together with the next, which is heavy enough to start a request.
-	for i, sizes := range [][]int{{1}, {1}, {1, 32 << 10}, {1, 32 << 10}, {32 << 10, 223 << 10, 2 << 10}} {
+	// Each step starts one request: two for any message, up to eight for 32 KiB, and more only for a full request.
+	steps := slices.Concat(
+		slices.Repeat([][]int{{1}}, 2),
+		slices.Repeat([][]int{{1, 32 << 10}}, 6),
+		[][]int{{32 << 10, 223 << 10, 2 << 10}},
+	)
+	for i, sizes := range steps {
 		for _, size := range sizes {
 			all = append(all, sendAsync(h, h.Ctx, p, message(strings.Repeat("x", size))))
 		}
 		require.NoError(t, hung.Wait(h.Ctx, i+1))
 	}
 	require.ErrorIs(t, p.Close(cancelled()), context.Canceled)
-	assert.EqualValues(t, 5, p.Stats().Requests)
+	assert.EqualValues(t, len(steps), p.Stats().Requests)
 	for i, done := range all {
 		assert.Equal(t, i < len(all)-1, errors.Is((<-done).err, rocketmq.ErrOutcomeUnknown), "whether message %d was written", i)
 	}
