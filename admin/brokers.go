@@ -105,8 +105,9 @@ func firstNumber(list string) float64 {
 // SetWritable takes a broker's write permission away, or gives it back. It returns when a name server shows the change.
 // Consumers go on reading. Producers notice it when they next refresh their routes, and their sharding keys then move.
 //
-// It sets brokerPermission on the master, which keeps that over a restart. A replica that becomes the master has its
-// own setting. Giving the permission back also undoes mqadmin wipeWritePerm.
+// It sets brokerPermission on the master. The master keeps that over a restart if it was started with a settings file,
+// and can write to it. A replica that becomes the master has its own setting. Giving the permission back also undoes
+// mqadmin wipeWritePerm.
 func (c *Client) SetWritable(ctx context.Context, broker string, writable bool) error {
 	b, err := c.brokerNamed(ctx, broker)
 	if err != nil {

@@ -71,9 +71,9 @@ func (p *Producer) reject(m *pending, err error) {
 // ctx limits the wait for room in MaxBufferedBytes, and for a new topic's route. Once accepted, the send keeps ctx's
 // deadline but ignores its cancellation, so an HTTP handler may return.
 //
-// Callbacks run one at a time, on a goroutine of the producer. Those of one queue run in order. If they fall far
-// behind, SendAsync waits for them. A callback may call any method but Flush and Close, which would wait for it. If it
-// panics or calls runtime.Goexit, OnError is told, and the later callbacks still run.
+// Callbacks run one at a time, on a goroutine of the producer. Those of messages with the same ShardingKey or Target
+// run in order. If callbacks fall far behind, SendAsync waits for them. A callback may call any method but Flush and
+// Close, which would wait for it. If it panics or calls runtime.Goexit, OnError is told, and the later callbacks still run.
 func (p *Producer) SendAsync(ctx context.Context, msg *rocketmq.Message, done func(Result, error)) error {
 	gen, err := p.sends.enter()
 	if err != nil {

@@ -14,7 +14,7 @@ import (
 const drainHelp = `Take a broker's write permission away, so that it can be emptied and stopped. Consumers go on reading from it.
 
 Producers move to the other brokers within about 30 s, and sharding keys move with them.
-The broker stays drained over a restart, until "cluster resume".`
+The broker stays drained until "cluster resume". A restart also undoes it, unless the broker can write to its settings file.`
 
 // A change is what drain and resume print with --json.
 type change struct {
@@ -35,7 +35,7 @@ func newDrain(app *cli.App) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		app.Notef("Draining %s stops all sends to it, and moves sharding keys to other queues.", name)
+		app.Notef("Draining %s moves producers away from it, and moves sharding keys to other queues.", name)
 		takesOver := func(b admin.Broker) bool { return b.Name != name && b.Writable && b.Err == nil }
 		if !slices.ContainsFunc(peers, takesOver) {
 			app.Notef("No other broker of its cluster takes writes, so every send will fail.")

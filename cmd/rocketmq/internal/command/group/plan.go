@@ -76,7 +76,8 @@ func (p *plan) show(app *cli.App) {
 		table.Row(m.short(), offsetCell(m.From), output.Int(m.To), m.changeText())
 	}
 	table.Print()
-	out.Printf("Group %s skips %s of %s, and gets %s again.\n", p.Group, output.Count(p.Skipped, "message"), p.Topic, output.Int(p.Repeated))
+	out.Printf("On %s, group %s skips %s and repeats %s.\n",
+		p.Topic, p.Group, output.Count(p.Skipped, "message"), output.Count(p.Repeated, "message"))
 	if len(p.origins()) == 0 {
 		out.Printf("The group has no offset on this topic yet.\n")
 	}
