@@ -20,13 +20,13 @@ type Config struct {
 	// NameServers are the addresses of the name servers, as host:port. An address may begin with http://. One entry may
 	// list several, with ";", "," or white space between them. The default is the environment variable NAMESRV_ADDR.
 	NameServers []string
-	// Discover, if not nil, supplies the name servers in place of NameServers. The client calls it each time that it
-	// refreshes its routes. A client that has no routes calls it once in each RouteRefresh. If it fails, the client keeps
-	// the last list.
+	// Discover supplies the name servers in place of NameServers, so do not set both. By default, the list of name servers
+	// is fixed. The client calls Discover each time that it refreshes its routes. A client that has no routes calls it
+	// once in each RouteRefresh. If Discover fails, the client keeps the last list.
 	Discover func(context.Context) ([]string, error)
 
-	// Namespace is a prefix for every topic and group, as in Java. The API shows names without it. The default is no
-	// namespace.
+	// Namespace is a prefix for topics and groups, as in Java. RocketMQ's own names and TraceTopic do not get it. The API
+	// shows names without it. The default is no namespace.
 	Namespace string
 	// Credentials sign each request. By default, requests are not signed.
 	Credentials CredentialsProvider
@@ -53,14 +53,16 @@ type Config struct {
 	// MaxFrameBytes is the size of the largest request or answer. The default is 16 MiB, as in RocketMQ. A compressed
 	// body may have four times this size when it is decompressed.
 	MaxFrameBytes int
-	// DelayLevels must equal the brokers' messageDelayLevel, from level 1 on. The default is RocketMQ's 18 levels. A
-	// producer refuses a Message.DelayLevel beyond this list. A consumer chooses the delay of a retry from it.
+	// DelayLevels says how long each delay level waits, from level 1 on. It must equal the brokers' messageDelayLevel. The
+	// default is RocketMQ's 18 levels. A producer refuses a Message.DelayLevel beyond this list. A consumer chooses the
+	// delay of a retry from it.
 	DelayLevels []time.Duration
 
 	// TraceTopic turns on RocketMQ's message trace, and names its topic. That is usually DefaultTraceTopic. By default,
 	// the trace is off.
 	TraceTopic string
 	// Logger gets the failures of handlers, and the dead letters. If a client has no OnError, Logger also gets its
-	// background faults. A healthy client logs only at the level Debug. The default is slog.Default.
+	// background faults. A healthy client logs only at the level Debug, but a consumer logs an operator's reset at Info.
+	// The default is slog.Default.
 	Logger *slog.Logger
 }

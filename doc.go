@@ -10,9 +10,9 @@
 //
 // All clients follow these rules:
 //
-//   - There is no global state. Each client has its own connections and its own client id.
+//   - There is no global state. Each client has its own connections, and makes its own client id.
 //   - A constructor checks its arguments and returns at once. Every call that can block takes a context.
-//   - An option that you leave at zero has a default that works.
+//   - An option that you leave at zero has a default that works, or else the constructor returns an error.
 //   - Methods are safe for concurrent use.
 //   - You may call Close more than once. It frees everything, even if its context ends first.
 //   - A client recovers a panic in one of your functions, and reports it with its stack.

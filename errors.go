@@ -96,7 +96,8 @@ func (e *BrokerError) mentions(phrases ...string) bool {
 }
 
 // An OpError is a background fault: an error in work that no call of yours waits for. It goes to the client's OnError,
-// or else to its logger.
+// or else to its logger. The calls of package admin that read messages also return one, such as for a message that
+// cannot be decoded.
 type OpError struct {
 	// Op says what the client was doing, such as "pull" or "commit".
 	Op string
@@ -108,6 +109,7 @@ type OpError struct {
 	Err error
 }
 
+// Error says what failed, where, and why.
 func (e *OpError) Error() string {
 	where := e.Op
 	switch {
@@ -122,4 +124,5 @@ func (e *OpError) Error() string {
 	return fmt.Sprintf("%s: %v", where, e.Err)
 }
 
+// Unwrap returns Err.
 func (e *OpError) Unwrap() error { return e.Err }

@@ -26,8 +26,8 @@ type Message struct {
 	// empty, and a name must not be one that RocketMQ reserves.
 	Properties map[string]string
 
-	// ShardingKey sends all messages with the same key to the same queue, in order. A message cannot have both a
-	// ShardingKey and a delay.
+	// ShardingKey sends all messages with the same key to the same queue, in order. A Target, or your own Selector in the
+	// producer, chooses the queue instead. A message cannot have both a ShardingKey and a delay.
 	ShardingKey string
 	// Target is the queue to send to. You may leave its Topic empty. By default, the producer chooses the queue.
 	Target Queue
@@ -42,7 +42,8 @@ type Message struct {
 
 	// Flag is a number of your own. RocketMQ only carries it.
 	Flag int32
-	// NoWaitStore lets the broker answer before the message is on its disk or on its replica.
+	// NoWaitStore lets the broker answer before the message is on its disk or on its replica. By default, the broker waits
+	// for those if it has SYNC_FLUSH or replicates synchronously.
 	NoWaitStore bool
 }
 
@@ -55,15 +56,17 @@ type Received struct {
 	Message
 	// ID is the id that the producer gave the message. It is the same in every retry.
 	ID string
-	// Queue is the queue that the message was read from. For a retry, that is a queue of the group's retry topic.
+	// Queue is the queue that the message was read from. For a retry that came back through a retry topic, it is a queue
+	// of that topic.
 	Queue Queue
 	// Offset is the message's number in Queue. LogOffset is its place in the broker's commit log.
 	Offset, LogOffset int64
-	// Attempt is 1 on the first delivery. In a dead letter, it is one more than the attempts that were made.
+	// Attempt is 1 on the first delivery. In a message that was read from a dead-letter topic, it is one more than the
+	// attempts that were made. A consumer's OnDeadLetter sees the number of the last attempt.
 	Attempt int
 	// BornAt is when the producer sent the message, and StoredAt is when the broker stored it.
 	BornAt, StoredAt time.Time
-	// BornHost is the sender's address, and StoreHost is the broker's.
+	// BornHost is the sender's address, and StoreHost is the broker's. The sender of a retry can be a consumer.
 	BornHost, StoreHost netip.AddrPort
 	// System has all properties of the stored message, also RocketMQ's own.
 	System SystemProperties

@@ -32,7 +32,7 @@ func AtTime(t time.Time) Position { return Position{atTime, t.UnixMilli()} }
 // AtOffset is the message with offset n.
 func AtOffset(n int64) Position { return Position{atOffset, n} }
 
-// Time returns the time of a position made by AtTime.
+// Time returns the time of a position made by AtTime. For any other position, it returns false.
 func (p Position) Time() (time.Time, bool) {
 	if p.kind != atTime {
 		return time.Time{}, false
@@ -40,7 +40,7 @@ func (p Position) Time() (time.Time, bool) {
 	return time.UnixMilli(p.value), true
 }
 
-// Offset returns the offset of a position made by AtOffset.
+// Offset returns the offset of a position made by AtOffset. For any other position, it returns false.
 func (p Position) Offset() (int64, bool) {
 	if p.kind != atOffset {
 		return 0, false

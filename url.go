@@ -18,12 +18,13 @@ const defaultNameServerPort = "9876"
 //	rocketmq://key:secret@host1:9876,host2/namespace?trace_topic=T
 //	rocketmqs://host?ca=ca.pem&cert=client.pem&key=client.key&server_name=mq.example.com
 //
-// Only the scheme and one host are required. The port is 9876 by default. The scheme rocketmqs turns on TLS. The parameters
-// of the second line need that scheme. ca, cert and key name PEM files, which ParseURL reads. Without ca, the
-// system's roots are trusted.
+// Only the scheme and one host are required. The port is 9876 by default. The parameter trace_topic sets TraceTopic.
+// The scheme rocketmqs turns on TLS. The parameters of the second line need that scheme. ca, cert and key name PEM
+// files, which ParseURL reads. Without ca, the system's roots are trusted.
 //
 // ";", "," or white space may separate the hosts. Parameters may also have "&" between them. Letter case does not
-// matter in the scheme or in a parameter's name. In the key and the secret, write "%" as %25 and "?" as %3F.
+// matter in the scheme or in a parameter's name. In the key and the secret, write "%" as %25, "?" as %3F and "@" as
+// %40. In the value of a parameter, percent-encode "%", "@", "&", ";" and ",".
 //
 // Every error matches ErrInvalid. It repeats nothing of the URL but a parameter's name, so it is safe to log.
 func ParseURL(url string) (Config, error) {

@@ -4,8 +4,9 @@
 // Give the client the addresses of name servers, and not that of a proxy. A proxy answers most of these requests with
 // ErrUnsupported.
 //
-// Each call first asks the name servers which brokers there are. It cannot notice a broker that they no longer list. If
-// some brokers fail, a call returns what the others gave, and its error names each broker that failed.
+// The client learns from the name servers which brokers there are. It cannot notice a broker that they no longer list.
+// If some brokers fail, a call that only reads returns what the others gave, and its error names each broker that
+// failed.
 //
 // The client reads messages as the group TOOLS_CONSUMER, as RocketMQ's own tools do. So access rules must allow that
 // group.
@@ -35,7 +36,7 @@ type Client struct {
 	ns      protocol.Namespace
 }
 
-// New validates cfg, and connects on first use.
+// New checks cfg and returns a client. The client connects when it is first used.
 func New(cfg rocketmq.Config) (*Client, error) {
 	c, err := cluster.New(cfg, cluster.Options{})
 	if err != nil {
@@ -51,8 +52,9 @@ func (c *Client) Ping(ctx context.Context) error { return c.cluster.Ping(ctx) }
 func (c *Client) Close(ctx context.Context) error { return c.cluster.Close(ctx) }
 
 // Call sends any request to the broker or name server at addr. Use it for a request that this package lacks. It waits
-// up to RequestTimeout, and does not retry. It signs the request, but adds no namespace, and does not change req. If
-// the code of the answer is not 0, Call returns the answer together with a *rocketmq.BrokerError.
+// up to RequestTimeout. It repeats the request once if the server answers that it is shutting down, and does not retry
+// otherwise. It signs the request, but adds no namespace, and does not change req. If the code of the answer is not 0,
+// Call returns the answer together with a *rocketmq.BrokerError.
 func (c *Client) Call(ctx context.Context, addr string, req *remoting.Command) (*remoting.Command, error) {
 	if req == nil {
 		return nil, fmt.Errorf("%w: the request is nil", rocketmq.ErrInvalid)

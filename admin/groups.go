@@ -16,7 +16,8 @@ import (
 
 // GroupOptions describe a consumer group.
 type GroupOptions struct {
-	// Cluster names the cluster. It may be empty if the name servers know only one.
+	// Cluster names the cluster. The default is the only cluster that the name servers know. If they know several, you
+	// must name one.
 	Cluster string
 	// RetryQueues is the number of retry queues on each broker. The default is 1, or what the group has already.
 	RetryQueues int
@@ -91,8 +92,8 @@ func (c *Client) groupConfig(ctx context.Context, b *cluster.Broker, wireGroup s
 	return config, err
 }
 
-// DeleteGroup removes a group with its offsets and waiting retries. It refuses while members are online.
-// Dead letters stay, in the topic "%DLQ%" + group.
+// DeleteGroup removes a group with its offsets, and its retry topic "%RETRY%" + group. It refuses while members are
+// online. Dead letters stay, in the topic "%DLQ%" + group.
 func (c *Client) DeleteGroup(ctx context.Context, group string) error {
 	g, err := c.describe(ctx, group)
 	if err != nil {

@@ -70,7 +70,7 @@ func (c *Client) openAll(pulled []protocol.Pulled) (msgs []*rocketmq.Received, e
 // and a zero time sets no limit. Each broker returns only its newest 64 matches. If truncated is true, there may be
 // more, so ask again for an earlier time.
 //
-// Over TLS, a 4.x broker sends incomplete answers. So FindByKey and FindByID give ErrUnsupported there.
+// Over TLS, a 4.x broker sends incomplete answers. So FindByKey gives ErrUnsupported there.
 func (c *Client) FindByKey(ctx context.Context, topic, key string, from, to time.Time) (msgs []*rocketmq.Received, truncated bool, err error) {
 	if key == "" || strings.Contains(key, " ") {
 		return nil, false, fmt.Errorf("%w: key %.40q is empty or holds a space, which separates keys", rocketmq.ErrInvalid, key)
@@ -129,7 +129,7 @@ func (c *Client) search(ctx context.Context, route *cluster.Route, topic, key st
 // nothing while the message is delayed, or its transaction is undecided.
 //
 // It asks only the topic's own brokers, even if an offset id has another address. From 5.5.1 on, look for the offset id
-// of a retry or a dead letter under its %RETRY% or %DLQ% topic.
+// of a retry or a dead letter under its %RETRY% or %DLQ% topic. Over TLS, a 4.x broker gives ErrUnsupported.
 func (c *Client) FindByID(ctx context.Context, topic, id string) ([]*rocketmq.Received, error) {
 	if id = strings.TrimSpace(id); id == "" {
 		return nil, fmt.Errorf("%w: id is empty", rocketmq.ErrInvalid)

@@ -58,9 +58,9 @@ func (c *Client) PlanReset(ctx context.Context, group, topic string, to rocketmq
 // The result has only the queues that were moved. It leaves out a queue on which the group had no offset.
 //
 // The group may be running if the brokers have useServerSideResetOffset, as they do by default from 5.2.0. On other
-// brokers, it may be running only if a Push or a Pull of this library owns each of the queues. Otherwise the error is
-// ErrUnsupported, and nothing changes. On a static topic, the group must be stopped. A group that broadcasts cannot be
-// moved, because its members keep their own offsets.
+// brokers, it may be running only if a Push or a Pull of this library owns each of the queues, or no member subscribes
+// to their topic. Otherwise the error is ErrUnsupported, and nothing changes. On a static topic, the group must be
+// stopped. A group that broadcasts cannot be moved, because its members keep their own offsets.
 func (c *Client) SetOffsets(ctx context.Context, group string, offsets map[rocketmq.Queue]int64) (previous map[rocketmq.Queue]int64, err error) {
 	ctx = rememberOutages(ctx)
 	g, err := c.describe(ctx, group)

@@ -32,7 +32,8 @@ const (
 //
 // After a *rocketmq.OpError, the loop goes on. That error says that a message is damaged or has expired, or that a
 // server is down. When the server is back, Tail goes on where it was. Any other error ends the loop. That may be bad
-// input, a missing topic or right, a message over Config.MaxFrameBytes, ErrClosed, or the error of ctx.
+// input, a topic or a right that is missing from the start, a message over Config.MaxFrameBytes, ErrClosed, or the
+// error of ctx.
 func (c *Client) Tail(ctx context.Context, topic string, from rocketmq.Position, filter rocketmq.Filter) iter.Seq2[*rocketmq.Received, error] {
 	return func(yield func(*rocketmq.Received, error) bool) {
 		t, route, err := c.newTail(ctx, topic, from, filter)

@@ -24,7 +24,8 @@ const (
 
 // TopicOptions describe a topic.
 type TopicOptions struct {
-	// Cluster names the cluster. It may be empty if the name servers know only one.
+	// Cluster names the cluster. The default is the only cluster that the name servers know. If they know several, you
+	// must name one.
 	Cluster string
 	// QueuesPerBroker is the number of queues on each broker. The default is 8, or what the topic has already.
 	QueuesPerBroker int

@@ -48,8 +48,9 @@ type TraceEvent struct {
 // Trace returns the message trace of one message, oldest event first. id is the message's ID. It reads
 // Config.TraceTopic, or else DefaultTraceTopic. If that default topic does not exist, there are no events and no error.
 //
-// A missing event proves nothing. A client records events only if its trace is on, and it may drop some. Over TLS, a
-// 4.x broker gives ErrUnsupported.
+// A missing event proves nothing. A client records events only if its trace is on, and it may drop some. This library
+// does not record a one-way send. Each broker gives only its newest 64 trace messages for the id. If it gives that
+// many, Trace returns their events with an error that matches ErrTooLarge. Over TLS, a 4.x broker gives ErrUnsupported.
 func (c *Client) Trace(ctx context.Context, topic, id string) ([]TraceEvent, error) {
 	id = strings.TrimSpace(id)
 	if id == "" {

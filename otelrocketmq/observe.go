@@ -13,9 +13,9 @@ import (
 	"github.com/rocketmq/rocketmq/producer"
 )
 
-// ObserveConsumer reports the lag of each queue that a consumer owns, the age of its oldest unfinished message, and
-// the consumer's dead letters. A queue whose lag is unknown has no value for it. stats is the consumer's Stats method.
-// Unregister the result when the consumer closes.
+// ObserveConsumer reports the lag of each queue that a consumer owns, the age of its oldest unfinished message, and the
+// consumer's dead letters. It reports no lag for a queue whose end is unknown. A Pop has one lag for each topic and
+// broker. group is the consumer's group, and stats is its Stats method. Unregister the result when the consumer closes.
 func (t *Telemetry) ObserveConsumer(group string, stats func() consumer.Stats) (metric.Registration, error) {
 	lag, lagErr := t.meter.Int64ObservableGauge("messaging.rocketmq.consumer.lag",
 		metric.WithUnit("{message}"), metric.WithDescription("Messages in a queue past the committed offset."))
@@ -45,8 +45,8 @@ func (t *Telemetry) ObserveConsumer(group string, stats func() consumer.Stats) (
 	}, lag, age, dead)
 }
 
-// ObserveProducer reports a producer's buffered bytes and retries; several producers add up. stats is its Stats
-// method. Unregister the result when the producer closes.
+// ObserveProducer reports a producer's buffered bytes and retries. The figures of several producers are added up. stats
+// is the producer's Stats method. Unregister the result when the producer closes.
 func (t *Telemetry) ObserveProducer(stats func() producer.Stats) (metric.Registration, error) {
 	buffered, bufferedErr := t.meter.Int64ObservableUpDownCounter("messaging.rocketmq.producer.buffer.usage",
 		metric.WithUnit("By"), metric.WithDescription("Bytes accepted and not yet sent."))

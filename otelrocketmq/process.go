@@ -17,8 +17,8 @@ import (
 // attemptKey is this package's own: the conventions have no attribute for it.
 const attemptKey = attribute.Key("messaging.rocketmq.message.delivery_attempt")
 
-// Process is a consumer.Interceptor for a Push or a Pop. Each call of a handler gets a span that links to its messages' sends.
-// With one message the span is also a child of the send, and the handler's context has the sender's baggage.
+// Process is a consumer.Interceptor for a Push or a Pop. Each call of a handler gets a span that links to its messages'
+// sends. With one message the span is also a child of the send, and the handler's context has the sender's baggage.
 func (t *Telemetry) Process(ctx context.Context, d *consumer.Delivery, next func(context.Context) error) error {
 	if len(d.Messages) == 1 {
 		ctx = t.Extract(ctx, d.Messages[0])
@@ -30,8 +30,8 @@ func (t *Telemetry) Process(ctx context.Context, d *consumer.Delivery, next func
 	return err
 }
 
-// Receive is a consumer.Interceptor for a Pull. Each result of Poll gets a span in the caller's trace that links to
-// its messages' sends. See Extract for the work that follows.
+// Receive is a consumer.Interceptor for a Pull. Each result of Poll gets a span in the caller's trace that links to its
+// messages' sends. To continue a message's own trace after Poll, use [Telemetry.Extract].
 func (t *Telemetry) Receive(ctx context.Context, d *consumer.Delivery, next func(context.Context) error) error {
 	ctx, span, attrs := t.deliver(ctx, d, "poll", semconv.MessagingOperationTypeReceive, trace.SpanKindClient)
 	err := next(ctx)

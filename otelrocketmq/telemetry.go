@@ -1,8 +1,9 @@
 // Package otelrocketmq reports a program's RocketMQ clients to OpenTelemetry, by its conventions for messaging.
 //
-// Give [Telemetry.Send] to producers and [Telemetry.Process] to consumers as interceptors, and their Stats methods
-// to [Telemetry.ObserveProducer] and [Telemetry.ObserveConsumer]. The trace context travels in a message's
-// properties, so one trace runs from the send through every attempt at handling it.
+// Give [Telemetry.Send] to a producer as an interceptor, [Telemetry.Process] to a Push or a Pop, and
+// [Telemetry.Receive] to a Pull. Give their Stats methods to [Telemetry.ObserveProducer] and
+// [Telemetry.ObserveConsumer]. The trace context travels in a message's properties, so one trace runs from the send
+// through every attempt at handling it. The span of a batch or a poll only links to the sends.
 //
 // It is a module of its own, so that the library does not depend on OpenTelemetry.
 package otelrocketmq
@@ -40,7 +41,7 @@ type Options struct {
 	Namespace string
 }
 
-// A Telemetry may serve any number of clients.
+// A Telemetry makes the spans and the metrics of producers and consumers. It may serve any number of clients.
 type Telemetry struct {
 	tracer     trace.Tracer
 	meter      metric.Meter
@@ -51,7 +52,7 @@ type Telemetry struct {
 	sendTime, processTime metric.Float64Histogram
 }
 
-// New creates the instruments.
+// New returns a Telemetry. It fails if the MeterProvider cannot create one of the instruments.
 func New(opts Options) (*Telemetry, error) {
 	if opts.TracerProvider == nil {
 		opts.TracerProvider = otel.GetTracerProvider()
@@ -90,8 +91,9 @@ func New(opts Options) (*Telemetry, error) {
 	return t, nil
 }
 
-// Extract returns ctx with the trace context and baggage that a message carries. Use it to continue a trace after
-// Poll, or for each message of a batch; a handler of single messages has them already.
+// Extract returns ctx with the trace context and baggage that a message carries. Use it to continue a trace after Poll,
+// or for each message of a batch. With [Telemetry.Process], the context of a handler that gets one message has them
+// already.
 func (t *Telemetry) Extract(ctx context.Context, msg *rocketmq.Received) context.Context {
 	return t.propagator.Extract(ctx, propagation.MapCarrier(msg.Properties))
 }

@@ -18,6 +18,7 @@ type Interceptor func(ctx context.Context, info *SendInfo) (done func(Result, er
 
 // SendInfo describes a message to an Interceptor.
 type SendInfo struct {
+	// Group is the producer's Options.Group, and Mode is the method by which the message is sent.
 	Group string
 	Mode  Mode
 	// Message is a copy, and its Properties are never nil. Changes to Properties are sent, and other changes are
@@ -28,7 +29,7 @@ type SendInfo struct {
 // Mode is the method by which a message is sent.
 type Mode int
 
-// The modes.
+// These modes stand for Send, SendAsync, SendOneway, SendBatch, SendTransaction, Request and Reply.
 const (
 	ModeSync Mode = iota
 	ModeAsync

@@ -22,14 +22,15 @@ type Options struct {
 	// Selector chooses the queue of a message that has no Target. The default is HashJava.
 	Selector Selector
 	// MoveKeysAfter is how long a broker may have no master before its sharding keys move to other brokers. Until then,
-	// the sends of those keys fail. The keys move back when the master returns. Each move can change the queue of any
-	// key, so order is not kept across it. By default, keys never move.
+	// the sends of those keys fail. The keys move back when the master returns. Each move can change the queue of any key,
+	// so order is not kept across it. By default, the keys stay with that broker for as long as the producer runs.
 	MoveKeysAfter time.Duration
 
-	// MaxAttempts is how many times a message is tried. The default is 3. A one-way message is always tried once.
-	// It applies to Recall too, and so does SendTimeout.
+	// MaxAttempts is how many times a message or a Recall is tried. The default is 3. A one-way message is always tried
+	// once.
 	MaxAttempts int
-	// SendTimeout limits a whole send, with its retries, if its context has no deadline. The default is 30 s.
+	// SendTimeout limits a whole send or Recall, with its retries, if its context has no deadline. It is also the timeout
+	// of the context that CheckTransaction gets. The default is 30 s.
 	SendTimeout time.Duration
 	// MaxMessageBytes is the size of the largest body, before compression. It is also the size at which batches are
 	// split. The default is 4 MiB, the same as a broker's.
@@ -53,7 +54,8 @@ type Options struct {
 	// DisableCoalescing sends one request for each message, except in SendBatch. By default, sends that wait at the
 	// same time share a request.
 	DisableCoalescing bool
-	// NewTopicQueues is how many queues each broker gives to a topic that a send creates. The default is 4.
+	// NewTopicQueues is how many queues each broker gives to a topic that a send creates. The default is 4. A broker gives
+	// no more than its defaultTopicQueueNums, which is usually 8.
 	NewTopicQueues int
 
 	// CheckTransaction tells a broker how a transaction ended, if the broker has not got the decision. SendTransaction
@@ -62,11 +64,12 @@ type Options struct {
 	// Any producer of the group may have begun that transaction. So the function must look in a durable store, and
 	// return TxUnknown while it cannot tell. Its error goes to OnError.
 	//
-	// Up to 16 calls run at once, on goroutines of the producer. The function may call any method but Close, which
-	// would wait for it.
+	// Up to 16 calls run at once, on goroutines of the producer. The function may call any method but Close, which would
+	// wait for it.
 	CheckTransaction func(context.Context, *rocketmq.Received) (TxState, error)
 	// CheckAfter is how old a transaction must be before a broker checks it. It is rounded up to whole seconds. The
-	// default is the broker's setting, which is usually 6 s.
+	// default is the broker's setting, which is usually 6 s. If you set CheckAfter, a 5.x broker refuses a decision that
+	// comes later than both CheckAfter and that setting, and a check decides instead.
 	CheckAfter time.Duration
 
 	// Interceptors see each message before it is sent, in this order. The default is none.
@@ -81,12 +84,17 @@ type Options struct {
 // Compression is a codec for bodies.
 type Compression int
 
-// The codecs. This library's consumers decompress all of them.
+// These are the codecs. This library's consumers decompress all of them.
 const (
-	Zlib   Compression = iota // every client can decompress it
-	Zstd                      // the Java client can from 4.9.4 on; the official Go client cannot
-	LZ4                       // the Java client can from 4.9.4 on; the official Go client cannot
-	Snappy                    // only this library can; other clients get the compressed bytes
+	// Zlib is the default. Every client can decompress it.
+	Zlib Compression = iota
+	// Zstd needs a Java client from 4.9.4 on, or this library. The official Go client cannot decompress it.
+	Zstd
+	// LZ4 needs a Java client from 4.9.4 on, or this library. The official Go client cannot decompress it.
+	LZ4
+	// Snappy needs this library. Other clients get the compressed bytes.
+	Snappy
+	// NoCompression sends every body as it is.
 	NoCompression
 )
 

@@ -47,7 +47,8 @@ func (r Result) RecallHandle() string {
 // isStored reports whether a broker said that it stored the message, durably or not.
 func (r Result) isStored() bool { return r.brokerIDs != "" }
 
-// ErrAborted is the error of a message that was not sent, because an earlier message with its ShardingKey failed.
+// ErrAborted is the error of a message that was not sent, because an earlier message with its ShardingKey failed. If an
+// earlier attempt may have stored the message, the error also matches rocketmq.ErrOutcomeUnknown.
 var ErrAborted = errors.New("producer: aborted, because an earlier message with the same sharding key failed")
 
 // A BatchError says which messages of a batch failed. It matches every error that one of their errors matches.
@@ -55,6 +56,7 @@ type BatchError struct {
 	Errs []error // one for each message, nil where it was stored
 }
 
+// Error says how many messages failed, and gives the first error.
 func (e *BatchError) Error() string {
 	failed := e.Unwrap()
 	for i, err := range e.Errs {

@@ -16,7 +16,7 @@ import (
 // TxState says how a local transaction ended.
 type TxState int
 
-// The states. After TxUnknown, the broker asks again with a transaction check.
+// These are the states of a local transaction. After TxUnknown, the broker asks again with a transaction check.
 const (
 	TxUnknown TxState = iota
 	TxCommit
@@ -54,6 +54,7 @@ type TxError struct {
 	Err   error // what the local function returned, or its panic; may be nil
 }
 
+// Error gives the state, and the text of Err.
 func (e *TxError) Error() string {
 	text := "producer: the local transaction ended as " + e.State.String()
 	if e.Err != nil {
@@ -62,6 +63,7 @@ func (e *TxError) Error() string {
 	return text
 }
 
+// Unwrap returns Err.
 func (e *TxError) Unwrap() error { return e.Err }
 
 // Is reports whether target is rocketmq.ErrOutcomeUnknown and the state is unknown.

@@ -7,22 +7,25 @@ type Command struct {
 	Remark string
 	Body   []byte
 
-	// Encoding picks the header's form. A code that needs more than 16 bits is sent as JSON regardless.
+	// Encoding picks the header's form. The default is Binary. A code that needs more than 16 bits is sent as JSON
+	// regardless.
 	Encoding Encoding
 	// Language names the sender's client library as RocketMQ does, such as "JAVA". Empty is sent as "GO".
 	Language string
 	// Version is the sender's position in RocketMQ's list of releases. Zero is sent as 479, which is 5.3.3.
 	Version int
 
-	// Opaque pairs a response with its request. A Conn chooses it, and the two flags, for what it sends.
-	Opaque           int32
+	// Opaque pairs a response with its request. A Conn chooses it for what it sends.
+	Opaque int32
+	// Response marks a response, and Oneway marks a request that gets none. A Conn sets both for what it sends. Of its
+	// methods that send a request, only CallWithin reads Oneway.
 	Response, Oneway bool
 }
 
 // Encoding is the form of a frame's header. Every RocketMQ server reads both.
 type Encoding uint8
 
-// The header encodings.
+// These are the encodings of a header.
 const (
 	Binary Encoding = iota
 	JSON
@@ -31,7 +34,8 @@ const (
 // A Field is one named value of a header.
 type Field struct{ Key, Value string }
 
-// Fields are the request-specific values of a header, which RocketMQ calls extFields.
+// Fields are the request-specific values of a header, which RocketMQ calls extFields. A binary header leaves out a
+// field whose value is empty.
 type Fields []Field
 
 // Get returns the value for key, or "" if there is none. Of two fields with one key, the later counts.

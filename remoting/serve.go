@@ -7,8 +7,8 @@ import (
 )
 
 // A Handler gets the peer's requests, one at a time and in order, and may keep them. It answers with [Conn.Reply], at
-// once or later. It runs on the connection's reader, so it must not block: Call and Oneway need another goroutine.
-// A panic is logged through [slog], and answered with code 1.
+// once or later. It usually runs on the connection's reader, so it must not block: Call and Oneway need another
+// goroutine. A panic is logged through [slog], and answered with code 1.
 type Handler func(c *Conn, req *Command)
 
 const (

@@ -11,7 +11,7 @@ import (
 // A Dialect is a kind of database.
 type Dialect int
 
-// The dialects. MySQL is for MariaDB too.
+// These are the dialects. MySQL is for MariaDB too.
 const (
 	PostgreSQL Dialect = iota + 1
 	MySQL

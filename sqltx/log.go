@@ -12,7 +12,7 @@ import (
 
 // Options configure a Log.
 type Options struct {
-	// Dialect is the kind of the database. It has no default.
+	// Dialect is the kind of the database. It has no default, so you must set it.
 	Dialect Dialect
 	// TablePrefix begins the name of each table. The default is "rocketmq_". It has at most 40 of the characters a-z,
 	// 0-9 and _, and does not begin with a digit. It cannot name a schema, so the connection's settings choose that.
