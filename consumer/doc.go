@@ -13,11 +13,13 @@
 //
 // # Delivery
 //
-// Delivery is at least once, so a handler must be safe to repeat. A queue's committed offset never passes a message
-// until it is handled, or a broker has taken it back. After a crash, the messages since the last commit come again.
+// Delivery is at least once, so a handler must be safe to repeat. A Push or a Pull commits past a message only after it
+// is handled, a broker has taken it back, or Broadcast has skipped it. After a crash, the messages since the last
+// commit come again. On a Pop, the messages that were not acknowledged come again after InvisibleTime.
 //
-// A graceful restart repeats nothing, if all members use this library. A queue's next owner waits until the old owner
-// has committed.
+// A graceful restart repeats nothing, if all members use this library, their brokers answer, and the running handlers
+// return in time. A queue's next owner waits until the old owner has committed. Without Orderly, it waits at most
+// HandoverWait.
 //
 // # Failures
 //

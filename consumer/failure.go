@@ -16,16 +16,18 @@ type Failure struct {
 	Err error
 	// From is the index of the first message of a batch that failed. The messages before it succeeded, and the other
 	// fields apply to all the rest. If From equals the length of the batch, all messages have succeeded. If it is
-	// negative or larger, the whole batch fails.
+	// negative or larger, the whole batch fails. The default is 0, the first message. Only a BatchHandler can use it.
 	From int
 	// Delay is about how long to wait before the next attempt. If a Push or a Pull retries through a broker, it is
-	// rounded up to one of Config.DelayLevels. Zero uses the delay that the options give.
+	// rounded up to one of Config.DelayLevels, and is at most the longest of them. A Pop rounds it only if the broker's
+	// timer refuses it. The default is the delay that the consumer's options give.
 	Delay time.Duration
 	// DeadLetter makes the message a dead letter at once. With Broadcast the message is skipped instead, and OnError is
-	// told.
+	// told. By default, the message is retried while it has attempts left.
 	DeadLetter bool
 }
 
+// Error returns the text of Err, or a fixed text if Err is nil.
 func (f *Failure) Error() string {
 	if f == nil || f.Err == nil {
 		return "rocketmq: the handler failed"
@@ -55,6 +57,7 @@ type BatchFailure struct {
 	Errs []error
 }
 
+// Error says how many messages failed, and gives the first error.
 func (f *BatchFailure) Error() string {
 	failed := f.Unwrap()
 	if len(failed) == 0 {

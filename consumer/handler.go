@@ -22,7 +22,7 @@ import (
 // that is derived from it. Otherwise they wait for the handler itself. A handler that has unsubscribed from its own
 // topic must not subscribe to it again.
 type Subscription struct {
-	// Topic is the topic to read.
+	// Topic is the topic to read, and is required.
 	Topic string
 	// Filter chooses the messages. The default matches all.
 	Filter rocketmq.Filter
@@ -95,7 +95,9 @@ type Interceptor func(ctx context.Context, d *Delivery, next func(context.Contex
 
 // A Delivery is the messages of one call, as an Interceptor sees them. The Interceptor must not change the slice.
 type Delivery struct {
-	Group    string
+	// Group is the consumer's group.
+	Group string
+	// Messages are what the handler gets, or what Poll returns.
 	Messages []*rocketmq.Received
 }
 

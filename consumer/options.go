@@ -55,7 +55,8 @@ type PushOptions struct {
 	// may exceed the limit. If unfinished messages fill it and so stop a queue, OnError is told.
 	MaxBufferedBytes int
 	// MaxAttempts is how many times a message is delivered before it becomes a dead letter. It is Java's
-	// maxReconsumeTimes + 1. The default is 17. With Orderly it is Unlimited, and otherwise with Broadcast it is 1.
+	// maxReconsumeTimes + 1. The default is 17. With Orderly, the default is Unlimited. With Broadcast and without
+	// Orderly, the default is 1.
 	MaxAttempts int
 	// HandoverWait is how long a queue's new owner waits for the old owner to commit. The default is 5 s. A negative
 	// value turns this wait off. With Orderly or Broadcast, there is no such wait.
@@ -76,7 +77,8 @@ type PushOptions struct {
 	OnRebalance func(context.Context, Change)
 	// Interceptors wrap each handler call. The first is the outermost. The default is none.
 	Interceptors []Interceptor
-	// OnError gets each background fault as a *rocketmq.OpError. By default, those go to Config.Logger.
+	// OnError gets each background fault as a *rocketmq.OpError. By default, those go to Config.Logger. It also gets a
+	// handler's panic or timeout, and each message that Broadcast skips. Other errors of a handler are only logged.
 	//
 	// It may be called from several goroutines, and should return quickly. It may call Stats, Health, Pause, Resume and
 	// Ping. Call any other method on a new goroutine, because that method may wait for OnError. A panic or
@@ -94,16 +96,15 @@ type PushOptions struct {
 	// RetryPause is the delay between two attempts, with Orderly or Broadcast. The default is 1 s.
 	RetryPause time.Duration
 	// Backoff returns the delay after a failed attempt. The first attempt is 1. A result that is not positive means no
-	// delay. The Delay of a Failure comes before Backoff. By default the delays grow from 10 s to 2 h, or are
-	// RetryPause with Orderly or Broadcast.
+	// delay. By default the delays grow from 10 s to 2 h, or are RetryPause with Orderly or Broadcast.
 	//
 	// The message waits in this process if the delay is under a second, and always with Orderly or Broadcast. That uses
 	// no worker. Otherwise a broker holds it. On 5.x, that delay is exact to the second. On 4.x, or if the broker's
 	// timer refuses the message, it is rounded up to one of Config.DelayLevels.
 	//
-	// Backoff is called once for each failed message that has attempts left, from several goroutines. It may call the
-	// same methods as OnError. A panic or runtime.Goexit in it goes to OnError, and that message gets the default
-	// delay.
+	// Backoff is called once for each failed message that has attempts left, unless a Failure gives a Delay or asks for
+	// a dead letter. It is called from several goroutines. It may call the same methods as OnError. A panic or
+	// runtime.Goexit in it goes to OnError, and that message gets the default delay.
 	Backoff func(attempt int) time.Duration
 	// OnDeadLetter is called for each dead letter of this consumer, after a broker has taken it. It gets the message as
 	// it was received, with the number of its last attempt, and the error of that attempt. The default is no call.
@@ -115,7 +116,7 @@ type PushOptions struct {
 	// is 15 minutes.
 	HandlerTimeout time.Duration
 	// DrainTimeout is how long running handlers may go on when the consumer gives up their queue, and when Run ends.
-	// The default is 30 s.
+	// The default is 30 s. If you call Close yourself, its context sets that limit instead.
 	DrainTimeout time.Duration
 	// MaxAhead is how many messages after a queue's oldest unfinished one may start. It limits how many messages come
 	// again if the process crashes while one is stuck. By default there is no limit, or 10,000 for a Subscription that
@@ -172,9 +173,12 @@ type PullOptions struct {
 	// MaxAttempts is how many times a message is delivered before SendBack makes it a dead letter. The default is 17,
 	// or Unlimited with Orderly.
 	MaxAttempts int
-	// HandoverWait is how long a queue's new owner waits for the old owner to commit. The old owner waits as long for
-	// you to finish the polled messages of that queue. The default is 5 s. A negative value turns off the new owner's
-	// wait.
+	// HandoverWait is how long a queue's new owner waits for the old owner to commit. The default is 5 s. A negative
+	// value turns this wait off. With Orderly, the new owner waits for the queue's lock instead. With Broadcast, there
+	// is no such wait.
+	//
+	// The old owner waits up to HandoverWait for you to finish the polled messages of that queue. If the value is
+	// negative, it waits 5 s.
 	HandoverWait time.Duration
 	// OnRebalance is called when the consumer gets queues or gives them up. The default is no call.
 	// [PushOptions.OnRebalance] says which methods it may call.

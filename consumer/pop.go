@@ -35,12 +35,13 @@ type PopOptions struct {
 	// MaxAttempts is how many times a message is delivered before it becomes a dead letter. The default is 17.
 	MaxAttempts int
 	// MaxBufferedBytes limits the memory of the messages that are fetched and not yet finished. The default is 64 MiB.
-	// A popped message needs twice its stored size.
+	// A quarter of it is kept for the group's retry topic. A popped message needs twice its stored size.
 	MaxBufferedBytes int
 	// HandlerTimeout is how long one handler call may run. Then its context ends, and the call has failed. The default
 	// is 15 minutes.
 	HandlerTimeout time.Duration
-	// DrainTimeout is how long running handlers may go on after Unsubscribe, and when Run ends. The default is 30 s.
+	// DrainTimeout is how long running handlers may go on after Unsubscribe, and when Run ends. The default is 30 s. If
+	// you call Close yourself, its context sets that limit instead.
 	DrainTimeout time.Duration
 	// Backoff returns the delay after a failed attempt. The first attempt is 1. By default the delays grow from 10 s to
 	// 2 h. [PushOptions.Backoff] says how it is called.
@@ -53,7 +54,8 @@ type PopOptions struct {
 	OnDeadLetter func(*rocketmq.Received, error)
 	// Interceptors wrap each handler call. The first is the outermost. The default is none.
 	Interceptors []Interceptor
-	// OnError gets each background fault as a *rocketmq.OpError. By default, those go to Config.Logger.
+	// OnError gets each background fault as a *rocketmq.OpError. By default, those go to Config.Logger. It also gets a
+	// handler's panic or timeout. Other errors of a handler are only logged.
 	//
 	// It may be called from several goroutines, and should return quickly. It may call Stats, Health and Ping. Call any
 	// other method on a new goroutine, because that method may wait for OnError. A panic or runtime.Goexit in it is
@@ -136,15 +138,16 @@ func (c *Pop) Unsubscribe(ctx context.Context, topic string) error {
 // that is down. ctx limits only this call. If a topic does not exist, OnError is told, and the consumer reads it once
 // it exists.
 //
-// On RocketMQ 4.9, and through the proxy, the error matches rocketmq.ErrUnsupported. After an error, the consumer reads
-// nothing. Call Start again, or Close.
+// On a broker older than 5.1.4, and through the proxy, the error matches rocketmq.ErrUnsupported. After an error, the
+// consumer reads nothing. Call Start again, or Close.
 func (c *Pop) Start(ctx context.Context) error { return c.push.Start(ctx) }
 
-// Run starts the consumer, and runs until ctx ends or Close is called. It then closes the consumer, which may take up
-// to DrainTimeout. It returns nil after a clean stop.
+// Run starts the consumer, and runs until ctx ends or Close is called. When ctx ends, it closes the consumer, and gives
+// the running handlers up to DrainTimeout. It returns nil after a clean stop.
 func (c *Pop) Run(ctx context.Context) error { return c.push.Run(ctx) }
 
-// Stats returns the consumer's counts, and what it holds from each broker. It makes no request.
+// Stats returns the consumer's counts, what it holds from each broker, and its queues of the group's retry topic. It
+// makes no request.
 func (c *Pop) Stats() Stats { return c.push.Stats() }
 
 // Ping checks that a name server answers, and that a broker answers and accepts the credentials. Use it at start-up,

@@ -54,7 +54,7 @@ func (c *Pull) Subscribe(ctx context.Context, topic string, f rocketmq.Filter) e
 }
 
 // Assign reads exactly these queues, in place of those that were assigned before. The consumer uses the group's
-// offsets, but does not become a member. You cannot use both Assign and Subscribe on one consumer.
+// offsets, but does not become a member. A consumer cannot have assigned queues and subscriptions at the same time.
 func (c *Pull) Assign(ctx context.Context, f rocketmq.Filter, queues ...rocketmq.Queue) error {
 	byTopic := map[string][]rocketmq.Queue{}
 	for _, q := range queues {
@@ -86,7 +86,8 @@ func (c *Pull) Unsubscribe(ctx context.Context, topic string) error {
 	return reader.AwaitVacated(ctx)
 }
 
-// Start joins the group, and returns once its queues have offsets. ctx limits only this call.
+// Start joins the group, and returns once its queues have offsets. It does not wait for a queue whose broker is down,
+// or whose lock another member holds. With Assign, it joins no group. ctx limits only this call.
 //
 // After an error, the consumer reads nothing. Call Start again, or Close.
 func (c *Pull) Start(ctx context.Context) error { return c.core.subs.start(ctx) }

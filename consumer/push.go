@@ -89,14 +89,15 @@ func (c *Push) Unsubscribe(ctx context.Context, topic string) error {
 	return reader.AwaitVacated(ctx)
 }
 
-// Start joins the group, and returns once its queues have offsets. No message that is sent after that can be missed.
-// ctx limits only this call. If a topic does not exist, OnError is told, and the consumer reads it once it exists.
+// Start joins the group, and returns once its queues have offsets. It does not wait for a queue whose broker is down,
+// or whose lock another member holds. No message that is sent after Start has returned can be missed. ctx limits only
+// this call. If a topic does not exist, OnError is told, and the consumer reads it once it exists.
 //
 // After an error, the consumer reads nothing. Call Start again, or Close.
 func (c *Push) Start(ctx context.Context) error { return c.core.subs.start(ctx) }
 
-// Run starts the consumer, and runs until ctx ends or Close is called. It then closes the consumer, which may take up
-// to DrainTimeout. It returns nil after a clean stop.
+// Run starts the consumer, and runs until ctx ends or Close is called. When ctx ends, it closes the consumer, and gives
+// the running handlers up to DrainTimeout. It returns nil after a clean stop.
 func (c *Push) Run(ctx context.Context) error {
 	wasOpen := !c.core.env.Life.Closing()
 	err := c.Start(ctx)
@@ -144,8 +145,8 @@ func (c *Push) Ping(ctx context.Context) error { return c.core.env.Cluster.Ping(
 //
 // With an OrderKey or Broadcast, a queue first handles the unfinished messages that lie before its last finished one.
 // Otherwise the finished ones would come again. That takes at most DrainTimeout, and at most three quarters of the time
-// that ctx has left. A failed message is retried for at most half of DrainTimeout, and half of the time that ctx has
-// left.
+// that ctx has left. A failed message is retried for half of DrainTimeout, or for half of the time that ctx has left,
+// if that is shorter.
 //
 // A handler may call Close with its own context, or one that is derived from it. Close then waits for the other calls,
 // commits what is finished, and returns. The consumer finishes closing when that handler returns, or after

@@ -27,6 +27,7 @@ type Stats struct {
 // On a static topic, a move leaves a gap in the offsets. The lag includes that gap until the group has committed past
 // it.
 type QueueStats struct {
+	// Queue is the queue that the other fields describe.
 	Queue rocketmq.Queue
 	// Committed is the offset that was last committed. It does not move while a message is stuck.
 	Committed int64
@@ -34,11 +35,11 @@ type QueueStats struct {
 	// paused, or while its memory is full. It is -1 while the broker does not tell it.
 	End int64
 	// Buffered counts the messages that wait in this consumer. InFlight counts those that a handler has, or that are
-	// polled and unfinished.
+	// polled and unfinished. It also counts those that are being sent back or acknowledged.
 	Buffered, InFlight int
 	// OldestPending is when the oldest unfinished message in this consumer was stored. It is zero if there is none.
 	OldestPending time.Time
-	// LastFetch is when a pull was last answered, with or without messages.
+	// LastFetch is when a pull or a pop was last answered, with or without messages.
 	LastFetch time.Time
 	// Err says why the queue is not moving, or is nil. It is a *rocketmq.OpError. It wraps a background fault, or else
 	// the handler's last error on the oldest unfinished message.

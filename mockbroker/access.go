@@ -13,11 +13,14 @@ import (
 
 // An Account is a key pair and its rights. A security token is signed along with the rest but not checked, as on RocketMQ.
 type Account struct {
+	// AccessKey names the account, and SecretKey signs its requests. Both are required.
 	AccessKey, SecretKey string
-	// Admin may do everything, including what no Right allows, such as creating a topic.
+	// Admin lets the account do everything, including what no Right allows, such as creating a topic. It is off by
+	// default.
 	Admin bool
-	// Topics and Groups give the rights on each name, with any namespace. The entry "*" covers names that are not listed.
-	// A retry topic counts as its group. So the retry topic of POP counts as a group named "group_topic".
+	// Topics and Groups give the rights on each name, with any namespace. The entry "*" covers names that are not
+	// listed. A retry topic counts as its group. So the retry topic of POP counts as a group named "group_topic". By
+	// default, the account has no rights.
 	Topics, Groups map[string]Right
 }
 

@@ -220,8 +220,8 @@ func (c *Cluster) onClock(realTime time.Time) time.Time {
 
 // Advance moves the cluster's clock forward by d. It returns when the running brokers have done what became due.
 // Delayed messages and retries can then be consumed, popped messages whose invisible time is over come again, and
-// expired messages are deleted. If a round of transaction checks became due, it runs once, and Advance waits up to 2 s
-// for the answers.
+// expired segments of the commit log are deleted. If a round of transaction checks became due, it runs once, and
+// Advance waits up to 2 s for the answers.
 //
 // Connected clients keep their locks, their membership, and their waiting pulls and pops. A negative d does nothing.
 func (c *Cluster) Advance(d time.Duration) {

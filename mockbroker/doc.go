@@ -1,8 +1,9 @@
 // Package mockbroker runs a RocketMQ cluster inside a Go process, for tests and local development.
 //
-// Its name servers and brokers speak the remoting protocol as RocketMQ 4.9.7 or 5.5.1 does, so any client works with
-// them. They listen on real sockets. With [Options.InMemory] they use none, and work inside a [testing/synctest]
-// bubble, where [time.Sleep] moves the time of the cluster and of its clients. Messages go to a commit log on disk.
+// Its name servers and brokers speak the remoting protocol as RocketMQ 4.9.7 or 5.5.1 does, so any client of that
+// protocol works with them. They do not serve gRPC. They listen on real sockets. With [Options.InMemory] they use none,
+// and work inside a [testing/synctest] bubble, where [time.Sleep] moves the time of the cluster and of its clients.
+// Messages go to a commit log on disk.
 //
 // [Run] starts a cluster for one test in a few milliseconds, and [Cluster.Config] connects a client to it. The test can then
 //

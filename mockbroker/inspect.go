@@ -163,7 +163,8 @@ func (c *Cluster) Members(group string) []string {
 
 // WaitConsumed returns once a group has committed every visible message of a topic and of its own retry topic.
 // Scheduled messages do not count. If ctx ends first, the error matches the context's and names a queue that is behind.
-// Broadcast consumers keep their offsets to themselves, so it cannot wait for them.
+// Broadcast consumers keep their offsets to themselves, so it cannot wait for them. If the topic does not exist, the
+// error matches rocketmq.ErrTopicNotFound.
 //
 // With POP it also waits until every popped message is acknowledged. That includes one that has failed and waits for its
 // next attempt, because a broker cannot tell it from one whose handler still runs.

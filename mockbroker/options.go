@@ -37,7 +37,8 @@ func pick[T any](v Version, v4, v5 T) T {
 // Options describe a cluster. The zero value is one name server and one 5.x broker on free loopback ports, with
 // RocketMQ's defaults, except that SQL92 filters, the trace topic and recall are on.
 type Options struct {
-	// Brokers is the number of masters, which are named broker-a, broker-b and so on. The default is 1.
+	// Brokers is the number of masters, which are named broker-a, broker-b and so on. The default is 1. There may be at
+	// most 26.
 	Brokers int
 	// NameServers is the number of name servers. The default is 1.
 	NameServers int
@@ -80,7 +81,8 @@ type Options struct {
 	DelayLevels []time.Duration
 	// MaxMessageBytes is the size of the largest body or batch. The default is 4 MiB.
 	MaxMessageBytes int
-	// Retention is how long the brokers keep a message. The default is 72 h.
+	// Retention is how long the brokers keep a message. The default is 72 h. They delete whole segments of the commit
+	// log, so a message stays until the newest one of its segment has expired too.
 	Retention time.Duration
 	// LockLifetime is how long a queue lock lasts if it is not renewed. The default is 60 s.
 	LockLifetime time.Duration

@@ -27,7 +27,8 @@ type FileOptions struct {
 	ClientID string
 	// Group is the consumer's group, and is required.
 	Group string
-	// Namespace must equal the consumer's Config.Namespace. The default is no namespace.
+	// Namespace must equal the consumer's Config.Namespace. The group's folder is then named "namespace%group". The
+	// default is no namespace.
 	Namespace string
 }
 

@@ -19,8 +19,9 @@ type Store interface {
 	// Load returns the stored offset of q. If it cannot tell whether there is one, it must return an error, and not
 	// "not found".
 	//
-	// The consumer calls it each time that it gets a queue. Members that share queues also call it every 30 s and
-	// before some calls of Save, to see whether another member has committed.
+	// The consumer calls it each time that it gets a queue. When it begins to read a topic, it may call it for all the
+	// topic's queues, to see whether the group is new. Members that share queues also call it every 30 s and before
+	// some calls of Save, to see whether another member has committed.
 	Load(ctx context.Context, q rocketmq.Queue) (offset int64, found bool, err error)
 	// Save stores these offsets, even if they are lower than the stored ones. It keeps the offsets of other queues.
 	Save(ctx context.Context, offsets map[rocketmq.Queue]int64) error

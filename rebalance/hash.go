@@ -14,8 +14,8 @@ import (
 
 const maxPoints = 10_000
 
-// ConsistentHash moves few queues when a member comes or goes, at the price of uneven shares.
-// Each member has that many points on the ring, at most 10,000; zero is Java's default of 10.
+// ConsistentHash moves few queues when a member comes or goes, at the price of uneven shares. points is how many points
+// each member has on the ring, and may be at most 10,000. Zero means 10, which is Java's default.
 func ConsistentHash(points int) Strategy {
 	points = cmp.Or(points, 10)
 	return forMembers("CONSISTENT_HASH", func(in Input, _ int) ([]rocketmq.Queue, error) {

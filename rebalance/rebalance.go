@@ -12,9 +12,11 @@ import (
 
 // A Strategy chooses one member's share of a topic's queues. A consumer treats the zero Strategy as Average.
 type Strategy struct {
-	// Name is Java's, such as "AVG".
+	// Name is what RocketMQ's tools show for the strategy. The strategies of this package have Java's names, such as
+	// "AVG".
 	Name string
-	// Assign must not change its input. After an error the member keeps the queues that it has.
+	// Assign returns the queues that the member Input.Self is to read. It must not change its input. After an error the
+	// member keeps the queues that it has.
 	Assign func(Input) ([]rocketmq.Queue, error)
 }
 

@@ -31,9 +31,9 @@ func MachineRoom(rooms ...string) Strategy {
 	})
 }
 
-// Nearby divides each room's queues among the members in that room, with the inner strategy. If a room has no member,
-// all members share its queues. queueRoom and memberRoom return the room of a queue and of a client id. An empty room
-// name is an error.
+// Nearby divides each room's queues among the members in that room, with the inner strategy. The zero Strategy means
+// Average. If a room has no member, all members share its queues. queueRoom and memberRoom return the room of a queue
+// and of a client id. An empty room name is an error.
 func Nearby(inner Strategy, queueRoom func(rocketmq.Queue) string, memberRoom func(clientID string) string) Strategy {
 	if inner.Assign == nil {
 		inner = Average()

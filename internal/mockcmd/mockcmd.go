@@ -33,7 +33,7 @@ func New(flags *flag.FlagSet) *Command {
 	flags.IntVar(&opts.Brokers, "brokers", 1, "how many masters")
 	flags.BoolVar(&opts.Replicas, "replicas", false, "give each master a read replica")
 	flags.DurationVar(&opts.Retention, "retention", 72*time.Hour, "how long messages are kept")
-	flags.DurationVar(&opts.CheckInterval, "check-interval", 0, "between rounds of transaction checks (default 30s, or 60s for version 4)")
+	flags.DurationVar(&opts.CheckInterval, "check-interval", 0, "the time between rounds of transaction checks (default 30s, or 60s for version 4)")
 	flags.Func("version", "the major `version` of RocketMQ to behave as: 4 or 5 (default 5)", func(line string) error {
 		v, ok := map[string]mockbroker.Version{"4": mockbroker.V4, "5": mockbroker.V5}[line]
 		opts.Version = v

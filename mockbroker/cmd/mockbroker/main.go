@@ -1,5 +1,6 @@
-// Command mockbroker runs a mock RocketMQ cluster for local development, in any language. It prints the address to
-// give clients, as NAMESRV_ADDR=host:port, and runs until it is interrupted. It is not for production.
+// Command mockbroker runs a mock RocketMQ cluster for local development. Clients in any language can use it, if they
+// speak the remoting protocol. It prints the address to give clients, as NAMESRV_ADDR=host:port, and runs until it is
+// interrupted. It is not for production.
 package main
 
 import (

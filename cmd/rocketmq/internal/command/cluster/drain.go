@@ -14,7 +14,8 @@ import (
 const drainHelp = `Take a broker's write permission away, so that it can be emptied and stopped. Consumers go on reading from it.
 
 Producers move to the other brokers within about 30 s, and sharding keys move with them.
-The broker stays drained until "cluster resume". A restart also undoes it, unless the broker can write to its settings file.`
+The broker stays drained until "cluster resume".
+A restart also undoes the drain, unless the broker was started with -c and can write to that settings file.`
 
 // A change is what drain and resume print with --json.
 type change struct {

@@ -16,7 +16,8 @@ import (
 const redriveHelp = `Deliver dead letters again, to their own group only, with the same ids and with all their attempts.
 
 It leaves out a letter that has been redriven, from whichever host. So it may be repeated after an error or Ctrl-C.
-A message that fails again becomes a new dead letter, which the next redrive sends.`
+A message that fails again becomes a new dead letter, which the next redrive sends.
+On RocketMQ 5.x, first stop the group's orderly members. Otherwise the broker makes a dead letter of the message again.`
 
 const redriveExamples = `  rocketmq dlq redrive billing --since 2h --dry-run
   rocketmq dlq redrive billing --id 7F0000010F2C18B4AAC2

@@ -24,7 +24,7 @@ type selectionFlags struct {
 
 func (f *selectionFlags) add(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&f.ids, "id", nil, "only the letters with this `id`; may be repeated")
-	flags.StringVar(&f.since, "since", "", "only those that became dead letters at this `time` or later: "+when.Forms)
+	flags.StringVar(&f.since, "since", "", "only those that became dead letters at this `time` or later: "+when.Forms+"; a duration means that long ago")
 	flags.StringVar(&f.until, "until", "", "only those that became dead letters before this `time`")
 }
 

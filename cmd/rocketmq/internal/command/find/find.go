@@ -22,7 +22,7 @@ const help = `Find messages by a key or an id. For each, show which groups have 
 
 A group has passed a message once it has committed a later offset. Its filter may have skipped the message, or a retry may
 be due. A message that is still delayed, or whose transaction is undecided, is not found.
-A time is one of: ` + when.Forms + "."
+A time is one of: ` + when.Forms + ". A duration means that long ago."
 
 // A command is one run of find.
 type command struct {

@@ -22,7 +22,7 @@ type creation struct {
 func newCreate(app *cli.App) *cobra.Command {
 	var opts admin.GroupOptions
 	cmd := &cobra.Command{Use: "create GROUP", Aliases: []string{"add"}, Short: "Create a group", Long: createHelp, Args: cli.Args("GROUP")}
-	cmd.Flags().IntVar(&opts.RetryQueues, "retry-queues", 0, "`N` retry queues on each broker (default 1)")
+	cmd.Flags().IntVar(&opts.RetryQueues, "retry-queues", 0, "`N` retry queues on each broker (default 1 for a new group)")
 	cmd.Flags().StringVar(&opts.Cluster, "cluster", "", "the cluster's `name`, if the name servers know several")
 	cmd.RunE = app.WithAdmin(func(ctx context.Context, client *admin.Client, args []string) error {
 		if cmd.Flags().Changed("retry-queues") && opts.RetryQueues < 1 {

@@ -17,7 +17,8 @@ import (
 const lagHelp = `Show how many messages wait for a group, and the age of the oldest.
 
 With a GROUP it shows each queue. Without one it shows each topic of every group.
-The lag of a group that pops leaves out the messages that its members have. A group that broadcasts has none on the brokers.`
+The lag of a group that pops leaves out the messages that its members have, and those that wait for a retry.
+The brokers do not know the lag of a group that broadcasts.`
 
 // noLimit is the value of --max when it is not given.
 const noLimit = -1
@@ -111,10 +112,10 @@ func newLag(app *cli.App) *cobra.Command {
 		Args: cli.Args("[GROUP]"), ValidArgsFunction: app.Complete(cli.Groups),
 	}
 	flags := cmd.Flags()
-	flags.Int64Var(&c.limit, "max", 0, "exit with status 4 if more than `N` messages wait for a group")
+	flags.Int64Var(&c.limit, "max", 0, "exit with status 4 if more than `N` messages wait for a group (default no limit)")
 	flags.BoolVarP(&c.watch, "watch", "w", false, "look again and again, and show rates, the trend and the time left to catch up")
 	cli.DurationVar(flags, &c.interval, "interval", 2*time.Second, "with --watch, the `time` between two looks")
-	flags.IntVar(&c.count, "count", 0, "with --watch, stop after `N` looks")
+	flags.IntVar(&c.count, "count", 0, "with --watch, stop after `N` looks (default no limit)")
 	cmd.RunE = app.WithAdmin(func(ctx context.Context, client *admin.Client, args []string) error {
 		switch {
 		case c.limit < 0 || c.count < 0:

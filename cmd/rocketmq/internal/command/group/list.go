@@ -18,7 +18,7 @@ type listed struct {
 
 func newList(app *cli.App) *cobra.Command {
 	var topic string
-	cmd := &cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: "List the groups, with how many members are online", Args: cli.Args()}
+	cmd := &cobra.Command{Use: "list", Aliases: []string{"ls"}, Short: "List your groups, with how many members are online", Args: cli.Args()}
 	cmd.Flags().StringVar(&topic, "topic", "", "only the groups that read this `topic`")
 	app.CompleteFlag(cmd, "topic", cli.Topics)
 	cmd.RunE = app.WithAdmin(func(ctx context.Context, client *admin.Client, _ []string) error {

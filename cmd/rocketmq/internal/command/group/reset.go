@@ -18,11 +18,14 @@ import (
 	"github.com/rocketmq/rocketmq/cmd/rocketmq/internal/when"
 )
 
-const resetHelp = `Move a group's offsets in every queue of a topic. The group may be running.
+const resetHelp = `Move a group's offsets in every queue of a topic. The group must keep its offsets on the brokers.
 
 It shows the plan and asks. It saves the old offsets in a file on this host, and --undo puts back those of the last reset or skip.
-On a broker without useServerSideResetOffset, such as 4.9, running Java members can be moved to a time or an end, but not to an offset.
-So they must be stopped for --undo.`
+In --to, a duration such as 2h means that long ago.
+
+The group may be running, unless the topic is static. On a broker without useServerSideResetOffset, such as 4.9 or 5.1,
+first stop the members that pop, and Java's pull consumers. There, running push consumers of other libraries can be moved to
+a time or an end, but not to an offset. So they must be stopped for --undo.`
 
 const resetExamples = `  rocketmq group reset billing orders --to 2h --dry-run
   rocketmq group reset billing orders --to "2026-12-27 10:00"

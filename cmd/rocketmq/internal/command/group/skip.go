@@ -16,12 +16,15 @@ import (
 	"github.com/rocketmq/rocketmq/cmd/rocketmq/internal/output"
 )
 
-const skipHelp = `Move a group past the one message that holds up a queue. The group may be running.
+const skipHelp = `Move a group past the one message that holds up a queue.
 
 It shows that message and asks. The message stays in its topic, but the group does not get it again.
 Later messages of the queue that were handled meanwhile come again. "rocketmq group reset GROUP TOPIC --undo" goes back.
 
-Without --queue it takes the queue that a member of this library reports as stuck, if there is exactly one.`
+Without --queue it takes the queue that a member of this library reports as stuck, if there is exactly one.
+
+The group may be running, unless the topic is static. On a broker without useServerSideResetOffset, such as 4.9 or 5.1,
+a running owner of the queue must use this library.`
 
 // maxShownBytes is how much of a message the question shows.
 const maxShownBytes = 400

@@ -10,7 +10,8 @@ import (
 	"github.com/rocketmq/rocketmq/internal/mockcmd"
 )
 
-const help = `Run a mock RocketMQ cluster for local development, in any language. It is not for production.
+const help = `Run a mock RocketMQ cluster for local development. It is not for production.
+Clients in any language can use it, if they speak the remoting protocol. It does not serve gRPC.
 
 It prints the address to give clients, as NAMESRV_ADDR=host:port, and runs until Ctrl-C.`
 

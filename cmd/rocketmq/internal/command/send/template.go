@@ -37,7 +37,7 @@ func (t *template) addFlags(cmd *cobra.Command) {
 	flags.StringArrayVarP(&t.pairs, "property", "p", nil, "a property, as `name=value`; may be repeated")
 	flags.StringVar(&t.shardingKey, "sharding-key", "", "messages with the same `key` go to one queue, in order")
 	cli.DurationVar(flags, &t.delay, "delay", 0, "deliver after this long, such as 90m (RocketMQ 5.x)")
-	flags.StringVar(&t.at, "at", "", "deliver at this `time` (RocketMQ 5.x)")
+	flags.StringVar(&t.at, "at", "", "deliver at this `time`, such as \"2026-12-27 10:00\" (RocketMQ 5.x)")
 	flags.IntVar(&t.delayLevel, "delay-level", 0, "deliver after the delay of this `level`, from 1 to 18")
 	cmd.MarkFlagsMutuallyExclusive("delay", "at", "delay-level")
 }

@@ -23,7 +23,7 @@ import (
 const help = `Print the messages of all a topic's queues as they arrive. It joins no group and moves no offset.
 
 Each queue is in order, but the queues are not sorted among each other, except by --last.
-A time is one of: ` + when.Forms + "."
+A time is one of: ` + when.Forms + ". A duration means that long ago."
 
 const examples = `  rocketmq tail orders
   rocketmq tail orders --last 10 --no-follow
@@ -58,7 +58,7 @@ func New(app *cli.App) *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringVar(&c.from, "from", "", "begin at earliest, or at a `time` such as 1h (default latest, or earliest with --no-follow)")
 	flags.IntVar(&c.last, "last", 0, "begin with the newest `N` messages, oldest first")
-	flags.IntVarP(&c.count, "count", "c", 0, "stop after `N` messages")
+	flags.IntVarP(&c.count, "count", "c", 0, "stop after `N` messages (default no limit)")
 	flags.BoolVar(&c.noFollow, "no-follow", false, "stop at the messages that are there now")
 	flags.StringArrayVarP(&c.tags, "tag", "t", nil, "only messages with this `tag`; may be repeated")
 	flags.StringVar(&c.sql, "sql", "", "only messages that match this SQL92 `expression`")

@@ -31,7 +31,7 @@ func newCreate(app *cli.App) *cobra.Command {
 	var opts admin.TopicOptions
 	var messageType string
 	cmd := &cobra.Command{Use: "create TOPIC", Aliases: []string{"add"}, Short: "Create a topic, or add queues to one", Long: createHelp, Args: cli.Args("TOPIC")}
-	cmd.Flags().IntVar(&opts.QueuesPerBroker, "queues", 0, "`N` queues on each broker (default 8)")
+	cmd.Flags().IntVar(&opts.QueuesPerBroker, "queues", 0, "`N` queues on each broker (default 8 for a new topic)")
 	cmd.Flags().StringVar(&messageType, "type", "", "the `type` of message that a 5.x proxy allows: "+strings.Join(messageTypes, ", "))
 	cmd.Flags().StringVar(&opts.Cluster, "cluster", "", "the cluster's `name`, if the name servers know several")
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("type", cobra.FixedCompletions(messageTypes, cobra.ShellCompDirectiveNoFileComp)))

@@ -19,7 +19,7 @@ func newList(app *cli.App) *cobra.Command {
 	return &cobra.Command{
 		Use:     "list",
 		Aliases: []string{"ls"},
-		Short:   "List the topics",
+		Short:   "List your topics, without retry and dead-letter topics",
 		Args:    cli.Args(),
 		RunE: app.WithAdmin(func(ctx context.Context, client *admin.Client, _ []string) error {
 			names, err := client.Topics(ctx)
