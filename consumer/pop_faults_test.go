@@ -2,6 +2,8 @@ package consumer_test
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"testing"
 	"time"
 
@@ -291,37 +293,80 @@ func TestPopChangesNoReceiptOfTheSameMillisecond(t *testing.T) {
 	})
 }
 
-// The KV engine of 5.3.3 forgets a message after a change that leaves the end of its invisible time as it was.
+// The default engine joins a queue's id and an offset with no separator, so it would take one change for the other.
+func TestPopChangesLookalikesInDifferentMilliseconds(t *testing.T) {
+	inBubble(t, 12, func(t *testing.T, h *harness.Harness) {
+		h.Send(10, h.Queues[1])
+		h.Start = rocketmq.Latest()
+		h.Pop(consumer.PopOptions{}, harness.FailFirst(1))
+		h.Send(1, h.Queues[1])
+		h.Send(1, h.Queues[11])
+		h.Send(1, h.Queues[2])
+		harness.Sleep(time.Second)
+
+		dueAt := map[time.Time]int{}
+		for _, m := range h.Mock.Scheduled(h.Topic) {
+			dueAt[m.DeliverAt]++
+		}
+		assert.ElementsMatch(t, []int{1, 2}, slices.Collect(maps.Values(dueAt)), "only one lookalike waits")
+	})
+}
+
+// failsAfter20s fails a message once, with a delay. One of 40 s ends when the default invisible time does.
+func failsAfter20s(delay time.Duration) harness.Handler {
+	return func(_ context.Context, m *rocketmq.Received) error {
+		if m.Attempt > 1 {
+			return nil
+		}
+		time.Sleep(20 * time.Second)
+		return &consumer.Failure{Err: harness.ErrRefused, Delay: delay}
+	}
+}
+
+// The KV engine before 5.5.1 forgets a message after a change that leaves the end of its invisible time as it was.
 func TestPopRepeatsAChangeThatEndsWhenThePopDoes(t *testing.T) {
 	for name, c := range map[string]struct {
-		delay   time.Duration
-		refused int // after the first change
-		changes int // with the refused ones
+		delay         time.Duration
+		effect        mockbroker.Effect
+		failedRepeats int
+		changes       int
 	}{
-		"the same end":              {delay: 40 * time.Second, changes: 2},
-		"and the repeat is refused": {delay: 40 * time.Second, refused: 1, changes: 3},
-		"a millisecond earlier":     {delay: 40*time.Second - time.Millisecond, changes: 1},
+		"a millisecond earlier":         {delay: 40*time.Second - time.Millisecond, changes: 1},
+		"the same end":                  {delay: 40 * time.Second, changes: 2},
+		"the repeat gets no answer":     {delay: 40 * time.Second, effect: mockbroker.Disconnect, failedRepeats: 1, changes: 3},
+		"refused beyond every deadline": {delay: 40 * time.Second, effect: mockbroker.Busy, failedRepeats: 100, changes: 102},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inBubble(t, 1, func(t *testing.T, h *harness.Harness) {
-				h.Faults.Allow("change invisible time")
-				if c.refused > 0 {
-					h.Mock.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Ack, Effect: mockbroker.Busy, Skip: 1, Times: c.refused})
+				h.Faults.AllowAny()
+				if c.failedRepeats > 0 {
+					h.Mock.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Ack, Topic: h.Topic, Effect: c.effect, Skip: 1, Times: c.failedRepeats})
 				}
-				passed := h.Mock.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Ack})
 				h.Send(1)
-				h.Pop(consumer.PopOptions{}, func(_ context.Context, m *rocketmq.Received) error {
+				// The mock does not forget the message, so its retry comes. That one is not acknowledged during the test.
+				fail := failsAfter20s(c.delay)
+				h.Pop(consumer.PopOptions{Concurrency: 1}, func(ctx context.Context, m *rocketmq.Received) error {
 					if m.Attempt > 1 {
-						return nil
+						time.Sleep(3 * time.Minute)
 					}
-					time.Sleep(20 * time.Second)
-					return &consumer.Failure{Err: harness.ErrRefused, Delay: c.delay}
+					return fail(ctx, m)
 				})
-				harness.Sleep(50 * time.Second)
-				assert.Equal(t, c.changes, passed.Hits())
-				harness.Sleep(5 * time.Minute)
-				assert.Equal(t, []string{"0#1", "0#2"}, deliveries(h))
+				changes := h.Mock.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Ack, Topic: h.Topic})
+				harness.Sleep(3 * time.Minute)
+				assert.Equal(t, c.changes, changes.Hits())
+				harness.Sleep(10 * time.Minute)
 			})
 		})
 	}
+}
+
+func TestCloseNamesAChangeThatItCouldNotRepeat(t *testing.T) {
+	inBubble(t, 1, func(t *testing.T, h *harness.Harness) {
+		h.Faults.AllowAny()
+		h.Mock.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Ack, Effect: mockbroker.Busy, Skip: 1})
+		h.Send(1)
+		c := h.Pop(consumer.PopOptions{}, failsAfter20s(40*time.Second))
+		harness.Sleep(21 * time.Second)
+		assert.ErrorContains(t, c.Close(h.Ctx), "offset 0 of queue 0")
+	})
 }

@@ -14,23 +14,25 @@ import (
 // A broker runs a change in two steps: it stores a new checkpoint, and then it acknowledges the old one. If it cannot
 // tell the two apart, it acknowledges the new one, and the message is lost. Each engine has its own way to mix them up:
 //
-//   - The default engine knows a checkpoint by the millisecond in which it was made. leastReceiptAge prevents that.
-//   - The KV engine of 5.3.3 knows it by the millisecond in which it ends. A client cannot prevent that, because it does
-//     not know when its request will run. But the answer shows it, and one more change stores the checkpoint again.
+//   - The default engine knows a checkpoint by the millisecond in which it was made. So a change waits until the broker's
+//     clock has moved on from its receipt, and from any change of a lookalike.
+//   - The KV engine before 5.5.1 knows it by the millisecond in which it ends. A client cannot prevent that, because it
+//     does not know when its request will run. But the answer shows it, and one more change stores the checkpoint again.
 
-// leastReceiptAge is how long after its receipt a change is sent, at the earliest. A broker's clock has moved on by then,
-// even if it moves in steps of 16 ms, as on Windows.
-const leastReceiptAge = 20 * time.Millisecond
+// brokerClockStep is a time in which a broker's clock is sure to move, even if it moves in steps of 16 ms, as on Windows.
+const brokerClockStep = 20 * time.Millisecond
 
 // makeChange waits for the answer until the deadline, because only the answer has the new receipt.
 func (s *settler) makeChange(r request) {
-	if wait := leastReceiptAge - time.Since(r.receivedAt); wait > 0 {
-		_ = backoff.Sleep(s.broker.requests, wait) // if the context has ended, the request fails below
+	done, err := s.awaitTimeToChange(r)
+	if err != nil {
+		return // no answer is awaited any more, and the buffer is abandoned
 	}
 	sentAt := time.Now()
 	limit := max(s.env.RequestTimeout(), r.deadline.Sub(sentAt))
 	receipt, err := s.link.change(s.broker.requests, r.receipt, r.change, limit)
 	receivedAt := time.Now()
+	done()
 	s.note(fault.OpChange, err)
 
 	s.buffer.mu.Lock()
@@ -44,13 +46,13 @@ func (s *settler) makeChange(r request) {
 	case err == nil && r.isRenewal:
 		e.lease.replace(receipt, receivedAt, sentAt.Add(r.change.after))
 	case err == nil && receipt.EndMillis() == r.receipt.EndMillis():
-		// The broker may have forgotten the message. So the change gets a whole invisible time to be made again.
-		e.lease.replace(receipt, receivedAt, receivedAt.Add(s.broker.set.opts.InvisibleTime))
+		e.lease.replace(receipt, receivedAt, sentAt.Add(r.change.after))
+		e.lease.mayBeForgotten = true
 	case err == nil:
 		s.succeeded++
 		s.buffer.removeLocked(e)
 		return
-	case mayHaveChanged(err, receivedAt.Sub(sentAt)):
+	case mayHaveChanged(err, receivedAt.Sub(sentAt)) && !e.lease.mayBeForgotten:
 		e.lease.isLapsed = true
 	case errors.Is(err, rocketmq.ErrDenied):
 		e.lease.mayChange = false
@@ -61,6 +63,17 @@ func (s *settler) makeChange(r request) {
 		s.chooseAgainLocked(e)
 		s.proceedLocked(e)
 	}
+}
+
+// awaitTimeToChange waits until the default engine can tell r's new checkpoint from the others. The caller calls done
+// when its request has ended.
+func (s *settler) awaitTimeToChange(r request) (done func(), err error) {
+	if wait := brokerClockStep - time.Since(r.receivedAt); wait > 0 {
+		if err := backoff.Sleep(s.broker.requests, wait); err != nil {
+			return nil, err
+		}
+	}
+	return s.lookalikes.awaitTurn(s.broker.requests, r.receipt)
 }
 
 // mayHaveChanged reports whether a broker may have run a change that ended in err after that long.

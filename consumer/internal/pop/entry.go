@@ -73,6 +73,9 @@ type lease struct {
 	// isLapsed says that the message will come again whatever the member does, so that a change would only add a copy.
 	// The deadline has passed, or a change got no answer.
 	isLapsed bool
+	// mayBeForgotten says that the broker may have no checkpoint of the message, so it would not come again by itself.
+	// Such a lease does not lapse. Its change is repeated until it succeeds, because a copy is better than a loss.
+	mayBeForgotten bool
 	// hasFailedChange says that the last change was refused, or was not sent.
 	hasFailedChange bool
 
@@ -85,6 +88,7 @@ func (l *lease) replace(receipt protocol.Receipt, receivedAt, deadline time.Time
 	l.receipt = receipt
 	l.receivedAt = receivedAt
 	l.deadline = deadline
+	l.mayBeForgotten = false
 }
 
 // A way is a request that can settle a message.

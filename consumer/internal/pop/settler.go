@@ -3,6 +3,7 @@ package pop
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/rocketmq/rocketmq"
@@ -28,6 +29,8 @@ type settler struct {
 	env    *part.Env
 	link   *link
 
+	lookalikes lookalikes // has a lock of its own
+
 	toAck     []*entry // they gather here while a batch is under way
 	isAcking  bool
 	toRequest []*entry // those that need a request of their own
@@ -41,6 +44,7 @@ type settler struct {
 
 	unacknowledged int // the handled messages that were dropped since the buffer stopped
 	lastAckErr     error
+	mayBeLost      []string // where the dropped messages are stored that the broker may have forgotten
 }
 
 func newSettler(b *buffer, l *link) *settler {
@@ -70,14 +74,31 @@ func (s *settler) dropLocked(e *entry) {
 	if s.buffer.isStopped && e.outcome.isFinished {
 		s.unacknowledged++
 	}
+	if e.lease.mayBeForgotten && !e.outcome.isFinished {
+		s.mayBeLost = append(s.mayBeLost, fmt.Sprintf("offset %d of queue %d of %s", e.lease.receipt.Offset, e.queue.ID, e.queue.Topic))
+	}
 	s.buffer.removeLocked(e)
 }
 
-// endLocked follows the last message. It returns an error if a handled one was dropped since the buffer stopped.
+// endLocked follows the last message. It returns an error if one may be lost, or if a handled one was dropped since the
+// buffer stopped.
 func (s *settler) endLocked() error {
 	if s.tickTimer != nil {
 		s.tickTimer.Stop()
 	}
+	return errors.Join(s.lossErrorLocked(), s.ackErrorLocked())
+}
+
+func (s *settler) lossErrorLocked() error {
+	if len(s.mayBeLost) == 0 {
+		return nil
+	}
+	err := fmt.Errorf("the broker has not confirmed the retry of %s; its KV engine may not deliver that again, if it is older than 5.5.1",
+		strings.Join(s.mayBeLost, ", "))
+	return &rocketmq.OpError{Op: fault.OpChange, Queue: s.broker.id, Err: err}
+}
+
+func (s *settler) ackErrorLocked() error {
 	if s.unacknowledged == 0 {
 		return nil
 	}
@@ -147,7 +168,7 @@ func (s *settler) endAcks(batch []*entry, err error) {
 
 // checkDeadlineLocked counts a message whose deadline has passed, once.
 func (s *settler) checkDeadlineLocked(e *entry, now time.Time) {
-	if !e.lease.isLapsed && !now.Before(e.lease.deadline) {
+	if !e.lease.isLapsed && !e.lease.mayBeForgotten && !now.Before(e.lease.deadline) {
 		e.lease.isLapsed = true
 		s.lapsed++
 	}

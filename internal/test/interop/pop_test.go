@@ -63,6 +63,7 @@ func TestPop(t *testing.T) {
 func TestQuickPopFailuresComeAgain(t *testing.T) {
 	const messages = 2000
 	t.Run("default engine", func(t *testing.T) { popping.QuickFailuresComeAgain(t, Shared(t, V5), messages) })
+	t.Run("lookalike queues and offsets", func(t *testing.T) { popping.LookalikesComeAgain(t, Shared(t, V5)) })
 
 	// The KV engine came with 5.3.2. That of the pinned release tells its checkpoints apart by itself.
 	if !V5.Before("5.3.2") && V5.Before("5.5.1") {

@@ -51,3 +51,40 @@ func QuickFailuresComeAgain(t *testing.T, h *harness.Harness, messages int) {
 	defer func() { t.Logf("%d of %d messages came again", retried.Load(), messages) }()
 	h.Await("every message to come again", func() bool { return retried.Load() == int64(messages) })
 }
+
+// LookalikesComeAgain fails messages two at a time, such as offset 110 of queue 1 and offset 10 of queue 11. The default
+// engine joins the two numbers with no separator, so it can take one checkpoint for the other.
+func LookalikesComeAgain(t *testing.T, h *harness.Harness) {
+	const pairs = 60
+	h.UseNewTopic(12)
+	queue1, queue11 := h.Queues[1], h.Queues[11]
+	h.Send(110, queue1)
+	h.Send(10, queue11)
+	h.Start = rocketmq.Latest()
+
+	arrived := make(chan struct{}, 2*pairs)
+	mayFail := make(chan struct{}, 2*pairs)
+	c := h.Pop(consumer.PopOptions{}, func(ctx context.Context, m *rocketmq.Received) error {
+		if m.Attempt > 1 {
+			return nil
+		}
+		arrived <- struct{}{}
+		select {
+		case <-mayFail:
+		case <-ctx.Done():
+		}
+		return &consumer.Failure{Err: harness.ErrRefused, Delay: time.Second}
+	})
+	for range pairs {
+		h.Send(1, queue1)
+		h.Send(1, queue11)
+		h.Await("both messages", func() bool { return len(arrived) == 2 })
+		time.Sleep(25 * time.Millisecond) // so that neither change waits for its receipt to age, and both leave at once
+		for range 2 {
+			<-arrived
+			mayFail <- struct{}{}
+		}
+	}
+	defer func() { t.Logf("%d of %d messages came again", c.Stats().Handled, 2*pairs) }()
+	awaitHandled(h, c, 2*pairs)
+}
