@@ -23,7 +23,7 @@ func (b *broker) notification(r *request, h *protocol.NotificationRequest) *remo
 	asPop := &protocol.PopRequest{QueueRequest: h.QueueRequest, Group: h.Group}
 	wait := pollWait(h.BornTime, h.PollMillis)
 	resp := b.lookForMessages(r, asPop)
-	if !hasNoMessage(resp) || wait <= 0 || !b.server.conns[r.conn] {
+	if !hasNoMessage(resp) || h.PollMillis <= 0 || wait <= 0 || !b.server.conns[r.conn] {
 		return resp
 	}
 	if b.notifications.hold(r, asPop, wait) {

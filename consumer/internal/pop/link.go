@@ -17,6 +17,10 @@ import (
 // leastPopTimeout is longer than most RequestTimeouts, because a pop whose answer is not read hides its messages.
 const leastPopTimeout = 10 * time.Second
 
+// neverLate is a pop's born time, in a far future. A broker passes over a pop that was born over half a second ago, by its
+// own clock. Zero should stand for now, but with access control, 5.3.3 takes it for the year 1970.
+const neverLate = 1 << 52
+
 // A link makes the requests of POP about one topic, each to the server that is its broker's master at that time.
 // It has no state.
 type link struct {
@@ -109,6 +113,7 @@ func (l *link) pop(ctx context.Context, r popRequest) (header protocol.PopRespon
 		Group:           l.env.WireGroup(),
 		MaxMessages:     int32(r.count),
 		InvisibleMillis: r.invisibleTime.Milliseconds(),
+		BornTime:        neverLate,
 		InitMode:        protocol.PopFromFirst, // any other start has been stored by now
 		Expression:      r.filter.Expression,
 		ExpressionType:  r.filter.Type,

@@ -78,6 +78,12 @@ var popCases = only5x(200050, cases{
 		c.pop(fields{"pollTime": "1000"}).is(210)
 		require.Greater(c.h.T, time.Since(began), 900*time.Millisecond)
 	},
+	"with no pollTime does not wait, even if it is born in the future": func(c *client) {
+		c.fill(nil)
+		born := fields{"bornTime": text(int64(1) << 52)}
+		c.pop(born).yields(0)
+		c.pop(born).is(210)
+	},
 	"is woken by a message, unless its connection has closed": func(c *client) {
 		gone := c.connect().join("gone")
 		gone.unanswered(gone.popRequest(fields{"pollTime": "60000"}))
