@@ -54,10 +54,13 @@ func (c *Client) Close(ctx context.Context) error { return c.cluster.Close(ctx) 
 // Call sends any request to the broker or name server at addr. Use it for a request that this package lacks. It waits
 // up to RequestTimeout. It repeats the request once if the server answers that it is shutting down, and does not retry
 // otherwise. It signs the request, but adds no namespace, and does not change req. If the code of the answer is not 0,
-// Call returns the answer together with a *rocketmq.BrokerError.
+// Call returns the answer together with a *rocketmq.BrokerError. It refuses a one-way request.
 func (c *Client) Call(ctx context.Context, addr string, req *remoting.Command) (*remoting.Command, error) {
 	if req == nil {
 		return nil, fmt.Errorf("%w: the request is nil", rocketmq.ErrInvalid)
+	}
+	if req.Oneway {
+		return nil, fmt.Errorf("%w: the request is one-way, and Call needs an answer", rocketmq.ErrInvalid)
 	}
 	if _, _, err := net.SplitHostPort(addr); err != nil {
 		return nil, fmt.Errorf("%w: address %q is not host:port", rocketmq.ErrInvalid, addr)

@@ -94,10 +94,22 @@ func (c *Client) wireGroups(ctx context.Context, topic string) ([]string, error)
 	if err != nil {
 		return nil, err
 	}
-	return gather(route.Brokers, func(b *cluster.Broker) ([]string, error) {
-		list, err := decode[protocol.GroupList](c.call(ctx, b, protocol.ReqTopicGroups, &protocol.TopicRequest{Topic: c.ns.Wrap(topic)}, nil))
+	return gather(route.Brokers, func(b *cluster.Broker) ([]string, error) { return c.groupsOfTopic(ctx, b, c.ns.Wrap(topic)) })
+}
+
+// groupsOfTopic asks one broker. 5.3.3 lists the topic's own name among its groups, so that name counts only if the
+// broker has such a group, or does not tell.
+func (c *Client) groupsOfTopic(ctx context.Context, b *cluster.Broker, wireTopic string) ([]string, error) {
+	list, err := decode[protocol.GroupList](c.call(ctx, b, protocol.ReqTopicGroups, &protocol.TopicRequest{Topic: wireTopic}, nil))
+	i := slices.Index(list.Groups, wireTopic)
+	if i < 0 {
 		return list.Groups, err
-	})
+	}
+	table, tableErr := decode[protocol.GroupConfigTable](c.call(ctx, b, protocol.ReqAllGroupConfig, nil, nil))
+	if tableErr == nil && table.Groups[wireTopic] == nil {
+		return slices.Delete(list.Groups, i, i+1), nil
+	}
+	return list.Groups, nil
 }
 
 func isBuiltInGroup(name string) bool {

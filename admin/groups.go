@@ -93,7 +93,8 @@ func (c *Client) groupConfig(ctx context.Context, b *cluster.Broker, wireGroup s
 }
 
 // DeleteGroup removes a group with its offsets, and its retry topic "%RETRY%" + group. It refuses while members are
-// online. Dead letters stay, in the topic "%DLQ%" + group.
+// online. Dead letters stay, in the topic "%DLQ%" + group. POP's retry topics stay too, because another group can have
+// one of the same name. A new group of this name would pop their messages again.
 func (c *Client) DeleteGroup(ctx context.Context, group string) error {
 	g, err := c.describe(ctx, group)
 	if err != nil {

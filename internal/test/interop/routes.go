@@ -30,6 +30,7 @@ const (
 // Env presents the cluster to the test bodies that also run on the mock.
 func (c *Cluster) Env() testenv.Env {
 	env := testenv.Env{NameServers: c.NameServerAddrs(), V5: c.Line == V5}
+	env.IsOld5x = func(before string) bool { return c.Line == V5 && V5.Before(before) }
 	for _, b := range c.Brokers {
 		env.Brokers = append(env.Brokers, testenv.Broker{Name: b.Name, Addr: b.Addr})
 	}

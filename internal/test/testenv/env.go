@@ -22,6 +22,8 @@ type Env struct {
 	NameServers []string
 	Brokers     []Broker // the masters, sorted by name
 	V5          bool
+	// IsOld5x reports whether this is a real 5.x cluster that is older than a release, such as "5.5.0".
+	IsOld5x func(before string) bool
 	// Dial reaches a mock in memory. It is nil for a cluster on sockets.
 	Dial func(ctx context.Context, network, addr string) (net.Conn, error)
 

@@ -40,6 +40,8 @@ func brokersAreListedAndCalled(t *testing.T, h *harness.Harness) {
 	resp, err = a.Call(h.Ctx, h.Brokers[0].Addr, protocol.NewCommand(protocol.ReqTopicStats, &protocol.TopicRequest{Topic: h.Topic}, nil))
 	require.ErrorIs(t, err, rocketmq.ErrTopicNotFound)
 	require.EqualValues(t, protocol.TopicNotExist, resp.Code)
+	_, err = a.Call(h.Ctx, h.NameServers[0], &remoting.Command{Code: protocol.ReqClusterInfo, Oneway: true})
+	require.ErrorIs(t, err, rocketmq.ErrInvalid)
 }
 
 // Drain takes a broker's write permission for a while, so no other test may use the cluster.
@@ -252,9 +254,15 @@ func lookingNeedsRights(t *testing.T, h *harness.Harness) {
 	retries := rocketmq.Queue{Topic: protocol.RetryTopic(h.Group), Broker: q.Broker}
 	h.StoreRaw(retries, 0, []byte("waiting"))
 	AwaitGroup(h, h.Group, func(info admin.GroupInfo) bool { return queueIn(info, retries).Waiting() == 1 })
+	if h.Mock == nil && h.V5 && !h.IsOld5x("5.5.1") {
+		_, _, err = h.Admin().Read(h.Ctx, retries, rocketmq.Earliest(), 1)
+		require.ErrorIs(t, err, rocketmq.ErrDenied)
+	}
 
 	narrow := h.With(func(cfg *rocketmq.Config) { cfg.Credentials = Narrow })
-	requireDenied(t, narrow.Admin().SetWritable(h.Ctx, q.Broker, true), "(?i)permission")
+	if !h.IsOld5x("5.5.1") { // an older 5.x broker lets any account change its settings
+		requireDenied(t, narrow.Admin().SetWritable(h.Ctx, q.Broker, true), "(?i)permission")
+	}
 	refused := Tail(narrow, q.Topic, rocketmq.Earliest(), rocketmq.Filter{})
 	_, _, err = refused.Next()
 	requireDenied(t, err, "(?i)permission")

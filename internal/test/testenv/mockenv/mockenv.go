@@ -27,6 +27,7 @@ func Start(t testing.TB, opts mockbroker.Options) (*mockbroker.Cluster, testenv.
 	t.Helper()
 	c := mockbroker.Run(t, opts)
 	env := testenv.Env{NameServers: c.Config().NameServers, V5: opts.Version == mockbroker.V5, CreateTopic: c.CreateTopic, Advance: c.Advance}
+	env.IsOld5x = func(string) bool { return false }
 	env.Dial = c.Config().Dial
 	for i := range max(opts.Brokers, 1) {
 		env.Brokers = append(env.Brokers, testenv.Broker{Name: c.Broker(i).Name(), Addr: c.Broker(i).Addr()})

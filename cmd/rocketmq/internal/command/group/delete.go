@@ -23,7 +23,7 @@ type deletion struct {
 
 func newDelete(app *cli.App) *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "delete GROUP", Aliases: []string{"rm"}, Short: "Delete a group, with its offsets and its waiting retries",
+		Use: "delete GROUP", Aliases: []string{"rm"}, Short: "Delete a group, with its offsets and its retry topic",
 		Args: cli.Args("GROUP"), ValidArgsFunction: app.Complete(cli.Groups),
 	}
 	consent := app.Consent(cmd)
@@ -39,7 +39,7 @@ func newDelete(app *cli.App) *cobra.Command {
 		for _, q := range info.Queues {
 			d.Waiting += q.Waiting()
 		}
-		app.Notef("Deleting group %s removes its offsets and its waiting retries. It has yet to read %s. Its dead letters stay.",
+		app.Notef("Deleting group %s removes its offsets and its retry topic. It has yet to read %s. Its dead letters and POP's retry topics stay.",
 			d.Group, output.Count(d.Waiting, "message"))
 		goOn, err := consent.Ask(ctx, "Delete group %s?", d.Group)
 		if goOn {
