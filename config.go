@@ -22,7 +22,8 @@ type Config struct {
 	NameServers []string
 	// Discover supplies the name servers in place of NameServers, so do not set both. By default, the list of name servers
 	// is fixed. The client calls Discover each time that it refreshes its routes. A client that has no routes calls it
-	// once in each RouteRefresh. If Discover fails, the client keeps the last list.
+	// once in each RouteRefresh. If Discover fails, the client keeps the last list. Close waits for Discover, so it must
+	// return when its context ends, and must not call Close.
 	Discover func(context.Context) ([]string, error)
 
 	// Namespace is a prefix for topics and groups, as in Java. RocketMQ's own names and TraceTopic do not get it. The API

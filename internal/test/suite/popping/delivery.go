@@ -176,6 +176,9 @@ func releaseCostsNoAttempt(t *testing.T, h *harness.Harness) {
 	h.Await("Close to begin", func() bool { return first.Health() != nil && buffered(first) == 0 })
 
 	h.Pop(consumer.PopOptions{}, nil)
+	if h.IsOld5x("5.5.0") {
+		gate.Open() // the messages went to the group's retry topic, which the first member may own until it has left
+	}
 	h.AwaitBodies(bodies) // while the first member's handler still runs
 	gate.Open()
 	require.NoError(t, <-closed)
@@ -205,6 +208,9 @@ func pullingMemberIsReported(t *testing.T, h *harness.Harness) {
 }
 
 func resetIsObeyed(t *testing.T, h *harness.Harness) {
+	if h.IsOld5x("5.2.0") {
+		t.Skip("before 5.2.0, useServerSideResetOffset is off by default")
+	}
 	h.UseNewTopic(1)
 	bodies := h.Send(10)
 	c := h.Pop(consumer.PopOptions{}, nil)

@@ -13,7 +13,7 @@
 //	BROKER, BROKERS    the first master's name, and the number of masters: 2, or 1 on a secured cluster
 //	NARROW_URL         on a secured cluster, an account that has no right to these names
 //
-// The conditions are [mock], [v5] and [secured]. A secured cluster also demands TLS.
+// The conditions are [mock], [v5], [old] and [secured]. A secured cluster also demands TLS.
 //
 // # Running the command
 //
@@ -84,11 +84,13 @@ type Cluster struct {
 	// Identity is what a secured cluster demands, and nil for any other. The harness is then from [operating.Secured].
 	Identity *operating.Identity
 	Mock, V5 bool
+	// Old says that it is a 5.x cluster before 5.5.1, whose access control guards fewer requests.
+	Old bool
 }
 
 // Shared returns a Cluster on which all scripts use h's servers. id is nil unless they are secured.
 func Shared(h *harness.Harness, id *operating.Identity) Cluster {
-	return Cluster{Harness: h.For, Identity: id, V5: h.V5}
+	return Cluster{Harness: h.For, Identity: id, V5: h.V5, Old: h.IsOld5x("5.5.1")}
 }
 
 // A Command is a script's command. The usage of [testscript.Params.Cmds] applies.
@@ -118,7 +120,7 @@ func Run(t *testing.T, c Cluster) {
 }
 
 func (c Cluster) condition(name string) (bool, error) {
-	holds, known := map[string]bool{"mock": c.Mock, "v5": c.V5, "secured": c.Identity != nil}[name]
+	holds, known := map[string]bool{"mock": c.Mock, "v5": c.V5, "old": c.Old, "secured": c.Identity != nil}[name]
 	if !known {
 		return false, fmt.Errorf("unknown condition %q", name)
 	}
