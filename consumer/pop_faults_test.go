@@ -2,6 +2,7 @@ package consumer_test
 
 import (
 	"context"
+	"log/slog"
 	"maps"
 	"slices"
 	"testing"
@@ -312,6 +313,20 @@ func TestPopChangesLookalikesInDifferentMilliseconds(t *testing.T) {
 	})
 }
 
+func TestPopMakesNoLateChangeAfterWaitingForALookalike(t *testing.T) {
+	inBubble(t, 12, func(t *testing.T, h *harness.Harness) {
+		h.Faults.AllowAny()
+		h.Send(10, h.Queues[1])
+		h.Start = rocketmq.Latest()
+		injectOnce(h, mockbroker.Ack, mockbroker.Hang)
+		h.Pop(consumer.PopOptions{}, harness.FailFirst(1))
+		h.Send(1, h.Queues[1])
+		h.Send(1, h.Queues[11])
+		harness.Sleep(5 * time.Minute)
+		assert.ElementsMatch(t, []string{"10#1", "10#2", "11#1", "11#2"}, deliveries(h))
+	})
+}
+
 // failsAfter20s fails a message once, with a delay. One of 40 s ends when the default invisible time does.
 func failsAfter20s(delay time.Duration) harness.Handler {
 	return func(_ context.Context, m *rocketmq.Received) error {
@@ -368,5 +383,38 @@ func TestCloseNamesAChangeThatItCouldNotRepeat(t *testing.T) {
 		c := h.Pop(consumer.PopOptions{}, failsAfter20s(40*time.Second))
 		harness.Sleep(21 * time.Second)
 		assert.ErrorContains(t, c.Close(h.Ctx), "offset 0 of queue 0")
+	})
+}
+
+func TestAPossibleLossIsLoggedEvenIfCloseHasNoTime(t *testing.T) {
+	inBubble(t, 1, func(t *testing.T, h *harness.Harness) {
+		var log harness.Lines
+		h.Config.Logger = log.Logger(slog.LevelError)
+		h.Faults.AllowAny()
+		h.Mock.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Ack, Effect: mockbroker.Busy, Skip: 1})
+		h.Send(1)
+		c := h.Pop(consumer.PopOptions{}, failsAfter20s(40*time.Second))
+		harness.Sleep(21 * time.Second)
+		ctx, cancel := context.WithTimeout(h.Ctx, time.Second)
+		defer cancel()
+		require.Error(t, c.Close(ctx))
+		h.Await("the line in the log", func() bool { return len(log.With("offset 0 of queue 0")) == 1 })
+	})
+}
+
+func TestPopKeepsSendingBackAMessageThatMayBeForgotten(t *testing.T) {
+	inBubble(t, 1, func(t *testing.T, h *harness.Harness) {
+		h.Faults.AllowAny()
+		h.Send(1)
+		h.Mock.Broker(0).Inject(mockbroker.Fault{Op: mockbroker.Ack, Effect: mockbroker.Denied, Skip: 1, Times: 1})
+		refusals := []*mockbroker.Injection{inject(h, mockbroker.SendBack, mockbroker.Busy), inject(h, mockbroker.Send, mockbroker.Busy)}
+		c := h.Pop(consumer.PopOptions{}, failsAfter20s(40*time.Second))
+		harness.Sleep(50 * time.Second)
+		require.Equal(t, 1, held(c))
+		for _, refusal := range refusals {
+			refusal.Clear()
+		}
+		harness.Sleep(5 * time.Minute)
+		assert.Zero(t, held(c))
 	})
 }

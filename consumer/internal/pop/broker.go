@@ -3,6 +3,7 @@ package pop
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"sync/atomic"
 	"time"
 
@@ -78,14 +79,17 @@ func (b *broker) run() {
 	b.buffer.stop()
 	b.awaitCalls()
 	b.awaitSettled()
-	unacknowledged := b.buffer.abandon()
+	left := b.buffer.abandon()
+	if left.mayBeLost != nil { // Close may have no time left to return this
+		b.set.env.Log(slog.LevelError, "a message may be lost", "error", left.mayBeLost)
+	}
 
 	b.endCalls()
 	b.endRequests()
 	<-popperDone
 	b.demand.close()
 	b.set.env.Faults.Forget(b.id, fault.OpPop, fault.OpAck, fault.OpChange, fault.OpBuffer)
-	b.set.remove(b, unacknowledged)
+	b.set.remove(b, errors.Join(left.mayBeLost, left.unacknowledged))
 }
 
 // awaitCalls waits for the running calls. If their time ends first, it cancels them, and releases their messages.

@@ -180,8 +180,7 @@ func (b *buffer) releaseRunning() {
 }
 
 // abandon follows stop. It forgets the messages that are left, which come again at their deadlines.
-// It returns an error if a handled message has gone unacknowledged since stop, or if a message may be lost.
-func (b *buffer) abandon() error {
+func (b *buffer) abandon() leftovers {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.isDone = true

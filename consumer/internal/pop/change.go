@@ -28,6 +28,10 @@ func (s *settler) makeChange(r request) {
 	if err != nil {
 		return // no answer is awaited any more, and the buffer is abandoned
 	}
+	if !s.isStillInTime(r.entry) {
+		done()
+		return
+	}
 	sentAt := time.Now()
 	limit := max(s.env.RequestTimeout(), r.deadline.Sub(sentAt))
 	receipt, err := s.link.change(s.broker.requests, r.receipt, r.change, limit)
@@ -74,6 +78,18 @@ func (s *settler) awaitTimeToChange(r request) (done func(), err error) {
 		}
 	}
 	return s.lookalikes.awaitTurn(s.broker.requests, r.receipt)
+}
+
+// isStillInTime follows the wait, which may have been long. If the deadline has passed, it ends the message's request.
+func (s *settler) isStillInTime(e *entry) bool {
+	s.buffer.mu.Lock()
+	defer s.buffer.mu.Unlock()
+	s.checkDeadlineLocked(e, time.Now())
+	if !e.lease.isLapsed {
+		return true
+	}
+	s.skipRequestLocked(e)
+	return false
 }
 
 // mayHaveChanged reports whether a broker may have run a change that ended in err after that long.

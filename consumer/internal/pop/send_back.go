@@ -36,7 +36,8 @@ func (s *settler) endSendBack(e *entry, err error) (isWaiting bool) {
 	}
 
 	e.outcome.failedSendBacks++
-	if e.outcome.failedSendBacks < maxFailedSendBacks && !b.isStopped {
+	mayTryAgain := e.outcome.failedSendBacks < maxFailedSendBacks || e.lease.mayBeForgotten
+	if mayTryAgain && !b.isStopped {
 		return false // the next tick tries again
 	}
 	s.env.Faults.Forget(e.queue, fault.OpSendBack)

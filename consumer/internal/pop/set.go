@@ -77,7 +77,7 @@ func (s *Set) all() []*broker {
 }
 
 // remove is the last step of a broker's goroutine. unacknowledged says why handled messages will come again, or is nil.
-func (s *Set) remove(b *broker, unacknowledged error) {
+func (s *Set) remove(b *broker, unsettled error) {
 	defer s.changed.Notify()
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -87,10 +87,10 @@ func (s *Set) remove(b *broker, unacknowledged error) {
 		b.drainTimer.Stop()
 	}
 	if s.env.Life.Closing() && !s.env.Life.Ended() {
-		s.closeErr = cmp.Or(s.closeErr, unacknowledged)
+		s.closeErr = cmp.Or(s.closeErr, unsettled)
 	}
 	if b.isVacated.Load() {
-		b.topic.vacateErr = cmp.Or(b.topic.vacateErr, unacknowledged)
+		b.topic.vacateErr = cmp.Or(b.topic.vacateErr, unsettled)
 	}
 }
 

@@ -80,13 +80,18 @@ func (s *settler) dropLocked(e *entry) {
 	s.buffer.removeLocked(e)
 }
 
-// endLocked follows the last message. It returns an error if one may be lost, or if a handled one was dropped since the
-// buffer stopped.
-func (s *settler) endLocked() error {
+// endLocked follows the last message.
+func (s *settler) endLocked() leftovers {
 	if s.tickTimer != nil {
 		s.tickTimer.Stop()
 	}
-	return errors.Join(s.lossErrorLocked(), s.ackErrorLocked())
+	return leftovers{mayBeLost: s.lossErrorLocked(), unacknowledged: s.ackErrorLocked()}
+}
+
+// leftovers describe the messages that a buffer could not settle. Each error is nil if there is no such message.
+type leftovers struct {
+	mayBeLost      error // the broker may have forgotten them
+	unacknowledged error // they were handled, and were dropped since the buffer stopped
 }
 
 func (s *settler) lossErrorLocked() error {
@@ -255,11 +260,16 @@ func (s *settler) requestForLocked(e *entry) (r request, isNeeded bool) {
 	if isNeeded {
 		return r, true
 	}
+	s.skipRequestLocked(e)
+	return r, false
+}
+
+// skipRequestLocked ends a request that is not needed after all.
+func (s *settler) skipRequestLocked(e *entry) {
 	e.lease.isBusy = false
 	if e.state == settling {
 		s.proceedLocked(e)
 	}
-	return r, false
 }
 
 // chooseAgainLocked follows a request that has failed. If access control has denied a change, the message is sent back.
