@@ -125,9 +125,9 @@ func (c *Pop) Subscribe(ctx context.Context, s Subscription) error {
 	return c.push.Subscribe(ctx, s)
 }
 
-// Unsubscribe stops a topic's deliveries, and releases the messages that no handler has begun. It waits until the running
-// calls have returned, and returns an error if their messages could not be acknowledged. If ctx ends first, that goes on in
-// the background.
+// Unsubscribe stops a topic's deliveries, and releases the messages that no handler has begun. It waits until the
+// running calls have returned, and returns an error if their messages could not be acknowledged. It also does if a
+// broker may have forgotten a retry. If ctx ends first, that goes on in the background.
 //
 // A handler may call it with its own context, or one derived from that. It then does not wait for that call.
 func (c *Pop) Unsubscribe(ctx context.Context, topic string) error {
@@ -158,7 +158,8 @@ func (c *Pop) Ping(ctx context.Context) error { return c.push.Ping(ctx) }
 // acknowledges their messages, and leaves the group. It may be repeated.
 //
 // If ctx ends first, Close cancels the handlers, makes one short try to release their messages, frees everything and
-// returns the context's error. It also returns an error if a handled message could not be acknowledged.
+// returns the context's error. It also returns an error if a handled message could not be acknowledged, or if a broker
+// may have forgotten a retry.
 //
 // A handler may call Close with its own context. Close then does not wait for that handler; see [Push.Close].
 func (c *Pop) Close(ctx context.Context) error { return c.push.Close(ctx) }

@@ -18,9 +18,9 @@ type Account struct {
 	// Admin lets the account do everything, including what no Right allows, such as creating a topic. It is off by
 	// default.
 	Admin bool
-	// Topics and Groups give the rights on each name, with any namespace. The entry "*" covers names that are not
-	// listed. A retry topic counts as its group. So the retry topic of POP counts as a group named "group_topic". By
-	// default, the account has no rights.
+	// Topics and Groups give the rights on each name. If there is a namespace, include it in the name. The entry "*"
+	// covers names that are not listed. A retry topic counts as its group. So the retry topic of POP counts as a group
+	// named "group_topic". By default, the account has no rights.
 	Topics, Groups map[string]Right
 }
 

@@ -53,8 +53,8 @@ const (
 type Fault struct {
 	// Op is the kind of request. The default is any kind.
 	Op Op
-	// Topic and Group limit the fault to the requests that name them. The default is any topic and any group. Give the
-	// full names, with any namespace.
+	// Topic and Group limit the fault to the requests that name them. The default is any topic and any group. If there is
+	// a namespace, include it in the names.
 	//
 	// A pull of retries has the topic "%RETRY%group". For Send and EndTransaction, Group is the producer's. With POP, a
 	// request about one retried message has the topic "%RETRY%group_topic", but a batch of acknowledgements has the

@@ -11,7 +11,9 @@
 //
 // A result with a nil error means that the message is stored. An error that matches [rocketmq.ErrOutcomeUnknown] means
 // that it may be stored. Any other error means that it is not. A retry keeps the message's id, so a consumer can
-// recognise a repeat. After a nil error from SendOneway, the message is only written to the connection.
+// recognise a repeat.
+//
+// SendOneway is different. Its nil error means only that the message was written to the connection.
 //
 // # Order
 //

@@ -68,8 +68,8 @@ type Options struct {
 	// wait for it.
 	CheckTransaction func(context.Context, *rocketmq.Received) (TxState, error)
 	// CheckAfter is how old a transaction must be before a broker checks it. It is rounded up to whole seconds. The
-	// default is the broker's setting, which is usually 6 s. If you set CheckAfter, a 5.x broker refuses a decision that
-	// comes later than both CheckAfter and that setting, and a check decides instead.
+	// default is the broker's setting, which is usually 6 s. If you set CheckAfter, a 5.x broker refuses a late decision,
+	// and a check decides instead. A decision is late when both CheckAfter and the broker's setting have passed.
 	CheckAfter time.Duration
 
 	// Interceptors see each message before it is sent, in this order. The default is none.

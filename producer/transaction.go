@@ -75,9 +75,9 @@ func (e *TxError) Is(target error) bool {
 // deliver the message or to drop it, as local has decided. It needs Options.Group, Topics and CheckTransaction, and
 // refuses a delayed message.
 //
-// It returns nil exactly when local returned TxCommit. It returns a *TxError when local returned anything else, or
-// panicked. With any other error, local has not run. If such an error matches rocketmq.ErrOutcomeUnknown, a check may
-// come for the message, and should roll it back.
+// It returns nil exactly when local returned TxCommit, even if local also returned an error. It returns a *TxError when
+// local returned anything else, or panicked. With any other error, local has not run. If such an error matches
+// rocketmq.ErrOutcomeUnknown, a check may come for the message, and should roll it back.
 //
 // The decision is sent once, even if ctx has ended. If that fails, the error goes to OnError, and a check decides.
 //

@@ -50,9 +50,9 @@ func (c *Conn) Call(ctx context.Context, req *Command) (*Command, error) {
 // [context.DeadlineExceeded]. If timeout is not positive, it sends nothing and fails at once. If req.Oneway is set, it
 // is like Oneway, and returns no response.
 //
-// A slow link does not cause a timeout. The time for the response starts when the request is written. Until then, the
-// call gives up if no data moves for that long. The call also waits for as long as data keeps moving that can be ahead
-// of its request or its response. Only ctx bounds the whole call.
+// A slow link does not cause a timeout. The time for the response starts when the request is written. Before the
+// request is written, the call gives up if no data moves for that long. Other data can be ahead of the request or the
+// response. The call goes on waiting while such data moves. Only ctx bounds the whole call.
 func (c *Conn) CallWithin(ctx context.Context, req *Command, timeout time.Duration) (*Command, error) {
 	if timeout <= 0 {
 		return nil, notSent(context.DeadlineExceeded)

@@ -39,7 +39,7 @@ func newDelete(app *cli.App) *cobra.Command {
 		for _, q := range info.Queues {
 			d.Waiting += q.Waiting()
 		}
-		app.Notef("Deleting group %s removes its offsets and its retry topic. It has yet to read %s. Its dead letters and POP's retry topics stay.",
+		app.Notef("Deleting group %s removes its offsets and its retry topic. The group has not read %s. Its dead letters and POP's retry topics stay.",
 			d.Group, output.Count(d.Waiting, "message"))
 		goOn, err := consent.Ask(ctx, "Delete group %s?", d.Group)
 		if goOn {

@@ -24,8 +24,8 @@ It shows the plan and asks. It saves the old offsets in a file on this host, and
 In --to, a duration such as 2h means that long ago.
 
 The group may be running, unless the topic is static. On a broker without useServerSideResetOffset, such as 4.9 or 5.1,
-first stop the members that pop, and Java's pull consumers. There, running push consumers of other libraries can be moved to
-a time or an end, but not to an offset. So they must be stopped for --undo.`
+first stop the members that pop, and Java's pull consumers. On such a broker, a running push consumer of Java or of another
+library can move to a time, to earliest or to latest. It cannot move to an offset, so stop it before --undo.`
 
 const resetExamples = `  rocketmq group reset billing orders --to 2h --dry-run
   rocketmq group reset billing orders --to "2026-12-27 10:00"
