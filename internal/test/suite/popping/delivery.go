@@ -70,6 +70,9 @@ func longHandlerIsCalledOnce(t *testing.T, h *harness.Harness) {
 }
 
 func hungMemberHoldsUpOnlyItsOwn(t *testing.T, h *harness.Harness) {
+	if h.IsOld5x("5.5.0") {
+		t.Skip("before 5.5.0, a released message goes to the group's retry topic, which the hung member may own")
+	}
 	h.UseNewTopic(1)
 	bodies := h.Send(100)
 	gate := harness.NewGate(t)
