@@ -86,7 +86,7 @@ func (c *Client) wireGroups(ctx context.Context, topic string) ([]string, error)
 			return nil, err
 		}
 		return gather(brokers, func(b *cluster.Broker) ([]string, error) {
-			table, err := decode[protocol.GroupConfigTable](c.call(ctx, b, protocol.ReqAllGroupConfig, nil, nil))
+			table, err := c.groupTable(ctx, b)
 			return slices.Collect(maps.Keys(table.Groups)), err
 		})
 	}
@@ -105,7 +105,7 @@ func (c *Client) groupsOfTopic(ctx context.Context, b *cluster.Broker, wireTopic
 	if i < 0 {
 		return list.Groups, err
 	}
-	table, tableErr := decode[protocol.GroupConfigTable](c.call(ctx, b, protocol.ReqAllGroupConfig, nil, nil))
+	table, tableErr := c.groupTable(ctx, b)
 	if tableErr == nil && table.Groups[wireTopic] == nil {
 		return slices.Delete(list.Groups, i, i+1), nil
 	}
@@ -156,7 +156,7 @@ func (c *Client) DescribeGroup(ctx context.Context, group string) (GroupInfo, er
 // group's settings creates that group.
 func (c *Client) findGroup(ctx context.Context, group string, g groupView) ([]GroupSettings, error) {
 	settings, err := gather(g.brokers, func(b *cluster.Broker) ([]GroupSettings, error) {
-		table, err := decode[protocol.GroupConfigTable](c.call(ctx, b, protocol.ReqAllGroupConfig, nil, nil))
+		table, err := c.groupTable(ctx, b)
 		raw, has := table.Groups[c.ns.Wrap(group)]
 		if !has {
 			return nil, err

@@ -73,6 +73,11 @@ func (c *Client) putGroup(ctx context.Context, b *cluster.Broker, wireGroup stri
 	return err
 }
 
+// groupTable returns the settings of all of a broker's groups. It creates no group.
+func (c *Client) groupTable(ctx context.Context, b *cluster.Broker) (protocol.GroupConfigTable, error) {
+	return decode[protocol.GroupConfigTable](c.call(ctx, b, protocol.ReqAllGroupConfig, nil, nil))
+}
+
 // groupConfig returns a broker's settings for a group, or nil if it has no such group. A 5.x broker that creates groups
 // on demand creates this one.
 func (c *Client) groupConfig(ctx context.Context, b *cluster.Broker, wireGroup string) (protocol.RawGroupConfig, error) {
@@ -81,7 +86,7 @@ func (c *Client) groupConfig(ctx context.Context, b *cluster.Broker, wireGroup s
 		return nil, err
 	}
 	if !isV5 {
-		table, err := decode[protocol.GroupConfigTable](c.call(ctx, b, protocol.ReqAllGroupConfig, nil, nil))
+		table, err := c.groupTable(ctx, b)
 		return table.Groups[wireGroup], err
 	}
 	config, err := decode[protocol.RawGroupConfig](c.call(ctx, b, protocol.ReqGroupConfig, &protocol.GroupConfigRequest{Group: wireGroup}, nil))
