@@ -45,7 +45,7 @@ func (b *broker) pop(r *request, h *protocol.PopRequest) *remoting.Command {
 		return refuse(protocol.PollingTimeout, "the broker[%s] pop message is timeout too much", b.server.addr.Addr())
 	}
 	resp := b.popNow(r, h)
-	if resp.Code != protocol.PollingTimeout || h.PollMillis <= 0 || wait <= 0 || !b.server.conns[r.conn] {
+	if resp.Code != protocol.PollingTimeout || wait <= 0 || !b.server.conns[r.conn] {
 		return resp
 	}
 	if b.pops.hold(r, h, wait) {

@@ -23,7 +23,7 @@ func (b *broker) notification(r *request, h *protocol.NotificationRequest) *remo
 	asPop := &protocol.PopRequest{QueueRequest: h.QueueRequest, Group: h.Group}
 	wait := pollWait(h.BornTime, h.PollMillis)
 	resp := b.lookForMessages(r, asPop)
-	if !hasNoMessage(resp) || h.PollMillis <= 0 || wait <= 0 || !b.server.conns[r.conn] {
+	if !hasNoMessage(resp) || wait <= 0 || !b.server.conns[r.conn] {
 		return resp
 	}
 	if b.notifications.hold(r, asPop, wait) {
@@ -35,10 +35,14 @@ func (b *broker) notification(r *request, h *protocol.NotificationRequest) *remo
 // pollWait is how long a pop or a notification may still wait. It is negative if its time is over.
 func pollWait(bornTime, pollMillis int64) time.Duration {
 	wait := time.Duration(min(max(pollMillis, 0), maxWait.Milliseconds())) * time.Millisecond
-	if bornTime != 0 { // a client's time, and so real time
-		return time.Until(time.UnixMilli(bornTime).Add(wait))
+	if bornTime == 0 {
+		return wait
 	}
-	return wait
+	left := time.Until(time.UnixMilli(bornTime).Add(wait)) // a client's time, and so real time
+	if wait == 0 {
+		return min(left, 0) // it does not wait, even if it is born in the future
+	}
+	return left
 }
 
 // lookForMessages answers a notification with what there is now. It applies no filter.
