@@ -117,9 +117,10 @@ func TestAPopTakesNothingAfterUnsubscribe(t *testing.T) {
 			return ctx.Err()
 		})
 		h.AwaitCalls(1)
+		harness.Sleep(5 * time.Second) // so that the release does not come right after a renewal, and wait for it
 		began := time.Now()
 		require.NoError(t, c.Unsubscribe(h.Ctx, h.Topic))
-		assert.Equal(t, 30*time.Second, time.Since(began).Truncate(100*time.Millisecond), "DrainTimeout, and then the release")
+		assert.Equal(t, 30*time.Second, time.Since(began))
 		h.Send(1)
 		harness.Sleep(time.Second)
 		require.Len(t, h.Calls.All(), 1)

@@ -76,7 +76,7 @@ func (s *Set) all() []*broker {
 	return brokers
 }
 
-// remove is the last step of a broker's goroutine. unacknowledged says why handled messages will come again, or is nil.
+// remove is the last step of a broker's goroutine. unsettled describes its leftovers, or is nil.
 func (s *Set) remove(b *broker, unsettled error) {
 	defer s.changed.Notify()
 	s.mu.Lock()
